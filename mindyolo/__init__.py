@@ -1,0 +1,3 @@
+"""Distributed YOLO training on MindSpore."""
+
+__version__ = "1.0.0"

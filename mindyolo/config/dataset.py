@@ -1,6 +1,8 @@
 """The keys under `data` that say where a dataset is and what its classes are."""
 
-from pydantic import PositiveInt
+from typing import Any
+
+from pydantic import PositiveInt, field_validator
 
 from mindyolo.config.section import Section
 
@@ -9,13 +11,13 @@ Sources = str | list[str]
 
 class DatasetConfig(Section):
     path: str = ""
-    """A dataset folder, a YOLO data.yaml or a COCO JSON file; the same as --data."""
+    """A dataset folder or archive, a YOLO data.yaml or a COCO JSON file; the same as --data."""
     dataset_name: str = ""
     """A name for logs."""
     train_set: Sources = ""
     """Training images: a list file, a folder or a COCO JSON file, or a list of them."""
     val_set: Sources | dict[str, Sources] = ""
-    """Validation images, as train_set. A mapping gives several named sets, of which the first picks the best weights."""
+    """Validation images, as train_set. A mapping gives several named sets; the first picks the best weights."""
     test_set: Sources | dict[str, Sources] = ""
     """Test images, as val_set."""
     dataset_dir: str = ""
@@ -36,3 +38,16 @@ class DatasetConfig(Section):
     """The number of classes; found from the dataset when absent."""
     names: list[str] | None = None
     """Class names, in the order of the network's outputs; found from the dataset when absent."""
+    cache_dir: str = ""
+    """Where dataset indexes and unpacked archives are kept; $MINDYOLO_CACHE_DIR or ~/.cache/mindyolo when absent."""
+
+    @field_validator("names", mode="before")
+    @classmethod
+    def _names_by_number(cls, names: Any) -> Any:
+        """Accept `{0: cat, 1: dog}`, as pasted from a data.yaml."""
+        if not isinstance(names, dict):
+            return names
+        by_number = {str(number): name for number, name in names.items()}
+        if set(by_number) != {str(number) for number in range(len(names))}:
+            raise ValueError("the class numbers must run from 0 with no gaps")
+        return [by_number[str(number)] for number in range(len(names))]

@@ -1,0 +1,192 @@
+"""Image files. One rule holds everywhere: an image is turned upright by the EXIF orientation in its header."""
+
+import io
+import os
+import warnings
+import zlib
+from typing import BinaryIO, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from mindyolo.errors import InputError
+
+MAX_PIXELS = 16384 * 16384
+MAX_IMAGE_BYTES = 1 << 30
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".tif", ".tiff", ".dng", ".gif")
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")  # told by content, whatever the suffix
+_OPENCV_FORMATS = ("JPEG", "MPO", "PNG", "BMP", "WEBP")
+_SAMPLE_BYTES = 2048
+
+# Pillow's own guard is lower than our limit, and its remarks on odd EXIF blocks name no file.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
+
+ORIENTATIONS = {
+    1: (False, False, False),
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+"""What each EXIF orientation does to the stored pixels, in order: swap the axes, mirror x, mirror y."""
+
+
+class ImageError(InputError):
+    """An image file that cannot be used."""
+
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}."
+
+
+class ImageInfo(NamedTuple):
+    """An image's upright size in pixels, and the EXIF orientation that makes it so."""
+
+    width: int
+    height: int
+    orientation: int
+    signature: int
+    """A checksum of the file's length and three samples of it: equal for copies, and rarely for other files."""
+
+
+def _orientation(image: Image.Image) -> int:
+    # Not `getexif`, which decodes a whole PNG to look for a late tag, and also obeys XMP.
+    if "exif" not in image.info:
+        return 1
+    exif = Image.Exif()
+    try:
+        exif.load(image.info["exif"])
+        value = exif.get(ExifTags.Base.Orientation)
+    except Exception:  # a damaged EXIF block fails in many ways, and the pixels are still good
+        return 1
+    return int(value) if value in ORIENTATIONS else 1
+
+
+def _open(file: BinaryIO, length: int, path: str) -> Image.Image:
+    if length > MAX_IMAGE_BYTES:
+        raise ImageError(path, f"the file is over the limit of {MAX_IMAGE_BYTES >> 20:,} MB for an image")
+    too_large = f"the image is over the limit of {MAX_PIXELS:,} pixels; cut it into tiles"
+    try:
+        image = Image.open(file, formats=_FORMATS)
+    except Image.DecompressionBombError:
+        raise ImageError(path, too_large) from None
+    except Exception as error:  # Pillow's parsers raise many types
+        if isinstance(error, OSError) and error.errno:
+            raise
+        file.seek(0)
+        if file.read(23) == b"version https://git-lfs":
+            raise ImageError(path, "this is a Git LFS pointer, not the image; run `git lfs pull`") from None
+        cause = "the file is not a whole JPEG, PNG, BMP, WebP, TIFF or GIF image" if length else "the file is empty"
+        raise ImageError(path, cause) from None
+    if image.width * image.height > MAX_PIXELS:
+        raise ImageError(path, too_large)
+    return image
+
+
+def _load(image: Image.Image, path: str) -> None:
+    try:
+        image.load()
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise ImageError(path, "the image is truncated or damaged; copy it again") from None
+
+
+def _check_whole(image: Image.Image, file: BinaryIO, length: int, path: str) -> None:
+    """Refuse a truncated file, decoding it only when its end is not as expected. `image` has just been opened."""
+    pixels_start = file.tell()
+    file.seek(0)
+    head = file.read(8)
+    file.seek(max(0, length - 16))
+    tail = file.read()
+    if image.format in ("JPEG", "MPO"):
+        # The search starts after the header, whose thumbnail has an end marker of its own.
+        file.seek(pixels_start)
+        if tail.endswith(b"\xff\xd9") or b"\xff\xd9" in file.read():
+            return
+        if not any(tail):  # a download that reserved its space, which would decode as grey
+            raise ImageError(path, "the image is truncated and padded with zeros; copy it again")
+    elif (
+        (image.format == "PNG" and b"IEND" in tail)
+        or (image.format == "WEBP" and int.from_bytes(head[4:8], "little") + 8 == length)
+        or (image.format == "BMP" and int.from_bytes(head[2:6], "little") == length)
+    ):
+        return
+    _load(image, path)
+
+
+def _decode_with_pillow(image: Image.Image, path: str) -> np.ndarray:
+    """Return (H, W, 3) uint8 BGR. Pillow turns a TIFF upright as it loads it."""
+    _load(image, path)
+    if image.mode in ("I", "F"):
+        raise ImageError(path, "its signed, 32-bit or floating-point pixels have no fixed range; save it with 8 bits")
+    if image.mode.startswith("I;16"):
+        return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    try:
+        return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
+    except ValueError:
+        raise ImageError(path, f"its colour mode {image.mode} is not supported; save it as RGB") from None
+
+
+def _unreadable(path: str, error: OSError) -> ImageError:
+    if isinstance(error, FileNotFoundError):
+        return ImageError(path, "the image file is gone; put it back, or run again to index the dataset without it")
+    return ImageError(path, f"the file cannot be read ({error.strerror})")
+
+
+def probe_image(path: str) -> ImageInfo:
+    """Measure an image and check that it is whole, from a few KB of it where the format allows."""
+    try:
+        with open(path, "rb") as file:
+            length = os.fstat(file.fileno()).st_size
+            image = _open(file, length, path)
+            if image.format in _OPENCV_FORMATS:
+                orientation = _orientation(image)
+                width, height = image.size[::-1] if ORIENTATIONS[orientation][0] else image.size
+                _check_whole(image, file, length, path)
+            else:
+                orientation, (height, width, _) = 1, _decode_with_pillow(image, path).shape
+            checksum = 0
+            for offset in (0, length // 2, max(0, length - _SAMPLE_BYTES)):
+                file.seek(offset)
+                checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
+    except OSError as error:
+        raise _unreadable(path, error) from error
+    return ImageInfo(width, height, orientation, length << 32 | checksum)
+
+
+def read_image(path: str) -> np.ndarray:
+    """Return the upright image as (H, W, 3) uint8 BGR. Alpha is dropped, and 16-bit values keep their top 8 bits."""
+    try:
+        with open(path, "rb") as disk:
+            length = os.fstat(disk.fileno()).st_size
+            data = disk.read() if length <= MAX_IMAGE_BYTES else b""
+    except OSError as error:
+        raise _unreadable(path, error) from error
+    file = io.BytesIO(data)
+    image = _open(file, length, path)
+    if image.format not in _OPENCV_FORMATS:
+        return _decode_with_pillow(image, path)
+    swap, mirror_x, mirror_y = ORIENTATIONS[_orientation(image)]
+    _check_whole(image, file, length, path)
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        pixels = _decode_with_pillow(image, path)
+    if swap:
+        pixels = cv2.transpose(pixels)
+    if mirror_x or mirror_y:
+        pixels = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x))
+    return pixels

@@ -1,0 +1,127 @@
+"""Files that describe a YOLO dataset: a data.yaml, or Darknet's .data file."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mindyolo.data.dataset.locating import path_parts
+from mindyolo.data.dataset.names import MAX_CLASSES, USUAL_YAML, names_in_yaml, whole_number
+from mindyolo.data.dataset.tree import Tree
+from mindyolo.data.dataset.words import fold, split_named
+from mindyolo.errors import InputError
+from mindyolo.text import MAX_YAML_BYTES, read_text, read_yaml
+
+DESCRIPTOR_SUFFIXES = (".yaml", ".yml", ".data")
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    file: str
+    base: str
+    """Its `path` key."""
+    entries: dict[str, list[str]]
+    """The paths of each kind of split, as written."""
+    names: tuple[str, ...]
+    class_count: int
+    keypoints: bool
+
+    def _guesses(self, entry: str) -> Iterator[tuple[str, list[str]]]:
+        """Each place that an entry may mean, as a folder and the steps from it: as written, then as if moved."""
+        here = os.path.dirname(self.file)
+        base, entry = (os.path.expanduser(path.replace("\\", "/")) for path in (self.base, entry))
+        if entry.startswith("../") and not base:  # Roboflow writes this for folders that lie beside the file
+            yield here, path_parts(entry)[1:]
+        written = os.path.join(base, entry)
+        parts = path_parts(written)
+        yield ("/" if os.path.isabs(written) else here), parts
+        fewest = min(1, len(path_parts(entry)))
+        for start in range(len(parts) - fewest + 1):
+            yield here, parts[start:]
+            if start == 0 and base:
+                yield os.getcwd(), parts
+            if start < len(parts) and start >= len(path_parts(base)) and split_named(parts[start]):
+                break  # `valid/images` must not shrink to `images`
+        yield os.path.dirname(here), parts
+        yield os.getcwd(), parts
+
+    def resolve(self, tree: Tree, entry: str) -> list[str]:
+        """The files or folders that an entry can mean, the likeliest first."""
+        found = []
+        for folder, parts in self._guesses(entry):
+            if parts and (parent := tree.descend(folder, parts[:-1])):
+                matches = [name for name in tree.files(parent, "") if fold(name) == fold(parts[-1])]
+                matches.sort(key=lambda name: name != parts[-1])
+                found.append(os.path.join(parent, matches[0]) if matches else tree.child(parent, parts[-1]))
+            elif not parts:
+                found.append(folder)
+        return list(dict.fromkeys(filter(None, found)))
+
+
+def _read_darknet(file: str) -> dict[str, Any]:
+    lines = read_text(Path(file), MAX_YAML_BYTES).split("\n")
+    pairs = (re.fullmatch(r"\s*(\w+)\s*=\s*(.*?)\s*(\s#.*)?", line) for line in lines)
+    content = {match[1].lower(): match[2] for match in pairs if match}
+    content["nc"] = content.pop("classes", None)
+    names = "".join(path_parts(content.get("names", ""))[-1:])
+    if not os.path.isfile(os.path.join(os.path.dirname(file), names)):
+        content.pop("names", None)  # they are then looked for near the labels
+    return content
+
+
+def read_descriptor(file: str) -> Descriptor | None:
+    """Read a data.yaml or .data file; None if it says nothing of a dataset."""
+    content = _read_darknet(file) if file.lower().endswith(".data") else read_yaml(Path(file))
+    if not isinstance(content, dict):
+        return None
+    content = {str(key).strip().lower(): value for key, value in content.items()}
+    entries: dict[str, list[str]] = {}
+    for key, value in content.items():
+        if key.isalpha() and split_named(key) and value not in (None, "", []):
+            paths = value if isinstance(value, list) else [value]
+            if not all(isinstance(path, str | int) and not isinstance(path, bool) for path in paths):
+                if "names" not in content:
+                    return None
+                raise InputError(f"{file}: `{key}` must be a path or a list of paths.")
+            if key == split_named(key) or split_named(key) not in entries:
+                entries[split_named(key)] = [str(path).strip() for path in paths]
+    if not entries and not content.get("names"):
+        return None
+    count = whole_number(content.get("nc") or 0)
+    if count is None or not 0 <= count <= MAX_CLASSES:
+        raise InputError(f"{file}: the number of classes is {content['nc']!r}, which is not a count.")
+    base = str(content.get("path") or "").strip()
+    return Descriptor(file, base, entries, names_in_yaml(content, file), count, bool(content.get("kpt_shape")))
+
+
+def find_descriptor(tree: Tree, folders: list[str]) -> Descriptor | None:
+    """The descriptor nearest the top of `folders`, which run from the shallowest down."""
+    found: list[Descriptor] = []
+    for folder in folders:
+        if found and folder.count(os.sep) > os.path.dirname(found[0].file).count(os.sep):
+            break
+        names = tree.files(folder, *DESCRIPTOR_SUFFIXES)
+        usual = [name for name in names if fold(name) in USUAL_YAML]
+        for name in usual or names:
+            try:
+                descriptor = read_descriptor(os.path.join(folder, name))
+            except InputError:
+                if usual or _speaks_of_names(os.path.join(folder, name)):
+                    raise
+                continue
+            found += [descriptor] if descriptor else []
+    found = [each for each in found if not each.file.lower().endswith(".data")] or found
+    if len({repr((os.path.dirname(each.file), each.entries, each.names)) for each in found}) > 1:
+        files = ", ".join(each.file for each in found[:4])
+        raise InputError(f"{folders[0]} describes more than one dataset ({files}). Give the path of the one you mean.")
+    return found[0] if found else None
+
+
+def _speaks_of_names(file: str) -> bool:
+    """Whether a file that cannot be parsed was meant as a descriptor, and is not some other tool's."""
+    try:
+        return bool(re.search(r"^names\s*[:=]", read_text(Path(file), MAX_YAML_BYTES), re.MULTILINE))
+    except InputError:
+        return False

@@ -1,0 +1,96 @@
+"""Which label file belongs to an image: in a twin folder (`images` and `labels`), or beside it."""
+
+import os
+from pathlib import Path
+
+from mindyolo.data.dataset.names import is_names_file
+from mindyolo.data.dataset.tree import Tree
+from mindyolo.data.dataset.words import fold, holds_images, holds_labels, split_named, stem
+
+TEXT, XML = ".txt", ".xml"
+
+_NOT_LABELS = ("readme", "license", "licence", "notes", "requirements")
+
+
+def _label_subfolders(tree: Tree, folder: str, kind: str = "") -> list[str]:
+    names = [name for name in tree.structural_subfolders(folder) if holds_labels(name) and split_named(name) == kind]
+    return [os.path.join(folder, name) for name in sorted(names, key=lambda name: fold(name) != "labels")]
+
+
+def label_folders(tree: Tree, image_folder: str) -> list[tuple[str, bool]]:
+    """The folders where labels may lie, the likeliest first, each with whether it serves these images alone."""
+    parts = Path(image_folder).parts
+    twins: list[tuple[str, bool]] = []
+    for at in reversed(range(1, len(parts))):  # from the end, since a parent may be called `images` too
+        if twins or not holds_images(parts[at]):
+            continue
+        parent, rest, kind = os.path.join(*parts[:at]), parts[at + 1 :], split_named(parts[at])
+        for top in _label_subfolders(tree, parent, kind):
+            if mirror := tree.descend(top, rest):
+                twins.append((mirror, True))
+            elif all(map(split_named, rest)):
+                twins.append((top, False))
+        if kind and not twins:
+            twins += [(top, False) for top in _label_subfolders(tree, parent)]
+    inner = [(folder, True) for folder in _label_subfolders(tree, image_folder)]
+    if not twins and not inner:
+        parent, name = os.path.split(image_folder)
+        # Beside a proper image folder, a folder of masks or previews would match the same labels.
+        if not any(map(holds_images, tree.structural_subfolders(parent))):
+            for top in _label_subfolders(tree, parent, split_named(name)) + _label_subfolders(tree, parent):
+                mirror = tree.child(top, name)
+                inner.append((mirror or top, bool(mirror)))
+    return [*twins, (image_folder, True), *dict.fromkeys(inner)]
+
+
+class Pairing:
+    """The label files that the images of one folder can have."""
+
+    def __init__(self, tree: Tree, image_folder: str) -> None:
+        self.folders = label_folders(tree, image_folder)
+        self._image_folder = image_folder
+        self._tables = [
+            (folder, suffix, own, {stem(name): name for name in names})
+            for folder, own in self.folders
+            for suffix in (TEXT, XML)
+            if (names := tree.files(folder, suffix))
+        ]
+        self._image_stems = {stem(name) for name in tree.images(image_folder)}
+        self._loose: dict[tuple[str, str], dict[str, str]] = {}
+
+    def labels(self, image_name: str) -> dict[str, str]:
+        """The image's label files, by suffix."""
+        found: dict[str, str] = {}
+        image_stem = stem(image_name)
+        for folder, suffix, _, table in self._tables:
+            name = table.get(image_stem) or table.get(image_name)
+            if name is None:
+                if (folder, suffix) not in self._loose:
+                    self._loose[folder, suffix] = {
+                        fold(key): name for key, name in table.items() if key not in self._image_stems
+                    }
+                name = self._loose[folder, suffix].get(fold(image_stem))
+            if name is not None and suffix not in found:
+                found[suffix] = f"{folder}/{name}"
+        return found
+
+    def unmatched(self, used: set[str]) -> list[str]:
+        """Label files that are meant for this folder's images but are not among `used`."""
+        return [
+            path
+            for folder, _, own, table in self._tables
+            if own
+            for key, name in table.items()
+            if (path := f"{folder}/{name}") not in used and key not in self._image_stems
+            if not (is_names_file(name) or (split_named(key) and key.isalpha()) or fold(key).startswith(_NOT_LABELS))
+        ]
+
+    def has_twin(self) -> bool:
+        """Whether a folder of labels exists for these images alone, whatever the files in it are called."""
+        return any(own and folder != self._image_folder for folder, _, own, _ in self._tables)
+
+
+def is_labelled(tree: Tree, image_folder: str) -> bool:
+    """Whether any image of a folder has a label file."""
+    pairing = Pairing(tree, image_folder)
+    return pairing.has_twin() or any(map(pairing.labels, tree.images(image_folder)))

@@ -1,0 +1,161 @@
+"""Read images that each have a label file of their own, YOLO text or VOC XML, into a draft."""
+
+import os
+
+from mindyolo.data.dataset.draft import Draft, DraftImage
+from mindyolo.data.dataset.locating import listed_images, path_parts
+from mindyolo.data.dataset.names import nearest_names
+from mindyolo.data.dataset.pairing import TEXT, XML, Pairing
+from mindyolo.data.dataset.problems import LabelError
+from mindyolo.data.dataset.sources import ImageSource
+from mindyolo.data.dataset.tree import Tree, map_files
+from mindyolo.data.dataset.voc import parse_voc
+from mindyolo.data.dataset.words import fold
+from mindyolo.data.dataset.yolo import parse_yolo
+from mindyolo.errors import InputError
+from mindyolo.text import decode, read_bytes
+
+MAX_LABEL_BYTES = 64 << 20
+
+
+class SidecarReader:
+    """Reads one source. A bad label file is recorded and the rest are still read, so that a check lists them all."""
+
+    def __init__(self, tree: Tree, source: ImageSource, draft: Draft) -> None:
+        self._tree, self._source, self._draft = tree, source, draft
+        self._pairings: dict[str, Pairing] = {}
+        self._names: dict[str, tuple[str, ...]] = {}
+        self._tables: dict[tuple[str, ...], dict[int, int]] = {}
+
+    def read(self) -> None:
+        draft, first = self._draft, len(self._draft.images)
+        self._add_images()
+        labels = {
+            number: self._label_of(draft.images[number].path)
+            for number in range(first, len(draft.images))
+            if draft.images[number].found
+        }
+        self._adopt_orphans(labels)
+        owners: dict[str, str] = {}
+        contents = map_files(self._load, list(labels.values()), "Reading labels")
+        for (number, label), data in zip(labels.items(), contents, strict=True):
+            path = draft.images[number].path
+            if not label:
+                draft.findings.add("no_label", "it has no label file, so it counts as background.", path)
+                continue
+            if owners.setdefault(label, path) != path:
+                draft.findings.add("shared_label", f"its boxes go to both {owners[label]} and {path}.", label)
+            try:
+                if isinstance(data, InputError):
+                    raise data
+                (self._add_voc if label.lower().endswith(XML) else self._add_yolo)(number, label, data)
+            except LabelError as error:
+                draft.findings.add(error.kind, str(error), label, error.line)
+            except InputError as error:
+                self._tree.note_failure(error)
+                draft.findings.add("bad_label", str(error), label)
+
+    def _add_images(self) -> None:
+        tree, source = self._tree, self._source
+        entries = [(0, f"{folder}/{name}", True) for folder in source.folders for name in tree.images(folder)]
+        entries += [(0, path, True) for path in source.files]
+        if source.list_file:
+            entries += listed_images(tree, source.list_file, source.root, source.kind)
+        if source.without:
+            left_out = {path for _, path, _ in listed_images(tree, source.without, source.root, source.kind)}
+            entries = [entry for entry in entries if entry[1] not in left_out]
+        for line, path, found in entries:
+            if not self._draft.is_repeat(path, source.list_file, line):
+                self._draft.add_image(DraftImage(path, found=found))
+                if not found:
+                    self._draft.findings.add("missing_image", f"there is no image {path}.", source.list_file, line)
+
+    def _label_of(self, image: str) -> str:
+        folder, _, name = image.rpartition("/")
+        if folder not in self._pairings:
+            self._pairings[folder] = Pairing(self._tree, folder)
+        labels = self._pairings[folder].labels(name)
+        if len(labels) < 2:
+            return labels.get(TEXT) or labels.get(XML, "")
+        # Text that has class names with it is a finished conversion; without them, the XML says more.
+        label = labels[TEXT if self._own_names(labels[TEXT]) else XML]
+        self._draft.findings.add("two_labels", f"it has a YOLO and a VOC label; {label} is used.", image)
+        return label
+
+    def _adopt_orphans(self, labels: dict[int, str]) -> None:
+        """Give an unlabelled image the XML whose <filename> names it, and report the labels that fit no image."""
+        images, used = self._draft.images, set(labels.values())
+        bare = {fold(images[number].path): number for number, label in labels.items() if not label}
+        for folder, pairing in self._pairings.items():
+            for orphan in pairing.unmatched(used):
+                used.add(orphan)
+                number = bare.pop(fold(f"{folder}/{self._image_named_in(orphan)}"), None) if bare else None
+                if number is not None:
+                    labels[number] = orphan
+                elif folder in self._source.folders:
+                    self._draft.findings.add("orphan_label", f"no image in {folder} has this name.", orphan)
+
+    def _image_named_in(self, label: str) -> str:
+        data = self._load(label) if label.lower().endswith(XML) else b""
+        try:
+            return "".join(path_parts(parse_voc(data, label).image_name)[-1:]) if isinstance(data, bytes) else ""
+        except (LabelError, InputError):
+            return ""
+
+    def _load(self, label: str) -> bytes | InputError:
+        if not label:
+            return b""
+        self._tree.watch(label)
+        try:
+            return read_bytes(label, MAX_LABEL_BYTES)
+        except InputError as error:
+            return error
+
+    def _own_names(self, label: str) -> tuple[str, ...]:
+        folder = label.rpartition("/")[0]
+        if folder not in self._names:
+            self._names[folder] = ()  # so that a bad names file is reported once
+            self._names[folder] = self._source.names or nearest_names(self._tree, folder, self._source.root)
+        return self._names[folder]
+
+    def _table(self, label: str) -> tuple[dict[int, int], bool]:
+        """The draft's class for each YOLO number, and whether those are all that are allowed."""
+        draft, names = self._draft, self._own_names(label) or self._source.spare_names
+        if names not in self._tables:
+            self._tables[names] = {at: draft.class_number(name, at) for at, name in enumerate(names) if name}
+            if len(set(self._tables[names].values())) < len(self._tables[names]):
+                twice = next(name for at, name in enumerate(names) if name and name in names[:at])
+                message = f"two class numbers are both named '{twice}', so they are one class."
+                draft.findings.add("odd_class", message, os.path.dirname(label))
+            draft.naming = "listed" if names else "numbered"
+        return self._tables[names], bool(names)
+
+    def _add_yolo(self, number: int, label: str, data: bytes) -> None:
+        draft = self._draft
+        draft.formats["yolo"] = None
+        table, closed = self._table(label)
+        rows = parse_yolo(decode(data, label)[0], self._source.keypoints)
+        for row in rows:
+            if row.number not in table:
+                if closed:
+                    message = f"class {row.number} is out of range: the {len(table)} classes are numbered "
+                    message += f"{min(table)} to {max(table)}. Mend the label, or add the class to the names."
+                    raise LabelError(message, row.line, "bad_class")
+                table.update({at: draft.class_number(str(at), at) for at in range(len(table), row.number + 1)})
+        draft.images[number] = DraftImage(draft.images[number].path, label, normalised=True)
+        for row in rows:
+            draft.rows.add(row.box, row.outlines, line=row.line)
+            draft.assign(number, table[row.number])
+        if extra := next((row for row in rows if row.ignored), None):
+            draft.findings.add("extra_columns", f"ignored: {extra.ignored}.", label, extra.line)
+
+    def _add_voc(self, number: int, label: str, data: bytes) -> None:
+        draft = self._draft
+        draft.formats["voc"] = None
+        content = parse_voc(data, label)
+        if content.guessed_encoding:
+            draft.findings.add("encoding", f"it is not UTF-8, and was read as {content.guessed_encoding}.", label)
+        draft.images[number] = DraftImage(draft.images[number].path, label, content.size)
+        for item in content.objects:
+            draft.rows.add(item.box, difficult=item.difficult)
+            draft.assign(number, draft.class_number(item.name, item.name))

@@ -1,0 +1,201 @@
+"""A view of the disk that remembers what it was asked, so that an index can tell when it has gone stale."""
+
+import functools
+import hashlib
+import itertools
+import json
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from mindyolo.data.dataset.words import fold, is_structural, split_named
+from mindyolo.data.images import IMAGE_SUFFIXES
+from mindyolo.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_LITTER = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"}
+_BLOCK = 512
+_THREADS = 16
+_PROGRESS_SECONDS = 10
+
+
+def map_files(work: Callable[[Item], Result], items: Sequence[Item], doing: str) -> Iterator[Result]:
+    """Yield `work(item)` in order. Threads hide a slow disk's latency but slow a fast one, so they start on need."""
+    threads, reported = 1, time.monotonic()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start in range(0, len(items), _BLOCK * 8):
+            block = items[start : start + _BLOCK * 8]
+            began, used = time.monotonic(), time.thread_time()
+            results = [work(item) for item in block[: _BLOCK // threads]]
+            threads = _THREADS if time.monotonic() - began > 4 * (time.thread_time() - used) + 0.05 / threads else 1
+            rest = block[len(results) :]
+            yield from results
+            if threads == 1:
+                yield from map(work, rest)
+            else:
+                parts = [rest[offset : offset + 32] for offset in range(0, len(rest), 32)]
+                yield from itertools.chain.from_iterable(pool.map(lambda part: [work(item) for item in part], parts))
+            if time.monotonic() - reported > _PROGRESS_SECONDS:
+                logger.info("%s: %s of %s", doing, f"{start + len(block):,}", f"{len(items):,}")
+                reported = time.monotonic()
+
+
+def stamp(path: str | bytes) -> tuple[int, int, int]:
+    """A file's size and times. The change time moves with any edit, even one that restores the modification time."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return -1, 0, 0
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _digest(answer: str | list[str]) -> str:
+    return hashlib.sha256(os.fsencode(answer if isinstance(answer, str) else "/".join(answer))).hexdigest()[:16]
+
+
+def _question(method: Method) -> Method:
+    """Answer once, and keep the answer as a witness."""
+
+    @functools.wraps(method)
+    def ask(tree: "Tree", *arguments: str) -> Any:
+        key = (method.__name__, *arguments)
+        if key not in tree.answers:
+            tree.answers[key] = method(tree, *arguments)
+        return tree.answers[key]
+
+    return cast(Method, ask)
+
+
+class Tree:
+    """Folder listings without litter (`._*`, hidden files), in sorted order, and look-ups that forgive letter case."""
+
+    def __init__(self) -> None:
+        self.answers: dict[tuple[str, ...], Any] = {}
+        self.reliable = True
+        """False after a read failed in a way that may pass, so that nothing read through this view is reused."""
+        self._stamps: dict[str, tuple[int, int, int]] = {}
+        self._listings: dict[str, tuple[list[str], list[str]]] = {}
+
+    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+        if folder not in self._listings:
+            files, folders = [], []
+            try:
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        if entry.name.startswith("."):
+                            continue
+                        if entry.is_file(follow_symlinks=False):
+                            files.append(entry.name)
+                        elif os.path.isdir(entry):
+                            folders.append(entry.name)
+                        elif os.path.isfile(entry) or not os.path.exists(entry):  # a dead link is reported later
+                            files.append(entry.name)
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except OSError as error:
+                if is_structural(os.path.basename(folder)) or not isinstance(error, PermissionError):
+                    raise InputError(f"The folder {folder} cannot be read: {error.strerror}.") from error
+            self._listings[folder] = sorted(files), sorted(name for name in folders if fold(name) not in _LITTER)
+        return self._listings[folder]
+
+    @_question
+    def files(self, folder: str, *suffixes: str) -> list[str]:
+        """The names of a folder's files that end in one of the lower-case `suffixes`."""
+        return [name for name in self._list(folder)[0] if name.lower().endswith(suffixes)]
+
+    def images(self, folder: str) -> list[str]:
+        return self.files(folder, *IMAGE_SUFFIXES)
+
+    @_question
+    def subfolders(self, folder: str) -> list[str]:
+        return self._list(folder)[1]
+
+    @_question
+    def structural_subfolders(self, folder: str) -> list[str]:
+        """Those named for a part of a dataset. Unlike `subfolders`, this does not change as other folders come."""
+        return [name for name in self._list(folder)[1] if is_structural(name)]
+
+    @_question
+    def child(self, folder: str, name: str) -> str:
+        """The path of the subfolder `name`, in any letter case and with `val` for `valid`; "" if there is none."""
+        path = os.path.join(folder, name)
+        if os.path.isdir(path):
+            return os.path.realpath(path) if name == ".." and os.path.islink(folder) else os.path.normpath(path)
+        names = self._list(folder)[1]
+        matches = [other for other in names if fold(other) == fold(name)]
+        if not matches and name.isalpha() and split_named(name):
+            matches = [other for other in names if other.isalpha() and split_named(other) == split_named(name)]
+        return os.path.join(folder, matches[0]) if len(matches) == 1 else ""
+
+    @_question
+    def working_folder(self) -> str:
+        return os.getcwd()
+
+    def descend(self, folder: str, parts: Sequence[str]) -> str:
+        """Follow `parts` down from `folder` as `child` does; "" if they lead nowhere."""
+        for part in parts:
+            folder = folder and self.child(folder, part)
+        return folder
+
+    def walk(self, root: str, depth: int, skip: Callable[[str], object] = lambda name: False) -> Iterator[str]:
+        """Yield `root` and the folders up to `depth` levels below it, shallowest first, following no link in a loop."""
+        level = [root]
+        for _ in range(depth + 1):
+            yield from level
+            below = [os.path.join(top, name) for top in level for name in self.subfolders(top) if not skip(name)]
+            level = [path for path in below if not (os.path.islink(path) and _loops(path))]
+
+    def watch(self, path: str) -> None:
+        """Note a file's state. Call this before reading it."""
+        state = self._stamps[path] = stamp(path)
+        # An edit in the same tick of the disk's clock would leave the same stamp, so let that tick pass first.
+        tick = 0.012 if state[2] % 10**9 else 2.0
+        age = time.time() - state[2] / 1e9
+        if -tick < age < tick:
+            time.sleep(tick - age)
+
+    def note_failure(self, error: Exception) -> None:
+        """Keep a failure of the disk, as opposed to a fault in a file, out of the cache."""
+        if isinstance(error.__cause__, OSError) and not isinstance(error.__cause__, FileNotFoundError):
+            self.reliable = False
+
+    def witness(self) -> dict[str, np.ndarray]:
+        """All that was seen, as arrays for `agrees_with`."""
+        answers = [[*key, _digest(answer)] for key, answer in self.answers.items()] if self.reliable else None
+        return {
+            "answers": np.frombuffer(json.dumps(answers).encode(), np.uint8),
+            "watched": np.frombuffer(os.fsencode("\0".join(self._stamps)), np.uint8),
+            "stamps": np.array(list(self._stamps.values()), np.int64).reshape(-1, 3),
+        }
+
+    def agrees_with(self, witness: dict[str, np.ndarray]) -> bool:
+        """Whether the disk still is as another view saw it."""
+        answers = json.loads(witness["answers"].tobytes())
+        if answers is None or any(_digest(getattr(self, ask)(*about)) != was for ask, *about, was in answers):
+            return False
+        paths = witness["watched"].tobytes().split(b"\0")[: len(witness["stamps"])]
+        stamps = map_files(stamp, paths, "Looking for edits")
+        for start in range(0, len(paths), _BLOCK):
+            if not np.array_equal(list(itertools.islice(stamps, _BLOCK)), witness["stamps"][start : start + _BLOCK]):
+                return False
+        return True
+
+
+def _loops(link: str) -> bool:
+    """Whether a link leads to a folder that the path to it has passed through, or to one above that."""
+    target, folder = os.path.realpath(link), os.path.dirname(link)
+    while os.path.commonpath([target, os.path.realpath(folder)]) != target:
+        if folder == os.path.dirname(folder):
+            return False
+        folder = os.path.dirname(folder)
+    return True

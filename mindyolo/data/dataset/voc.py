@@ -1,0 +1,101 @@
+"""Pascal VOC XML: a file for each image, with a name and pixel corners for each object."""
+
+import codecs
+import math
+import re
+from typing import NamedTuple
+from xml.etree import ElementTree
+from xml.parsers import expat
+
+from mindyolo.data.dataset.names import clean_name
+from mindyolo.data.dataset.problems import LabelError
+from mindyolo.text import decode
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_FLAGS = {"": False, "0": False, "0.0": False, "false": False, "no": False, "unspecified": False, "none": False}
+_FLAGS |= {"1": True, "1.0": True, "true": True, "yes": True}
+
+
+class VocObject(NamedTuple):
+    name: str
+    box: list[float]
+    """xyxy pixels as written, with no shift by one."""
+    difficult: bool
+
+
+class VocFile(NamedTuple):
+    image_name: str
+    size: tuple[float, float] | None
+    objects: list[VocObject]
+    guessed_encoding: str
+
+
+def _text(data: bytes, path: str) -> tuple[str, str]:
+    """Decode here, since expat refuses GBK, and tools often declare one encoding and write another."""
+    declared = re.match(rb"\s*<\?xml[^>]*encoding=[\"']([\w.-]+)", data)
+    if declared and not data.isascii():
+        for encoding in ("utf-8", declared[1].decode()):
+            try:
+                return data.decode("cp1252" if codecs.lookup(encoding).name == "iso8859-1" else encoding), ""
+            except (LookupError, UnicodeError):
+                continue
+    return decode(data, path)
+
+
+def _children(element: ElementTree.Element) -> dict[str, ElementTree.Element]:
+    return {_tag(child): child for child in element}
+
+
+def _tag(element: ElementTree.Element) -> str:
+    return element.tag.rpartition("}")[2].lower()
+
+
+def _value(children: dict[str, ElementTree.Element], tag: str) -> str:
+    return (children[tag].text or "").strip() if tag in children else ""
+
+
+def _number(text: str) -> float:
+    """The number in `text`, or nan. `1,234` could have a decimal comma or a thousands one, so it is nan too."""
+    try:
+        return float(text if re.search(r",\d{3}$", text) else text.replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def _object(element: ElementTree.Element, position: int) -> VocObject:
+    children = _children(element)
+    name = clean_name(_value(children, "name"))
+    if not name:
+        raise LabelError(f"object {position} has no <name>. Name its class or remove it.")
+    if "bndbox" not in children:
+        other = "; rotated boxes are not supported" if "robndbox" in children else ""
+        raise LabelError(f"object {position} ({name}) has no <bndbox>{other}. Give it an upright box or remove it.")
+    corners = _children(children["bndbox"])
+    box = [_number(_value(corners, tag)) for tag in _CORNERS]
+    for tag, number in zip(_CORNERS, box, strict=True):
+        if not math.isfinite(number):
+            raise LabelError(f"object {position} ({name}) has {_value(corners, tag)[:40]!r} as <{tag}>, not a number.")
+    difficult = _value(children, "difficult").lower()
+    if difficult not in _FLAGS:
+        raise LabelError(f"object {position} ({name}) has {difficult[:40]!r} as <difficult>. Write 0 or 1.")
+    return VocObject(name, box, _FLAGS[difficult])
+
+
+def parse_voc(data: bytes, path: str) -> VocFile:
+    """Read one annotation. The <part>s of an object, such as a person's head, are not objects."""
+    text, guess = _text(data, path)
+    if "<!ENTITY" in text:
+        raise LabelError("the XML defines entities, which are not allowed. Remove its <!DOCTYPE>.")
+    try:
+        root = ElementTree.fromstring(re.sub(r"\A(\s*)<\?xml[^>]*\?>", r"\1", text))
+    except ElementTree.ParseError as error:
+        cause = expat.ErrorString(error.code)
+        raise LabelError(f"not valid XML ({cause}). Save it again, with & written &amp;.", error.position[0]) from None
+    if _tag(root) != "annotation":
+        raise LabelError(f"not Pascal VOC: the outer element is <{_tag(root)}>, not <annotation>. Export it as VOC.")
+    children = _children(root)
+    stated = _children(children["size"]) if "size" in children else {}
+    size = _number(_value(stated, "width")), _number(_value(stated, "height"))
+    elements = [child for child in children.get("objects", root) if _tag(child) == "object"]
+    objects = [_object(element, position) for position, element in enumerate(elements, 1)]
+    return VocFile(_value(children, "filename"), size if all(0 < n < math.inf for n in size) else None, objects, guess)

@@ -1,0 +1,68 @@
+"""What the names of folders and files say about their part in a dataset."""
+
+import os
+import re
+import unicodedata
+
+SPLITS = ("train", "val", "test")
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trainval", "训练", "训练集"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "eval", "minival", "验证", "验证集"), "val"),
+    **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
+}
+_IMAGE_WORDS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "图片", "图像"}
+_LABEL_WORDS = {"labels", "label", "annotations", "annotation", "anno", "annos", "ann", "anns", "xml", "xmls", "txt"}
+_LABEL_WORDS |= {"labeltxt", "标签", "标注"}
+_FILLERS = {"obj", "data", "set", "dataset", "split", "list", "dev", "default"}
+
+
+def fold(name: str) -> str:
+    """One spelling for names that differ in letter case, Unicode form, or in being GBK bytes from a Windows zip."""
+    if name.isascii():
+        return name.lower()
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        name = os.fsencode(name).decode("gb18030", "replace")
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def stem(name: str) -> str:
+    """A file's name without its last suffix."""
+    return name.rpartition(".")[0] or name
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", fold(name))
+
+
+def split_in(name: str) -> str:
+    """The split that any word of `name` stands for (`instances_val2017` gives "val"), or ""."""
+    return next((_SPLIT_WORDS[word] for word in reversed(_words(name)) if word in _SPLIT_WORDS), "")
+
+
+def split_named(name: str) -> str:
+    """The split that `name` stands for as a whole (`Valid`, `obj_train_data`; not `cone_test`), or ""."""
+    words = [word for word in _words(name) if word not in _FILLERS | _IMAGE_WORDS | _LABEL_WORDS]
+    return _SPLIT_WORDS.get(words[0], "") if len(words) == 1 else ""
+
+
+def _is_about(name: str, subject: set[str]) -> bool:
+    words = set(_words(name))
+    return bool(words & subject) and words <= subject | _FILLERS | _SPLIT_WORDS.keys()
+
+
+def holds_images(name: str) -> bool:
+    """Whether a folder is called `images`, `JPEGImages`, `train_imgs` or the like."""
+    return _is_about(name, _IMAGE_WORDS)
+
+
+def holds_labels(name: str) -> bool:
+    """Whether a folder is called `labels`, `Annotations`, `train_labels` or the like."""
+    return _is_about(name, _LABEL_WORDS)
+
+
+def is_structural(name: str) -> bool:
+    """Whether a folder is named for its part in a dataset, and not for the dataset or its subject."""
+    return fold(name) in ("data", "default") or bool(split_named(name)) or holds_images(name) or holds_labels(name)

@@ -1,3 +1,10 @@
-"""Distributed YOLO training on MindSpore."""
+"""Distributed YOLO training on MindSpore. The names exported here are the public API; all else is internal."""
 
 __version__ = "1.0.0"
+
+from mindyolo.api import train
+from mindyolo.engine.hook import Hook, Run
+from mindyolo.errors import InputError, MindYoloError
+from mindyolo.jobs.results import TrainResult
+
+__all__ = ["Hook", "InputError", "MindYoloError", "Run", "TrainResult", "train"]

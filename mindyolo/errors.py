@@ -20,6 +20,14 @@ class RunError(MindYoloError):
     """A run that was set up correctly could not go on."""
 
 
+class Reported(MindYoloError):
+    """The job has ended early and has already said why, once for all its ranks."""
+
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the choice nearest to `word`, or "" when none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}

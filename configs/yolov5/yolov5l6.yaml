@@ -1,0 +1,7 @@
+__BASE__: [../coco.yaml, hyp.scratch-high.yaml, yolov5-p6-base.yaml]
+
+per_batch_size: 16
+
+network:
+  depth_multiple: 1.0
+  width_multiple: 1.0

@@ -1,0 +1,7 @@
+__BASE__: [../coco.yaml, hyp.scratch-low.yaml, yolov5-p6-base.yaml]
+
+per_batch_size: 32
+
+network:
+  depth_multiple: 0.33
+  width_multiple: 0.5

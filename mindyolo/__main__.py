@@ -1,0 +1,5 @@
+import sys
+
+from mindyolo.cli import main
+
+sys.exit(main())

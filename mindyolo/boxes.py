@@ -1,0 +1,34 @@
+"""Box geometry on NumPy arrays. Boxes are (n, 4) xyxy unless a name says otherwise."""
+
+import numpy as np
+
+
+def to_centres(boxes: np.ndarray) -> np.ndarray:
+    """Corners to centre x, centre y, width, height."""
+    return np.concatenate([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]], axis=1)
+
+
+def to_corners(centres: np.ndarray) -> np.ndarray:
+    half = centres[:, 2:] / 2
+    return np.concatenate([centres[:, :2] - half, centres[:, :2] + half], axis=1)
+
+
+def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
+    return np.clip(boxes, 0, np.array([width, height, width, height], boxes.dtype))
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    return np.prod(np.maximum(boxes[:, 2:] - boxes[:, :2], 0), axis=1)
+
+
+def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n, m) areas shared by each pair."""
+    width = np.minimum(first[:, None, 2], second[:, 2]) - np.maximum(first[:, None, 0], second[:, 0])
+    height = np.minimum(first[:, None, 3], second[:, 3]) - np.maximum(first[:, None, 1], second[:, 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n, m) intersection over union of each pair."""
+    shared = intersection(first, second)
+    return shared / np.maximum(area(first)[:, None] + area(second) - shared, 1e-9)

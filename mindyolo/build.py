@@ -1,0 +1,244 @@
+"""Turns a config into the objects of a run."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mindyolo.checkpoint.transfer import fit_weights, load_momentum
+from mindyolo.checkpoint.weights import load_weights
+from mindyolo.config.parts import ProfilerCallback, SummaryCallback
+from mindyolo.config.schema import Config
+from mindyolo.config.transforms import Letterbox, Stages
+from mindyolo.config.values import count_of
+from mindyolo.data.augment.pipeline import box_capacity, object_counts
+from mindyolo.data.augment.sample import GREY
+from mindyolo.data.batches import BatchMaker, Encoder, EvalBatches
+from mindyolo.data.dataset import Dataset, Split
+from mindyolo.data.loader import Loader
+from mindyolo.data.order import EpochOrder
+from mindyolo.data.shapes import rectangular_shapes, square_shapes
+from mindyolo.engine.evaluator import EvalSet, Evaluator
+from mindyolo.engine.graph import Doing
+from mindyolo.engine.hook import Hook, Progress
+from mindyolo.engine.snapshot import prefixed, section, share_tensors
+from mindyolo.engine.step import Tensors, TrainStep, UpdateRule
+from mindyolo.errors import InputError
+from mindyolo.hooks.console import ConsoleLog
+from mindyolo.hooks.profiler import Profiler
+from mindyolo.hooks.records import TensorBoardLog
+from mindyolo.hooks.stopping import EarlyStopping
+from mindyolo.losses import create_loss
+from mindyolo.models import Network, create_model
+from mindyolo.optim import create_optimizer
+from mindyolo.optim.scaler import LossScaler
+from mindyolo.optim.schedule import Schedule
+from mindyolo.runtime.device import Compiler
+from mindyolo.runtime.group import Group
+from mindyolo.runtime.host import core_share, worker_cores
+from mindyolo.runtime.layers import Numerics
+from mindyolo.runtime.layout import Layout
+
+logger = logging.getLogger(__name__)
+_MOST_AUTO_WORKERS = 8
+
+
+def resolve_precision(config: Config, target: str) -> Config:
+    level = config.ms_amp_level if config.ms_amp_level != "auto" else "O0" if target == "CPU" else "O2"
+    scaler = config.ms_loss_scaler if config.ms_loss_scaler != "auto" else "none" if level == "O0" else "dynamic"
+    return config.model_copy(update={"ms_amp_level": level, "ms_loss_scaler": scaler})
+
+
+def global_batch(config: Config, ranks: int) -> int:
+    if config.batch_size is None:
+        return config.per_batch_size * ranks
+    if config.batch_size % ranks:
+        below = max(config.batch_size // ranks, 1) * ranks
+        raise InputError(
+            f"batch_size {config.batch_size} does not divide among {ranks} ranks. Use {below} or {below + ranks}."
+        )
+    return config.batch_size
+
+
+def _compiler(config: Config) -> Compiler:
+    return Compiler(config.compiled, "O1" if config.ms_enable_graph_kernel else config.jit_level, config.jit_backend)
+
+
+def create_order(config: Config, split: Split, ranks: int) -> EpochOrder:
+    batch, stages = global_batch(config, ranks), config.data.train_transforms
+    batches, images = len(split) // batch, len(split)
+    if batches == 0:
+        raise InputError(
+            f"An epoch has no batches: the training split has {images} images, and a batch needs {batch} "
+            f"({batch // ranks} on each of {ranks} ranks). Lower --per_batch_size or --batch_size."
+        )
+    if config.overfit_batches:
+        batches = count_of(config.overfit_batches, batches)
+        stages = Stages(stage_epochs=[1], trans_list=[[]])
+    if config.limit_train_batches is not None:
+        batches = count_of(config.limit_train_batches, batches)
+    if batches == 0:
+        raise InputError("An epoch has no batches: limit_train_batches is 0. Raise it, or leave it out.")
+    stride, shuffle = max(config.network.stride), not config.overfit_batches
+    return EpochOrder(
+        split.sizes,
+        batch,
+        batches,
+        config.epochs,
+        stages,
+        config.train_sizes,
+        stride,
+        config.seed,
+        config.rect,
+        shuffle,
+    )
+
+
+def create_schedule(config: Config, order: EpochOrder) -> Schedule:
+    accumulate = max(round(config.nbs / order.batch_size), 1) if config.auto_accumulate else config.accumulate
+    return Schedule(config.optimizer, config.epochs, order.batches, accumulate, config.auto_accumulate)
+
+
+def create_maker(config: Config, split: Split, order: EpochOrder, encoder: Encoder) -> BatchMaker:
+    counts = object_counts(split)
+    if config.data.max_boxes and config.data.max_boxes < counts.max():
+        raise InputError(
+            f"data.max_boxes is {config.data.max_boxes}, but {split.path(int(counts.argmax()))} alone has "
+            f"{counts.max()} boxes. Raise it, or leave it out."
+        )
+    capacity = config.data.max_boxes or box_capacity(split, order.stages.trans_list)
+    return BatchMaker(split, order.stages.trans_list, config.seed, capacity, encoder, config.data.rgb)
+
+
+def loader_cores(layout: Layout) -> int:
+    return len(worker_cores(layout)) or core_share(layout)
+
+
+def worker_count(config: Config, layout: Layout) -> int:
+    written = config.data.num_parallel_workers
+    return min(loader_cores(layout), _MOST_AUTO_WORKERS) if written is None else written
+
+
+def create_loader(config: Config, maker: BatchMaker, order: EpochOrder, start: Progress, layout: Layout) -> Loader:
+    workers = worker_count(config, layout)
+    threads = min(config.opencv_threads_num, max(loader_cores(layout) // max(workers, 1), 1))
+    plans = order.plans_from(start.epoch - 1, start.batch, layout.rank, layout.size)
+    return Loader(maker, plans, workers, threads, worker_cores(layout))
+
+
+def _network(config: Config, classes: int, numerics: Numerics) -> Network:
+    return create_model(config.network, classes, numerics, config.data.pixel_scale)
+
+
+def create_step(config: Config, classes: int, images: int, target: str, ranks: int, doing: Doing) -> TrainStep:
+    """`images` is how many one whole update sums, over all ranks."""
+    numerics = Numerics(config.ms_amp_level, config.freeze_bn, ranks if config.sync_bn else 1, target)
+    network = _network(config, classes, numerics)
+    for row in config.freeze:
+        for parameter in network.rows[row].get_parameters():
+            parameter.requires_grad = False
+    if config.recompute:
+        network.recompute_rows(config.recompute_layers or network.backbone_rows)
+    trained = {name: parameter for name, parameter in network.named_parameters().items() if parameter.requires_grad}
+    if not trained:
+        raise InputError("freeze names every row that has weights, so nothing is left to train.")
+    optimizer = create_optimizer(trained, config.optimizer, images / config.nbs)
+    scaler = LossScaler(
+        1.0 if config.ms_loss_scaler == "none" else config.ms_loss_scaler_value, config.ms_loss_scaler == "dynamic"
+    )
+    rule = UpdateRule(
+        ranks=ranks,
+        target=target,
+        clip_norm=config.clip_grad_value if config.clip_grad else 0.0,
+        divisor=config.optimizer.loss_scale,
+        apply_overflow=config.overflow_still_update,
+        ema=(config.ema_decay, config.ema_ramp) if config.ema else None,
+    )
+    loss = create_loss(config.loss, config.network, classes, config.img_size)
+    return TrainStep(network, loss, optimizer, scaler, rule, _compiler(config), doing)
+
+
+def initialise(step: TrainStep, config: Config, names: Sequence[str], group: Group) -> None:
+    """Give every rank rank 0's first weights: random ones, or those of the config's files."""
+    tensors: Tensors = {}
+
+    def read_files() -> int:
+        network, updates = step.network, 0
+        weights = network.initial_tensors(config.seed)
+        options: dict[str, Any] = {"strict": config.strict_load, "training": True}
+        if config.weight:
+            weights = fit_weights(load_weights(Path(config.weight).expanduser()), network, weights, names, **options)
+        tensors.update(prefixed("weights", weights))
+        if config.ema_weight:
+            averaged = load_weights(Path(config.ema_weight).expanduser())
+            tensors.update(prefixed("ema", fit_weights(averaged, network, weights, names, **options)))
+            # With the count at 0, the first update would replace the loaded average.
+            updates = averaged.description.get("ema_updates") or round(5 * config.ema_ramp)
+            logger.info("The average goes on as one of %d updates.", updates)
+        if config.optimizer.checkpoint_path:
+            path = Path(config.optimizer.checkpoint_path).expanduser()
+            tensors.update(prefixed("momentum", load_momentum(path, step.optimizer.state_dict())))
+        return updates
+
+    updates = group.on_leader("reading the weights", read_files)
+    shared = share_tensors(tensors, group)
+    step.load(section(shared, "weights"), section(shared, "ema"))
+    step.load_counters({"ema_updates": updates})
+    if momentum := section(shared, "momentum"):
+        step.optimizer.load_state_dict(momentum)
+
+
+def _eval_set(config: Config, name: str, split: Split, count: int, ranks: int) -> EvalSet:
+    stride, size = max(config.network.stride), config.img_size
+    shapes = rectangular_shapes(split.sizes, size, stride) if config.rect else square_shapes(len(split), size)
+    colour = next((step.color for step in config.data.test_transforms if isinstance(step, Letterbox)), GREY)
+    batch = min(global_batch(config, ranks) // ranks, len(split))
+    eval_set = EvalSet(name, EvalBatches(split, shapes, batch, config.data.rgb, colour), count)
+    if eval_set.truth().ignored.all():
+        raise InputError(f"The {count} images to score in the split '{name}' have no labelled box. Check their labels.")
+    return eval_set
+
+
+def create_eval_sets(config: Config, dataset: Dataset, wanted: str, ranks: int) -> list[EvalSet]:
+    """The splits of one kind (train, val, test), or one named set such as val/night."""
+    kind, batch = wanted.partition("/")[0], global_batch(config, ranks)
+    limit = {"val": config.limit_val_batches, "test": config.limit_test_batches}.get(kind)
+    if limit == 0:
+        raise InputError(f"Evaluation has no batches: limit_{kind}_batches is 0. Raise it, or leave it out.")
+    sets = []
+    for name, split in dataset.splits.items():
+        if wanted in (name, name.partition("/")[0]):
+            count = len(split) if limit is None else min(count_of(limit, -(-len(split) // batch)) * batch, len(split))
+            sets.append(_eval_set(config, name, split, count, ranks))
+    if not sets:
+        raise InputError(f"The dataset has no split '{wanted}'. It has {', '.join(dataset.splits)}.")
+    return sets
+
+
+def create_validation(config: Config, dataset: Dataset, order: EpochOrder, ranks: int) -> list[EvalSet]:
+    if config.overfit_batches:
+        return [_eval_set(config, "train", dataset.splits["train"], order.batches * order.batch_size, ranks)]
+    return create_eval_sets(config, dataset, "val", ranks) if config.run_eval else []
+
+
+def create_eval_network(config: Config, classes: int) -> Network:
+    return _network(config, classes, Numerics(config.ms_amp_level))
+
+
+def create_evaluator(
+    config: Config, network: Network, names: Sequence[str], group: Group, lock_path: Path
+) -> Evaluator:
+    thresholds = (config.conf_thres, config.iou_thres if config.exec_nms else None)
+    return Evaluator(network, names, thresholds, _compiler(config), group, lock_path)
+
+
+def built_in_hooks(config: Config, folder: Path, validation: Sequence[EvalSet], is_leader: bool) -> list[Hook]:
+    hooks: list[Hook] = [ConsoleLog()]
+    if is_leader and (config.summary or any(isinstance(entry, SummaryCallback) for entry in config.callback)):
+        hooks.append(TensorBoardLog(folder / "summary"))
+    if validation:
+        hooks.append(EarlyStopping(validation[0].name, config.patience))
+    profiled = [entry.profiler_step_num for entry in config.callback if isinstance(entry, ProfilerCallback)]
+    if config.profiler or profiled:
+        hooks.append(Profiler(profiled[0] if profiled else config.profiler_step_num))
+    return hooks

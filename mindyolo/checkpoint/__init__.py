@@ -1,0 +1,1 @@
+"""Weight files, run state, and the run folder that holds them."""

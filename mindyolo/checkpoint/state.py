@@ -1,0 +1,66 @@
+"""State files: everything that resume needs, as safetensors with a JSON document and a checksum."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from mindyolo.checkpoint.container import checksum
+from mindyolo.errors import InputError
+from mindyolo.files import write_atomic
+
+FORMAT_VERSION = 1
+_DOCUMENT, _CHECKSUM = "document", "sha256"
+_NAME = re.compile(r"step-(\d+)\.safetensors")
+
+
+class DamagedState(InputError):
+    """A state file is cut short or altered; an earlier one may still be whole."""
+
+
+@dataclass(frozen=True)
+class State:
+    document: dict[str, Any]
+    """Plain values."""
+    tensors: dict[str, np.ndarray]
+    """float32, under the names that docs/formats.md lists."""
+
+
+def state_name(step: int) -> str:
+    return f"step-{step:09d}.safetensors"
+
+
+def states_in(folder: Path) -> dict[int, Path]:
+    """The state files in `folder` by step, oldest first."""
+    found = {int(match[1]): path for path in folder.glob("step-*") if (match := _NAME.fullmatch(path.name))}
+    return dict(sorted(found.items()))
+
+
+def save_state(path: Path, state: State) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **state.document})
+    tensors = {name: np.ascontiguousarray(values) for name, values in state.tensors.items()}
+    tensors[_DOCUMENT] = np.frombuffer(text.encode(), np.uint8)
+    tensors[_CHECKSUM] = np.frombuffer(checksum("", tensors).encode(), np.uint8)
+    write_atomic(path, safetensors.numpy.save(tensors))
+
+
+def load_state(path: Path) -> State:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"The state {path} cannot be read: {error.strerror}.") from None
+    try:
+        tensors = safetensors.numpy.load(content)
+        whole = tensors.pop(_CHECKSUM).tobytes() == checksum("", tensors).encode()
+    except (safetensors.SafetensorError, KeyError, ValueError):
+        whole = False
+    if not whole:
+        raise DamagedState(f"The state {path} is cut short or damaged.")
+    document = json.loads(tensors.pop(_DOCUMENT).tobytes())
+    if (version := document.pop("format_version")) > FORMAT_VERSION:
+        raise InputError(f"{path} has state format {version}; this release reads {FORMAT_VERSION}. Upgrade MindYOLO.")
+    return State(document, tensors)

@@ -1,0 +1,147 @@
+"""Writes checkpoints in the background: weights, then the state, and only then deletes what has been outlived."""
+
+import re
+import threading
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mindyolo.checkpoint.folder import RunFolder
+from mindyolo.checkpoint.state import State, save_state, state_name, states_in
+from mindyolo.checkpoint.weights import save_weights
+from mindyolo.errors import RunError
+from mindyolo.files import PARTIAL_SUFFIX, Lock, link_atomic
+
+STATES_KEPT = 2
+_MOST_WAITING = 3  # each waiting commit holds a copy of the weights in memory
+_POSITION = re.compile(r"-(\d+)_(\d+)(_acc[\d.]+)?\.ckpt$")
+
+
+@dataclass
+class Retention:
+    """The weight files that a run keeps. It is part of the state, so a resumed run keeps the same ones."""
+
+    latest: list[str] = field(default_factory=list)
+    """Names of the epochs' raw weight files, oldest first."""
+    best: list[tuple[float, str]] = field(default_factory=list)
+    """mAP and file name, best first; the earlier of two equals leads."""
+
+    def add_latest(self, name: str, keep: int) -> None:
+        self.latest = [*self.latest, name][-keep:]
+
+    def add_scored(self, name: str, score: float, keep: int) -> bool:
+        """Return whether the file is among the best."""
+        self.best = sorted([*self.best, (score, name)], key=lambda entry: -entry[0])[:keep]
+        return (score, name) in self.best
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Commit:
+    state: State
+    raw: Mapping[str, np.ndarray]
+    averaged: Mapping[str, np.ndarray] | None
+    description: Mapping[str, Any]
+    latest_name: str = ""
+    """Set at the end of an epoch."""
+    best_name: str = ""
+    """Set when the weights are among the best."""
+
+
+def tidy(folder: RunFolder, document: Mapping[str, Any]) -> None:
+    """Bring the files into line with a state that is on the disk. Files from later in the run are left alone."""
+    retention, progress = Retention(**document["retention"]), document["progress"]
+    if retention.best and (best := folder.best_weights / retention.best[0][1]).exists():
+        link_atomic(best, folder.best)
+    kept = {*retention.latest, *(f"EMA_{name}" for name in retention.latest), *(name for _, name in retention.best)}
+    recipe = document["settings"]["recipe_name"]
+    for path in (*folder.weights.glob("*.ckpt"), *folder.best_weights.glob("*.ckpt")):
+        place = _POSITION.search(path.name)
+        ours = place and path.name[: place.start()] in (recipe, f"EMA_{recipe}", f"best_{recipe}")
+        if (
+            place
+            and ours
+            and path.name not in kept
+            and (int(place[1]), int(place[2])) <= (progress["epoch"], progress["batch"])
+        ):
+            path.unlink()
+    for path in [path for step, path in states_in(folder.states).items() if step <= progress["step"]][:-STATES_KEPT]:
+        path.unlink()
+
+
+class CheckpointWriter:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._waiting: deque[Commit | None] = deque()
+        self._changed = threading.Condition()
+        self._error: Exception | None = None
+        self._step_of_last = 0  # untrained weights are not worth a last.ckpt
+        for path in folder.path.rglob(f".*{PARTIAL_SUFFIX}"):  # a killed run's
+            path.unlink()
+        self._thread = threading.Thread(target=self._work, name="checkpoint writer", daemon=True)
+        self._thread.start()
+
+    def submit(self, commit: Commit) -> None:
+        """Return at once, unless the disk has fallen several epochs behind."""
+        with self._changed:
+            newest = self._waiting[-1] if self._waiting else None
+            if newest and not (newest.latest_name or newest.best_name):
+                self._waiting.pop()  # it holds nothing that this commit does not replace
+            self._changed.wait_for(lambda: len(self._waiting) < _MOST_WAITING or self._error)
+            self._waiting.append(commit)
+            self._changed.notify_all()
+        self.check()
+
+    def check(self) -> None:
+        """Raise if a save has failed."""
+        if isinstance(self._error, OSError):
+            raise RunError(
+                f"Saving {self._error.filename} failed: {self._error.strerror}. The checkpoints before it are intact. "
+                "Make room or mend the disk, then go on with --resume auto."
+            )
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        """Finish the commits that are waiting."""
+        with self._changed:
+            self._waiting.append(None)
+            self._changed.notify_all()
+        self._thread.join()
+
+    def _work(self) -> None:
+        while self._error is None:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting)
+                commit = self._waiting.popleft()
+                self._changed.notify_all()
+            if commit is None:
+                return
+            try:
+                with Lock(self._folder.save_lock):
+                    self._write(commit)
+            except Exception as error:
+                with self._changed:
+                    self._error = error
+                    self._changed.notify_all()
+            del commit
+
+    def _write(self, commit: Commit) -> None:
+        folder, step = self._folder, commit.state.document["progress"]["step"]
+        if step != self._step_of_last:
+            save_weights(folder.last, commit.averaged or commit.raw, commit.description)
+            self._step_of_last = step
+        if commit.latest_name and commit.averaged:
+            save_weights(folder.weights / commit.latest_name, commit.raw, {**commit.description, "ema_updates": None})
+            link_atomic(folder.last, folder.weights / f"EMA_{commit.latest_name}")
+        elif commit.latest_name:
+            link_atomic(folder.last, folder.weights / commit.latest_name)
+        if commit.best_name:
+            link_atomic(folder.last, folder.best_weights / commit.best_name)
+        save_state(folder.states / state_name(step), commit.state)
+        tidy(folder, commit.state.document)

@@ -1,0 +1,67 @@
+"""The `mindyolo` command. Exit codes: 0 done, 2 the input is wrong, any other a failed or interrupted run."""
+
+import contextlib
+import importlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+
+from mindyolo import __version__
+from mindyolo.errors import InputError, MindYoloError, Reported, suggest
+from mindyolo.runtime.layout import Layout, detect_layout
+from mindyolo.terminal import Output
+
+COMMANDS = {
+    "train": "Train a detector",
+    "eval": "Score weights on a dataset",
+    "check": "Report on a dataset, and what is wrong with it",
+}
+_HEAD_START = 5.0  # seconds that the first rank of a host has to report an error that all its ranks share
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        listing = "\n".join(f"  {name:<8}{purpose}" for name, purpose in COMMANDS.items())
+        print(f"usage: mindyolo COMMAND [--help] ...\n\n{listing}")
+        return 0
+    if arguments[0] == "--version":
+        print(__version__)
+        return 0
+    if arguments[0] not in COMMANDS:
+        raise InputError(f"'{arguments[0]}' is not one of {', '.join(COMMANDS)}.{suggest(arguments[0], COMMANDS)}")
+    return importlib.import_module(f"{__name__}.{arguments[0]}").main(list(arguments[1:])) or 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    layout = Layout()
+    try:
+        layout = detect_layout()
+        if layout.is_scheduler:
+            from mindyolo.runtime.cluster import run_scheduler
+
+            run_scheduler()
+            return 0
+        with Output(speaks=layout.rank == 0):
+            return _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except Reported as error:
+        code = error.exit_code
+    except MindYoloError as error:
+        if layout.local_rank:  # the launcher ends us meanwhile, unless the error is ours alone
+            time.sleep(_HEAD_START)
+        print(f"Error: {error}", file=sys.stderr)
+        code = error.exit_code
+    except KeyboardInterrupt:
+        if layout.rank == 0:
+            print("Interrupted.", file=sys.stderr)
+        code = 128 + signal.SIGINT
+    except BrokenPipeError:  # as in `mindyolo train --help | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 128 + signal.SIGPIPE
+    if layout.size > 1:  # MindSpore's exit handlers would wait for ranks that have gone
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
+    return code

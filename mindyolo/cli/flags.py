@@ -1,0 +1,118 @@
+"""Reads flags. They are the config's keys, so the schema gives their names, types and help."""
+
+import re
+import types
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from mindyolo.config.problems import models_in, nearest_key
+from mindyolo.config.schema import GROUPS, Config
+from mindyolo.errors import InputError
+from mindyolo.text import parse_yaml
+
+_SECTIONS = ("data", "optimizer", "loss", "network")
+_ALIASES = {"c": "config", "gpu_ids": "devices"}
+# Upstream accepts any unique prefix of a flag. Among its flags a prefix stays unique, whatever we add.
+_UPSTREAMS = """
+    config task device_target save_dir log_level is_parallel ms_mode max_call_depth ms_amp_level keep_loss_fp32
+    anchor_base ms_loss_scaler ms_loss_scaler_value ms_jit ms_enable_graph_kernel ms_datasink overflow_still_update
+    clip_grad clip_grad_value ema weight ema_weight freeze epochs per_batch_size img_size nbs accumulate auto_accumulate
+    log_interval single_cls sync_bn keep_checkpoint_max run_eval run_eval_interval conf_thres iou_thres conf_free rect
+    nms_time_limit recompute recompute_layers seed summary profiler profiler_step_num opencv_threads_num strict_load
+    enable_modelarts data_url ckpt_url train_url multi_data_url pretrain_url data_dir ckpt_dir exec_nms
+""".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    group: str
+    help: str
+    annotation: Any = str
+    default: Any = None
+
+    @property
+    def kinds(self) -> set[Any]:
+        """The plain types that the value may have."""
+
+        def visit(annotation: Any) -> Iterator[Any]:
+            origin = typing.get_origin(annotation)
+            if origin in (typing.Union, types.UnionType):
+                for member in typing.get_args(annotation):
+                    yield from visit(member)
+            elif origin is typing.Annotated:
+                yield from visit(typing.get_args(annotation)[0])
+            else:
+                yield origin or annotation
+
+        return set(visit(self.annotation))
+
+
+def _flag(name: str, group: type[BaseModel], field: FieldInfo) -> Flag:
+    default = None if field.is_required() or field.default_factory else field.default
+    return Flag(name, group.__doc__ or "", field.description or "", field.annotation, default)
+
+
+def config_flags() -> list[Flag]:
+    flags = [_flag(name, group, field) for group in GROUPS for name, field in group.model_fields.items()]
+    for section in _SECTIONS:
+        (model,) = models_in(Config.model_fields[section].annotation)
+        flags += [_flag(f"{section}.{name}", model, field) for name, field in model.model_fields.items()]
+    return flags
+
+
+def _find(written: str, flags: Mapping[str, Flag]) -> Flag:
+    name = _ALIASES.get(written.replace("-", "_"), written.replace("-", "_"))
+    if name in flags:
+        return flags[name]
+    parent = name.rpartition(".")[0]
+    if parent in flags and "." in parent:  # a key inside a setting, such as data.val_set.night
+        return Flag(name, "", "", Any)
+    if name in (flag.name for flag in config_flags()):
+        raise InputError(f"--{name} is a setting of training, and has no job in this command. Leave it out.")
+    starting = [key for key in flags if key.startswith(name) and ("." in name or "." not in key)]
+    starting = [key for key in starting if key in _UPSTREAMS] or starting
+    if len(starting) == 1:
+        return flags[starting[0]]
+    if starting:
+        raise InputError(f"--{written} could be {' or '.join(f'--{key}' for key in starting)}. Write it out.")
+    hint = nearest_key(name, list(flags)).replace("mean '", "mean '--").replace(", at the top level", "")
+    raise InputError(f"Unknown flag --{written}.{hint} See --help.")
+
+
+def _value(flag: Flag, words: Sequence[str]) -> Any:
+    """Text stays text, for the schema to convert: a run may be named 007."""
+    kinds = flag.kinds
+    if not words:
+        if bool in kinds:
+            return True
+        raise InputError(f"--{flag.name} needs a value.")
+    text = " ".join(words)
+    if kinds != {str} and text.lstrip().startswith(("[", "{")):
+        return parse_yaml(text, f"--{flag.name}")
+    if len(words) > 1:
+        if list not in kinds:
+            raise InputError(f"--{flag.name} takes one value, but got {len(words)}: {text}. Quote a value with spaces.")
+        return list(words)
+    if type(None) in kinds and text.lower() in ("none", "null"):
+        return None
+    return text.split(",") if list in kinds and str not in kinds else text
+
+
+def parse_flags(arguments: Sequence[str], flags: Sequence[Flag]) -> dict[str, Any]:
+    """Values by key. Takes `--key value`, `--key=value`, `--key a b c`, and a bare `--key` for True."""
+    by_name = {flag.name: flag for flag in flags}
+    given: list[tuple[Flag, list[str]]] = []
+    for word in arguments:
+        if match := re.fullmatch(r"--?([A-Za-z][\w.-]*)(=(.*))?", word, re.DOTALL):
+            given.append((_find(match[1], by_name), [match[3]] if match[2] else []))
+        elif given:
+            given[-1][1].append(word)
+        else:
+            raise InputError(f"'{word}' belongs to no flag. Write flags as --config yolov5s.yaml; see --help.")
+    return {flag.name: _value(flag, words) for flag, words in given}

@@ -1,0 +1,135 @@
+"""Reads a config: its `__BASE__` files, the file itself, then overrides. Also writes a run's cfg.yaml."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from mindyolo.config.cloud import apply_cloud_paths
+from mindyolo.config.problems import Layer, explain
+from mindyolo.config.recipes import find_config
+from mindyolo.config.schema import FORMAT_VERSION, Config
+from mindyolo.config.sources import SOURCE_KEYS, map_paths
+from mindyolo.errors import InputError
+from mindyolo.text import read_yaml
+
+_ALIASES = {"gpu_ids": "devices"}
+_DESCRIPTION_KEYS = ("dataset_name", "dataset_dir", "nc", "names")
+_NEEDS_EVAL = ("val_check_interval", "overfit_batches", "patience")
+
+
+def read_layers(path: Path, including: tuple[Path, ...] = ()) -> list[Layer]:
+    """The settings of `path` and its bases, weakest first."""
+    if path in including:
+        raise InputError(f"__BASE__ goes round in a circle: {' -> '.join(map(str, (*including, path)))}.")
+    values = read_yaml(path)
+    if not isinstance(values, dict):
+        raise InputError(f"{path}: a config must be a mapping of keys to values.")
+    if "names" in values and "train" in values:
+        raise InputError(
+            f"{path} describes a dataset. Give it as --data, and a recipe such as yolov5s.yaml as --config."
+        )
+    values = dict(values)
+    version = values.get("format_version", FORMAT_VERSION)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path} has config format {version}; this release reads {FORMAT_VERSION}. Upgrade MindYOLO.")
+    bases = values.pop("__BASE__", None) or []
+    layers = []
+    for base in bases if isinstance(bases, list) else [bases]:
+        layers += read_layers(find_config(str(base), path), (*including, path))
+    return [*layers, (str(path), values)]
+
+
+def _deep_merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in update.items():
+        both_mappings = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _deep_merge(merged[key], value) if both_mappings else value
+    return merged
+
+
+def _expand(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn dotted keys into nested ones, aliases into their keys, and `data: PATH` into `data.path`."""
+    nested: dict[str, Any] = {}
+    for written, value in values.items():
+        key, *inner = str(written).split(".")
+        if isinstance(value, Path):
+            value = str(value)
+        if key == "data" and not inner and isinstance(value, str):
+            inner = ["path"]
+        for part in reversed(inner):
+            value = {part: value}
+        nested = _deep_merge(nested, {_ALIASES.get(key, key): value})
+    return nested
+
+
+def _inherited_data(base: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
+    """What is left of `base` once `update` points at another dataset: COCO's names must not leak into it."""
+    dropped: set[str] = set()
+    describes_another = any(base.get(key) for key in (*SOURCE_KEYS, "dataset_name"))
+    if update.get("path") and update["path"] != base.get("path") and describes_another:
+        dropped = {*SOURCE_KEYS, *_DESCRIPTION_KEYS}
+    elif base.get("dataset_name") == "coco" and any(update.get(key) for key in ("train_set", "train_anno_path")):
+        dropped = {"path"}
+    if "names" in update:
+        dropped.add("nc")
+    if "nc" in update and isinstance(base.get("names"), list) and str(len(base["names"])) != str(update["nc"]):
+        dropped.add("names")
+    return {key: value for key, value in base.items() if key not in dropped}
+
+
+def build_config(layers: Sequence[Layer]) -> Config:
+    """Merge `layers`, weakest first, and check the result."""
+    layers = [(source, _expand(values)) for source, values in layers]
+    merged: dict[str, Any] = {}
+    for source, values in layers:
+        if isinstance(merged.get("data"), dict) and isinstance(values.get("data"), dict):
+            merged["data"] = _inherited_data(merged["data"], values["data"])
+        if "per_batch_size" in values:
+            if values.get("batch_size"):
+                raise InputError(f"{source}: batch_size and per_batch_size are both given; keep one.")
+            merged.pop("batch_size", None)
+        merged = _deep_merge(merged, values)
+    try:
+        config = Config.model_validate(merged)
+    except ValidationError as error:
+        raise explain(error, layers) from None
+    if needs_eval := [key for key in _NEEDS_EVAL if getattr(config, key)]:
+        if not config.run_eval and "run_eval" in layers[-1][1]:
+            raise InputError(f"{needs_eval[0]} needs evaluation, but run_eval is False. Remove one of the two.")
+        config = config.model_copy(update={"run_eval": True})
+    return apply_cloud_paths(config)
+
+
+def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Load a config file or shipped recipe. `overrides` may use dotted keys, as flags do."""
+    found = find_config(path)
+    config = build_config([*read_layers(found), ("The command line", dict(overrides or {}))])
+    return config.model_copy(update={"recipe_name": config.recipe_name or found.stem})
+
+
+def plain_settings(config: Config) -> dict[str, Any]:
+    """The settings that repeat a run from any folder, as plain values."""
+    absolute = map_paths(config.data, lambda path: str(Path(path).expanduser().absolute()))
+    left_out = {"name", "resume", "per_batch_size" if config.batch_size else "batch_size"}
+    values = config.model_copy(update={"data": absolute}).model_dump(mode="json", exclude=left_out)
+    for owner, key in ((values, "weight"), (values, "ema_weight"), (values["optimizer"], "checkpoint_path")):
+        owner[key] = owner[key] and str(Path(owner[key]).expanduser().absolute())
+    return {"format_version": values.pop("format_version"), **values}
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a layer row, or a list of plain values, on one line."""
+
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        plain = [not isinstance(item, list | dict) for item in data]
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=any(plain) or not data)
+
+
+_Dumper.add_representer(list, _Dumper.represent_list)
+
+
+def dump_config(config: Config) -> str:
+    return yaml.dump(plain_settings(config), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

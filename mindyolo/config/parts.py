@@ -1,0 +1,225 @@
+"""The nested sections of a config: data, network, loss, optimizer and callbacks."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from mindyolo.config.dataset import DatasetConfig
+from mindyolo.config.rows import Row, parse_rows
+from mindyolo.config.section import Section
+from mindyolo.config.transforms import EvalSteps, ImageNorm, ImageTranspose, Stages, Step, walk
+from mindyolo.config.values import Counts, Share, Text, any_case
+
+_LATER_FAMILIES = ("yolov3", "yolov4", "yolov7", "yolov8", "yolov9", "yolov10", "yolov11", "yolox")
+Momentum = Annotated[float, Field(ge=0, lt=1)]
+
+
+class DataConfig(DatasetConfig):
+    """Data"""
+
+    num_parallel_workers: NonNegativeInt | None = None
+    """Loader processes per rank; 0 loads in the trainer itself. When absent, one for each core of the rank, up to 8."""
+    max_boxes: PositiveInt | None = None
+    """Room for boxes in one augmented sample; chosen from the dataset and its augmentation when absent."""
+    train_transforms: Stages = Field(default_factory=lambda: Stages(stage_epochs=[1], trans_list=[[]]))
+    """Augmentation: a list of steps, or stage_epochs and trans_list."""
+    test_transforms: EvalSteps = Field(default_factory=list)
+    """Steps for evaluation; images are letterboxed whether or not it is listed."""
+
+    def all_steps(self) -> list[Step]:
+        return [step for steps in (*self.train_transforms.trans_list, self.test_transforms) for step in walk(steps)]
+
+    @property
+    def pixel_scale(self) -> float:
+        """What the network's input is divided by."""
+        return next((step.scale for step in self.all_steps() if isinstance(step, ImageNorm)), 255.0)
+
+    @property
+    def rgb(self) -> bool:
+        return next((step.bgr2rgb for step in self.all_steps() if isinstance(step, ImageTranspose)), True)
+
+    @model_validator(mode="after")
+    def _one_input_format(self) -> "DataConfig":
+        for step in self.all_steps():
+            if isinstance(step, ImageNorm) and step.scale != self.pixel_scale:
+                raise ValueError("the image_norm steps give different scales; make them equal")
+            if isinstance(step, ImageTranspose) and step.bgr2rgb != self.rgb:
+                raise ValueError("the image_transpose steps disagree on bgr2rgb; make them equal")
+        return self
+
+
+class NetworkConfig(Section):
+    """Network"""
+
+    model_name: Literal["yolov5"]
+    """The family."""
+    depth_multiple: PositiveFloat
+    """Scales the repeats of each row."""
+    width_multiple: PositiveFloat
+    """Scales the channels of each row."""
+    max_channels: PositiveInt | None = None
+    """Caps channels before width_multiple."""
+    stride: list[PositiveInt] = Field(min_length=1, max_length=5)
+    """The stride of each output level."""
+    anchors: list[list[PositiveFloat]]
+    """For each level, a flat list of width and height pairs in pixels."""
+    backbone: list[Any]
+    """Layer rows."""
+    head: list[Any] = Field(min_length=1)
+    """Layer rows; the last is the detection head."""
+    verbose_log: bool = False
+    """Print the layer table."""
+    reg_max: int | None = Field(None, exclude=True)
+    scale: str | None = Field(None, exclude=True)
+    nc: Any = Field(None, exclude=True)
+    input_size: Any = Field(None, exclude=True)
+
+    def rows(self, nc: int) -> list[Row]:
+        symbols = {"nc": nc, "anchors": self.anchors, "stride": self.stride, "reg_max": self.reg_max}
+        return parse_rows([*self.backbone, *self.head], self.depth_multiple, symbols)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _family_is_built(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("model_name") in _LATER_FAMILIES:
+            raise ValueError(f"the family '{values['model_name']}' is not built yet; this release trains yolov5")
+        return values
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "NetworkConfig":
+        lengths = {len(level) for level in self.anchors}
+        if len(self.anchors) != len(self.stride) or len(lengths) != 1 or min(lengths) % 2 or not min(lengths):
+            raise ValueError(f"anchors needs {len(self.stride)} equally long lists of width and height pairs")
+        self.rows(nc=1)
+        return self
+
+
+class LossConfig(Section):
+    """Loss"""
+
+    name: Literal["YOLOv5Loss"] = "YOLOv5Loss"
+    """The loss function."""
+    box: NonNegativeFloat = 0.05
+    """Gain of the box term."""
+    obj: NonNegativeFloat = 1.0
+    """Gain of the objectness term."""
+    cls: NonNegativeFloat = 0.5
+    """Gain of the class term."""
+    scale_gains: bool = False
+    """Scale the gains by class count, level count and image size, as the original YOLOv5 does."""
+    anchor_t: Annotated[float, Field(gt=1)] = 4.0
+    """A box matches an anchor when no side ratio reaches this."""
+    label_smoothing: Share = 0.0
+    """Class targets become 1 - e/2 and e/2."""
+    fl_gamma: NonNegativeFloat = 0.0
+    """Focal-loss exponent; 0 is plain cross-entropy."""
+    cls_pw: PositiveFloat = 1.0
+    """Weight of positives in the class term."""
+    obj_pw: PositiveFloat = 1.0
+    """Weight of positives in the objectness term."""
+    iou_t: Any = Field(None, exclude=True)
+    loss_item_name: Any = Field(None, exclude=True)
+
+
+class OptimizerConfig(Section):
+    """Optimizer and schedule"""
+
+    optimizer: Annotated[Literal["sgd", "momentum", "nesterov"], any_case("sgd", "momentum", "nesterov")] = "momentum"
+    """All three are SGD with momentum; the key `nesterov` picks the variant."""
+    lr_init: NonNegativeFloat = 0.01
+    """Base learning rate."""
+    momentum: Momentum = 0.9
+    """Momentum after the warm-up."""
+    nesterov: bool = False
+    """Use Nesterov momentum."""
+    group_param: Literal["yolov3", "yolov4", "yolov5", "yolov7", "yolov8", "filter_bias_and_bn"] | None = None
+    """Picks the parameter groups, the warm-up and the default lr_scheduler."""
+    lr_scheduler: Literal["linear", "cosine", "constant", "yolox"] | None = None
+    """How the rate moves from start_factor to end_factor."""
+    start_factor: NonNegativeFloat = 1.0
+    """First rate, as a multiple of lr_init."""
+    end_factor: NonNegativeFloat = 0.01
+    """Last rate, as a multiple of lr_init."""
+    by_epoch: bool = True
+    """Change the rate once an epoch; False changes it at every update."""
+    cooldown_epochs: NonNegativeInt = 0
+    """Final epochs at the last rate."""
+    warmup_epochs: NonNegativeFloat = 0
+    """Length of the warm-up."""
+    min_warmup_step: NonNegativeInt = 0
+    """Shortest warm-up, in batches."""
+    warmup_momentum: Momentum | None = None
+    """Momentum at the start of the warm-up."""
+    warmup_bias_lr: NonNegativeFloat | None = None
+    """Rate of the biases at the start of the warm-up."""
+    gp_weight_decay: NonNegativeFloat = 0
+    """Decay of convolution weights under group_param."""
+    weight_decay: NonNegativeFloat = 0
+    """Decay of the other groups; without group_param, of all but BatchNorm."""
+    loss_scale: PositiveFloat = 1.0
+    """An extra divisor of the gradients."""
+    checkpoint_path: Text = ""
+    """An upstream optim_*.ckpt file whose momentum is loaded."""
+
+
+class EvalWhileTrain(Section):
+    name: Literal["EvalWhileTrain"]
+    stage_epochs: Counts = Field(default_factory=list)
+    stage_intervals: Counts = Field(default_factory=lambda: [1], min_length=1)
+    eval_last_epoch: bool = True
+    isolated_epochs: Counts = Field(default_factory=list)
+    keep_checkpoint_max: PositiveInt = 10
+
+    @model_validator(mode="after")
+    def _one_interval_each(self) -> "EvalWhileTrain":
+        if len(self.stage_intervals) != max(len(self.stage_epochs), 1):
+            raise ValueError("stage_intervals needs one value for each of stage_epochs")
+        return self
+
+    def is_due(self, epoch: int, epochs: int) -> bool:
+        """Whether to evaluate after `epoch`, which counts from 1. Intervals count from each stage's start."""
+        if epoch in self.isolated_epochs or (self.eval_last_epoch and epoch == epochs):
+            return True
+        for length, interval in zip(self.stage_epochs or [epochs], self.stage_intervals, strict=True):
+            if epoch <= length:
+                return epoch % interval == 0
+            epoch -= length
+        return False
+
+
+class SummaryCallback(Section):
+    name: Literal["SummaryCallback"]
+
+
+class ProfilerCallback(Section):
+    name: Literal["ProfilerCallback"]
+    profiler_step_num: PositiveInt = 1
+
+
+Callback = Annotated[EvalWhileTrain | SummaryCallback | ProfilerCallback, Field(discriminator="name")]
+
+
+class HookConfig(Section):
+    """A user's hook. Every key but `name` and `priority` is an argument of its constructor."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    priority: int | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_class(cls, name: str) -> str:
+        where, _, class_name = name.rpartition(":")
+        if not where or not class_name.isidentifier():
+            raise ValueError("give a hook as package.module:Class or path/to/file.py:Class")
+        return name

@@ -1,0 +1,36 @@
+"""Finds config files, the shipped recipes among them."""
+
+from pathlib import Path
+
+from mindyolo.errors import InputError, suggest
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds the recipes inside the package; a checkout holds them beside it.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def shipped_recipes() -> list[Path]:
+    """The complete recipes, without the files that they inherit from."""
+    return sorted(path for path in SHIPPED.glob("*/yolo*.yaml") if not path.stem.endswith("-base"))
+
+
+def find_config(written: str | Path, included_by: Path | None = None) -> Path:
+    """Resolve a `--config` value, or a `__BASE__` entry of the file `included_by`.
+
+    A file on disk wins. Otherwise a shipped file is found by its name, alone or under upstream's folders.
+    """
+    path = Path(written).expanduser()
+    on_disk = included_by.parent / path if included_by else path
+    if on_disk.is_file():
+        return on_disk.resolve()
+    shipped = sorted(SHIPPED.rglob("*.yaml"))
+    folders = [part for part in path.parent.parts if part != ".."]
+    for candidate in shipped:
+        home = ["configs", *candidate.parent.relative_to(SHIPPED).parts]
+        if path.name in (candidate.name, candidate.stem) and folders == home[len(home) - len(folders) :]:
+            return candidate
+    hint = suggest(path.name, [file.name for file in (*shipped, *on_disk.parent.glob("*.y*ml"))])
+    if included_by:
+        raise InputError(f"{included_by}: its __BASE__ file {on_disk} does not exist.{hint}")
+    names = ", ".join(recipe.stem for recipe in shipped_recipes())
+    raise InputError(f"The config {written} does not exist.{hint} The shipped recipes are {names}.")

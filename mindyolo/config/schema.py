@@ -1,0 +1,331 @@
+"""The top-level settings. Each class is one group of `--help`; a field with `exclude` no longer has a job."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from mindyolo.config.parts import (
+    Callback,
+    DataConfig,
+    EvalWhileTrain,
+    HookConfig,
+    LossConfig,
+    NetworkConfig,
+    OptimizerConfig,
+)
+from mindyolo.config.section import Section
+from mindyolo.config.values import Amount, Counts, Indices, Seconds, Share, Text, any_case
+
+FORMAT_VERSION = 1
+_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+
+
+class RunSettings(Section):
+    """Run"""
+
+    name: Text = ""
+    """The run's folder under save_dir. A timestamp when absent; the config's name under --resume auto."""
+    save_dir: str = "./runs"
+    """Where run folders go."""
+    resume: Text = ""
+    """'auto' continues the named run, or starts it; a path picks a state file or a run folder."""
+    epochs: PositiveInt = 300
+    """Length of the run."""
+    img_size: PositiveInt = 640
+    """Long side of the network's input, in pixels."""
+    per_batch_size: PositiveInt = 32
+    """Images in a batch, on each rank."""
+    batch_size: PositiveInt | None = None
+    """Images in a batch, over all ranks; replaces per_batch_size."""
+    seed: NonNegativeInt = 2
+    """Seeds the initial weights, the order of the images and their augmentation."""
+    single_cls: bool = False
+    """Merge all classes into one, named 'item'."""
+    rect: bool = False
+    """Batch images of like aspect ratio, with less padding."""
+    multi_scale: bool = False
+    """Draw each batch's size from multi_scale_sizes."""
+    multi_scale_sizes: Counts = Field(default_factory=list)
+    """When absent, five sizes from 0.5 to 1.5 times img_size. Each is compiled once."""
+    task: Literal["detect"] = "detect"
+    """Only detection is built."""
+    recipe_name: Text = ""
+    """The NAME in weight files' names; the config's name when absent."""
+
+    @field_validator("task", mode="before")
+    @classmethod
+    def _no_segmentation(cls, task: Any) -> Any:
+        if task == "segment":
+            raise ValueError("segmentation (--task segment) is not built yet; use --task detect")
+        return task
+
+    @field_validator("name", "recipe_name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if "/" in name or name in (".", ".."):
+            raise ValueError("give a plain name, not a path; --save_dir chooses the parent folder")
+        return name
+
+
+class WeightSettings(Section):
+    """Weights"""
+
+    weight: Text = ""
+    """A .ckpt file, ours or upstream's: the initial weights, or those to evaluate."""
+    ema_weight: Text = ""
+    """Initial averaged weights; a copy of the initial weights when absent."""
+    strict_load: bool = True
+    """False leaves out tensors that do not fit, in place of an error."""
+    freeze: Indices = Field(default_factory=list)
+    """Numbers of the layer rows that are not trained (not a count)."""
+    freeze_bn: bool = False
+    """Normalise with the stored BatchNorm statistics, and leave them as they are."""
+    ema: bool = True
+    """Keep averaged weights; they are the ones evaluated and saved as last.ckpt."""
+    ema_decay: Share = 0.9999
+    """The average's final decay."""
+    ema_ramp: PositiveFloat = 2000
+    """The decay after n updates is ema_decay * (1 - exp(-n / ema_ramp))."""
+
+
+class StepSettings(Section):
+    """Train step"""
+
+    accumulate: PositiveInt = 1
+    """Batches whose gradients are summed for one update."""
+    auto_accumulate: bool = False
+    """Accumulate up to nbs images, ramping up from one batch during the warm-up."""
+    nbs: PositiveInt = 64
+    """The nominal batch, for auto_accumulate and the scaling of weight decay."""
+    clip_grad: bool = False
+    """Clip each update's gradient by its global norm."""
+    clip_grad_value: PositiveFloat = 10.0
+    """That norm."""
+    sync_bn: bool = False
+    """Compute BatchNorm statistics over all ranks."""
+    recompute: bool = False
+    """Save memory by recomputing activations in the backward pass."""
+    recompute_layers: NonNegativeInt = 0
+    """How many leading rows are recomputed; 0 means the backbone."""
+    ms_amp_level: Annotated[Literal["auto", "O0", "O1", "O2", "O3"], any_case("auto", "O0", "O1", "O2", "O3")] = "O0"
+    """What runs in float16: O0 nothing, O1 convolutions, O2 all but BatchNorm, O3 all. auto is O2, or O0 on CPU."""
+    ms_loss_scaler: Annotated[
+        Literal["auto", "static", "dynamic", "none"], any_case("auto", "static", "dynamic", "none")
+    ] = "static"
+    """Loss scaling. auto is dynamic with float16, otherwise none."""
+    ms_loss_scaler_value: PositiveFloat = 1024.0
+    """The static scale, or the dynamic one's first value."""
+    overflow_still_update: bool = False
+    """Apply non-finite gradients in place of skipping the update."""
+    max_skipped_updates: PositiveInt = 50
+    """Stop after this many non-finite updates in a row."""
+
+
+class EvalSettings(Section):
+    """Evaluation"""
+
+    run_eval: bool = False
+    """Evaluate during training, and keep the best weights."""
+    run_eval_interval: PositiveInt = 1
+    """Epochs between evaluations; the last epoch is always evaluated."""
+    val_check_interval: Amount | None = None
+    """Also evaluate within an epoch, after this count or share (25%) of its batches."""
+    run_test: bool = False
+    """Score the test sets when training ends, with the best weights (else the last)."""
+    conf_thres: Share = 0.001
+    """Lowest score of a detection."""
+    iou_thres: Share = 0.65
+    """Overlap above which NMS removes the weaker box."""
+    exec_nms: bool = True
+    """False keeps the best-scoring boxes with no suppression."""
+
+
+class ControlSettings(Section):
+    """Limits and stopping"""
+
+    limit_train_batches: Amount | None = None
+    """Use only this count or share (10%) of each epoch's batches."""
+    limit_val_batches: Amount | None = None
+    """Score only this count or share of each validation set's batches."""
+    limit_test_batches: Amount | None = None
+    """Score only this count or share of each test set's batches."""
+    overfit_batches: Amount = 0
+    """Train and validate on the same first batches, unshuffled and not augmented."""
+    patience: NonNegativeInt = 0
+    """Stop after this many evaluations without a better mAP; 0 never stops."""
+    max_time: Seconds | None = None
+    """Save and stop after this long (45m, 1h30m, 12:00:00), counted from this command's start."""
+    hang_timeout: Seconds = 600
+    """End the job when no rank has made progress for this long."""
+    max_restarts: NonNegativeInt = 0
+    """With --devices: restart all ranks from the last state this many times after a failure."""
+
+
+class OutputSettings(Section):
+    """Logs and checkpoints"""
+
+    log_interval: PositiveInt = 100
+    """Updates between log lines; each epoch ends with one."""
+    log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], any_case(*_LEVELS)] = "INFO"
+    """What reaches the terminal."""
+    save_interval: NonNegativeInt = 0
+    """Also save the state every this many updates."""
+    keep_checkpoint_max: PositiveInt = 100
+    """How many of the latest weight files are kept, of each kind."""
+    keep_best_max: PositiveInt = 10
+    """How many of the best weight files are kept."""
+    summary: bool = True
+    """Write TensorBoard events to summary/."""
+    profiler: bool = False
+    """Profile a few updates into profiling_data/, then stop."""
+    profiler_step_num: PositiveInt = 1
+    """How many updates are profiled."""
+    hooks: list[HookConfig] = Field(default_factory=list)
+    """Your own hooks: a list of mappings, each with a name such as my_hooks.py:Notify."""
+    callback: list[Callback] = Field(default_factory=list)
+    """Upstream's callbacks: EvalWhileTrain, SummaryCallback, ProfilerCallback."""
+
+
+class DeviceSettings(Section):
+    """Devices and compilation"""
+
+    device_target: Annotated[Literal["auto", "Ascend", "GPU", "CPU"], any_case("auto", "Ascend", "GPU", "CPU")] = "auto"
+    """auto takes the first that is present."""
+    devices: Indices = Field(default_factory=list)
+    """Device ids; starts a rank on each, unless a launcher has already. Also spelt --gpu_ids."""
+    ms_mode: Annotated[int, Field(ge=0, le=1)] = 0
+    """0 compiles; 1 runs eagerly, for debugging."""
+    ms_jit: bool = True
+    """False also runs eagerly."""
+    jit_level: Literal["O0", "O1"] = "O0"
+    """O1 adds kernel fusion."""
+    jit_backend: Literal["ms_backend", "GE"] = "ms_backend"
+    """The graph backend; GE is for Ascend alone."""
+    ms_enable_graph_kernel: bool = False
+    """The same as jit_level O1."""
+    precision_mode: str | None = None
+    """Ascend's operator precision mode, such as allow_fp32_to_fp16."""
+    max_call_depth: PositiveInt = 2000
+    """The compiler's recursion limit."""
+    opencv_threads_num: NonNegativeInt = 2
+    """OpenCV threads in each loader process, at most its share of the cores."""
+
+
+class CloudSettings(Section):
+    """ModelArts (local folders only; obs:// and s3:// are not built yet)"""
+
+    enable_modelarts: bool = False
+    """Take data, weights and the output folder from the flags below."""
+    data_url: Text = ""
+    """The folder that the dataset's paths are relative to."""
+    train_url: Text = ""
+    """Replaces save_dir."""
+    ckpt_url: Text = ""
+    """A weight file, or the folder that holds `weight`."""
+    data_dir: Text = "/cache/data/"
+    """Stands in for data_url when that is absent."""
+    ckpt_dir: Text = "/cache/pretrain_ckpt/"
+    """Stands in for ckpt_url when that is absent."""
+
+
+class RetiredSettings(Section):
+    """Accepted, with no job left"""
+
+    is_parallel: bool = Field(False, exclude=True)
+    """the ranks are found from the launcher"""
+    device_per_servers: int = Field(8, exclude=True)
+    """the ranks on each host are found from the launcher"""
+    keep_loss_fp32: bool = Field(True, exclude=True)
+    """the loss is always computed in float32"""
+    ms_grad_sens: float = Field(1024, exclude=True)
+    """ms_loss_scaler_value sets the loss scale"""
+    ms_datasink: bool = Field(False, exclude=True)
+    """batches are always prefetched on the host"""
+    nms_time_limit: float = Field(20, exclude=True)
+    """NMS has no time limit, so a score never depends on the machine's speed"""
+    conf_free: bool = Field(False, exclude=True)
+    """the head knows whether it has an objectness column"""
+    anchor_base: bool = Field(True, exclude=True)
+    """the head knows whether it has anchors"""
+    multi_data_url: Text = Field("", exclude=True)
+    """OpenI's dataset lists are not read yet; give the folder as --data"""
+    pretrain_url: Text = Field("", exclude=True)
+    """OpenI's model lists are not read yet; give the file as --weight"""
+
+
+GROUPS = (
+    RunSettings,
+    WeightSettings,
+    StepSettings,
+    EvalSettings,
+    ControlSettings,
+    OutputSettings,
+    DeviceSettings,
+    CloudSettings,
+    RetiredSettings,
+)
+
+
+class Config(
+    RetiredSettings,
+    CloudSettings,
+    DeviceSettings,
+    OutputSettings,
+    ControlSettings,
+    EvalSettings,
+    StepSettings,
+    WeightSettings,
+    RunSettings,
+):
+    format_version: PositiveInt = FORMAT_VERSION
+    network: NetworkConfig
+    data: DataConfig = Field(default_factory=DataConfig)
+    loss: LossConfig = Field(default_factory=LossConfig)
+    optimizer: OptimizerConfig = Field(default_factory=OptimizerConfig)
+
+    @property
+    def compiled(self) -> bool:
+        return self.ms_jit and self.ms_mode == 0
+
+    @property
+    def train_sizes(self) -> list[int]:
+        """The input sizes that training draws from: multiples of the largest stride."""
+        if not self.multi_scale:
+            return [self.img_size]
+        stride = max(self.network.stride)
+        spread = {max(round(self.img_size * factor / stride), 1) * stride for factor in (0.5, 0.75, 1, 1.25, 1.5)}
+        return sorted(set(self.multi_scale_sizes) or spread)
+
+    @property
+    def eval_plan(self) -> EvalWhileTrain:
+        """When to evaluate and how many best files to keep: upstream's callback where listed, else the flags."""
+        listed = next((entry for entry in self.callback if isinstance(entry, EvalWhileTrain)), None)
+        return listed or EvalWhileTrain(
+            name="EvalWhileTrain", stage_intervals=[self.run_eval_interval], keep_checkpoint_max=self.keep_best_max
+        )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Config":
+        stride = max(self.network.stride)
+        for key, size in [("img_size", self.img_size), *(("multi_scale_sizes", s) for s in self.multi_scale_sizes)]:
+            if size % stride:
+                below = max(size // stride, 1) * stride
+                raise ValueError(
+                    f"{key} {size} is not a multiple of the stride {stride}; use {below} or {below + stride}"
+                )
+        rows = len(self.network.backbone) + len(self.network.head)
+        if beyond := [index for index in self.freeze if index >= rows]:
+            raise ValueError(f"freeze names row {beyond[0]}, but the network's rows are 0 to {rows - 1}")
+        if len(set(self.freeze)) == rows:
+            raise ValueError("freeze names every row, so nothing is left to train")
+        if self.auto_accumulate and self.accumulate > 1:
+            raise ValueError("accumulate and auto_accumulate are both set; choose one")
+        if self.ema_weight and not self.ema:
+            raise ValueError("ema_weight needs ema True")
+        if len(set(self.devices)) != len(self.devices):
+            raise ValueError(f"devices {self.devices} names a device twice")
+        if self.max_restarts and not self.devices:
+            raise ValueError("max_restarts needs --devices; under a launcher, rerun the command with --resume auto")
+        if self.val_check_interval == 0:
+            raise ValueError("val_check_interval must be above 0")
+        return self

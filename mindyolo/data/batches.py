@@ -1,0 +1,118 @@
+"""Makes the arrays of a training or evaluation batch."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from mindyolo import boxes
+from mindyolo.config.transforms import Step
+from mindyolo.data.augment.pipeline import Draw
+from mindyolo.data.augment.sample import GREY, Colour, Sample, Shape, letterbox, load, margins
+from mindyolo.data.dataset import Split
+from mindyolo.data.order import SAMPLE_STREAM, BatchPlan
+
+Encoder = Callable[[Sequence[np.ndarray], Shape, int], tuple[np.ndarray, ...]]
+_REDRAWS = 8
+
+
+def _channels_first(image: np.ndarray, rgb: bool) -> np.ndarray:
+    return image.transpose(2, 0, 1)[:: -1 if rgb else 1]
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: np.ndarray
+    """(batch, 3, height, width) uint8."""
+    targets: tuple[np.ndarray, ...]
+    """What the loss's encoder made of the labels."""
+    redrawn: int
+    """How many samples were drawn again because their boxes did not fit."""
+
+
+@dataclass(frozen=True)
+class BatchMaker:
+    """Turns a plan into a batch. It has no state, so any process makes the same one."""
+
+    split: Split
+    stages: Sequence[Sequence[Step]]
+    seed: int
+    capacity: int
+    """Room for boxes in a sample; at least as many as the fullest image has."""
+    encoder: Encoder
+    rgb: bool = True
+
+    def sample(self, plan: BatchPlan, slot: int) -> tuple[Sample, bool]:
+        """A sample whose boxes all fit, and whether that took more than one draw."""
+        rng = np.random.default_rng([self.seed, SAMPLE_STREAM, plan.epoch, plan.first_position + slot])
+        draw = Draw(self.split, plan.shape, rng)
+        for attempt in range(_REDRAWS):
+            sample = draw.sample(plan.images[slot], self.stages[plan.stage])
+            if len(sample.boxes) <= self.capacity:
+                return sample, attempt > 0
+        return draw.sample(plan.images[slot], []), True
+
+    def __call__(self, plan: BatchPlan) -> Batch:
+        images = np.empty((len(plan.images), 3, *plan.shape), np.uint8)
+        labels, redrawn = [], 0
+        for slot in range(len(images)):
+            sample, again = self.sample(plan, slot)
+            images[slot] = _channels_first(sample.image, self.rgb)
+            labels.append(np.column_stack([sample.classes, boxes.to_centres(sample.boxes)]))
+            redrawn += again
+        return Batch(images, self.encoder(labels, plan.shape, self.capacity), redrawn)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where an image lies in the network's input."""
+
+    index: int
+    size: tuple[int, int]
+    """The original's width and height."""
+    scale: tuple[float, float]
+    margin: tuple[int, int]
+
+    def to_original(self, found: np.ndarray) -> np.ndarray:
+        """Map (n, 4) xyxy boxes from the network's input to the original image."""
+        return boxes.clip((found - np.tile(self.margin, 2)) / np.tile(self.scale, 2), *self.size)
+
+
+@dataclass(frozen=True)
+class EvalBatches:
+    """Letterboxed images in batches of one size; a short batch is filled with blank images."""
+
+    split: Split
+    shapes: np.ndarray
+    """(images, 2) each image's input shape, which so never depends on its batch or rank."""
+    batch_size: int
+    rgb: bool = True
+    colour: Colour = GREY
+
+    def _make(self, indices: Sequence[int]) -> tuple[np.ndarray, list[Placement]]:
+        height, width = self.shapes[indices[0]].tolist()
+        images, placements = np.zeros((self.batch_size, 3, height, width), np.uint8), []
+        for slot, index in enumerate(indices):
+            sample = load(self.split, index, (height, width), training=False)
+            images[slot] = _channels_first(letterbox(sample, (height, width), self.colour).image, self.rgb)
+            size = tuple(self.split.sizes[index].tolist())
+            scale = (sample.image.shape[1] / size[0], sample.image.shape[0] / size[1])
+            placements.append(Placement(index, size, scale, margins(sample.image.shape, (height, width))))
+        return images, placements
+
+    def read(self, indices: Sequence[int], threads: int) -> Iterator[tuple[np.ndarray, list[Placement]]]:
+        """Yield each of `indices` once. Decoding and resizing release the GIL, so threads are enough to read ahead."""
+        by_shape: dict[tuple[int, ...], list[int]] = {}
+        for index in indices:
+            by_shape.setdefault(tuple(self.shapes[index]), []).append(index)
+        pending: deque[Future[tuple[np.ndarray, list[Placement]]]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for alike in by_shape.values():
+                for start in range(0, len(alike), self.batch_size):
+                    pending.append(pool.submit(self._make, alike[start : start + self.batch_size]))
+                    if len(pending) > threads:
+                        yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()

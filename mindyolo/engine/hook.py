@@ -1,0 +1,129 @@
+"""The hook protocol. Hooks observe a run, keep their own state, and may ask it to stop; none changes the weights."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Progress:
+    """Where a run stands. With the seed, it decides every batch and rate that is still to come."""
+
+    epoch: int = 1
+    batch: int = 0
+    """Batches done in this epoch."""
+    step: int = 0
+    """Updates done, skipped ones included."""
+    evaluation_due: bool = False
+    """The last update's evaluation has not been done yet."""
+    stop_reason: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a hook sees of the run."""
+
+    folder: Path
+    settings: Mapping[str, Any]
+    """The contents of cfg.yaml."""
+    rank: int
+    ranks: int
+    epochs: int
+    batches: int
+    """In an epoch."""
+    _progress: Progress = field(repr=False)
+    _losses: Callable[[], dict[str, float | None]] = field(repr=False)
+
+    @property
+    def epoch(self) -> int:
+        """The current epoch, from 1."""
+        return self._progress.epoch
+
+    @property
+    def batch(self) -> int:
+        """Batches done in this epoch."""
+        return self._progress.batch
+
+    @property
+    def step(self) -> int:
+        """Updates done since the run first started."""
+        return self._progress.step
+
+    def losses(self) -> dict[str, float | None]:
+        """The mean losses since the last log line. This waits for the device, so do not call it at every update."""
+        return self._losses()
+
+    def stop(self, reason: str) -> None:
+        """Ask, from any rank, that all ranks save and finish after the current update."""
+        self._progress.stop_reason = self._progress.stop_reason or reason or "a hook asked for it"
+
+
+class Hook:
+    """Subclass this and override what you need. Every rank has its own instance; test `run.rank` to act once."""
+
+    priority = 50
+    """Hooks are called in rising priority, and in the order given where that is equal."""
+
+    def on_train_start(self, run: Run) -> None:
+        """Before this command's first update; on resume, after `load_state_dict`."""
+
+    def on_epoch_start(self, run: Run) -> None:
+        """Before an epoch's first update."""
+
+    def on_update(self, run: Run) -> None:
+        """After each update."""
+
+    def on_log(self, run: Run, record: Mapping[str, Any]) -> None:
+        """With each train line of metrics.jsonl."""
+
+    def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
+        """With each eval line of metrics.jsonl."""
+
+    def on_epoch_end(self, run: Run) -> None:
+        """After an epoch's last update and its evaluation, before its last checkpoint."""
+
+    def on_train_end(self, run: Run) -> None:
+        """When this command has finished or stopped the run, and everything is saved."""
+
+    def close(self) -> None:
+        """Last of all, after a failure too."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What to save with the run: values that JSON can hold."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take back what `state_dict` gave."""
+
+
+class Hooks:
+    """Hooks in calling order. The saved state knows each by its class name and its number among those of that name."""
+
+    def __init__(self, hooks: Iterable[Hook], doing: Callable[[str], None]) -> None:
+        seen: Counter[str] = Counter()
+        named = {}
+        for hook in hooks:
+            seen[type(hook).__name__] += 1
+            named[f"{type(hook).__name__}#{seen[type(hook).__name__]}"] = hook
+        self._hooks = dict(sorted(named.items(), key=lambda item: item[1].priority))
+        self._doing = doing
+
+    def call(self, event: str, *arguments: Any) -> None:
+        for hook in self._hooks.values():
+            if getattr(type(hook), event) is not getattr(Hook, event):
+                self._doing(f"running {type(hook).__name__}.{event}")
+                getattr(hook, event)(*arguments)
+
+    def close(self) -> None:
+        for hook in self._hooks.values():
+            hook.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: state for name, hook in self._hooks.items() if (state := hook.state_dict())}
+
+    def load_state_dict(self, states: Mapping[str, Any]) -> None:
+        for name, hook in self._hooks.items():
+            if name in states:
+                hook.load_state_dict(states[name])

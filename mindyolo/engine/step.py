@@ -1,0 +1,188 @@
+"""One step is one update: batches add their gradients locally, and all else happens once.
+
+It is two graphs, so that any number of batches and input sizes share one update. Compiled code never uses `+=` or
+indexed assignment on tensors: MindSpore 2.10 would change a constant for good.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mindyolo.data.batches import Batch
+from mindyolo.engine.graph import Doing, Graph
+from mindyolo.losses import YOLOv5Loss
+from mindyolo.models import Network
+from mindyolo.optim import EMA, SGD
+from mindyolo.optim.bank import Bank, read, state, write
+from mindyolo.optim.scaler import LossScaler
+from mindyolo.optim.schedule import Rates
+from mindyolo.runtime import watchdog
+from mindyolo.runtime.collectives import all_reduce_op
+from mindyolo.runtime.device import Compiler
+from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.runtime.overflow import Overflow
+
+Tensors = dict[str, np.ndarray]
+
+
+def is_statistic(name: str) -> bool:
+    """Whether a tensor is one that each rank has its own of."""
+    return name.endswith((".moving_mean", ".moving_variance"))
+
+
+@dataclass(frozen=True)
+class UpdateRule:
+    ranks: int = 1
+    target: str = "CPU"
+    clip_norm: float = 0.0
+    """0 does not clip."""
+    divisor: float = 1.0
+    apply_overflow: bool = False
+    ema: tuple[float, float] | None = None
+    """Decay and ramp."""
+
+
+class _Objective(nn.Cell):
+    def __init__(self, network: Network, loss: YOLOv5Loss, scaler: LossScaler) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.loss, self.scale = network, loss, scaler.scale
+
+    def construct(self, images: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The items are means over the batch, and the objective a sum, so that ranks and batches simply add up."""
+        items = self.loss(self.network(images), *targets)
+        return items.sum() * images.shape[0] * self.scale, ops.stop_gradient(items)
+
+
+class _Backward(nn.Cell):
+    """Adds one batch to `total`: its scaled gradient, its loss items, and a 1 that counts it."""
+
+    def __init__(self, objective: _Objective, optimizer: SGD) -> None:
+        super().__init__(auto_prefix=False)
+        self.objective, self.optimizer = objective, optimizer
+        self.differentiate = ms.value_and_grad(objective, None, optimizer.trained, has_aux=True)
+        self.one = Tensor([1], ms.float32)
+
+    def construct(self, images: Tensor, total: Tensor, *targets: Tensor) -> Tensor:
+        (_, items), gradients = self.differentiate(images, *targets)
+        return total + ops.concat((*self.optimizer.flatten(gradients), items, self.one))
+
+
+class _Update(nn.Cell):
+    """Check, reduce, unscale, clip, step, average. After an overflow on any rank, every rank changes nothing."""
+
+    def __init__(self, optimizer: SGD, statistics: Bank, scaler: LossScaler, items: int, rule: UpdateRule) -> None:
+        super().__init__(auto_prefix=False)
+        self.optimizer, self.statistics, self.scaler = optimizer, statistics, scaler
+        self.ema = EMA([*optimizer.banks, statistics], *rule.ema) if rule.ema else None
+        self.overflow = Overflow(rule.target)
+        self.all_reduce = all_reduce_op() if rule.ranks > 1 else None
+        self.clip_norm, self.divisor, self.apply_overflow = rule.clip_norm, rule.divisor, rule.apply_overflow
+        self.loss_sums = state("loss_sums", np.zeros(items + 1, np.float32))
+
+    def construct(self, total: Tensor, rates: Tensor) -> Tensor:
+        statistics = self.statistics.flatten(self.statistics.members)
+        overflowed = self.overflow(total, statistics)
+        if self.all_reduce is not None:
+            # The flag travels with the gradient: one collective, and ranks that cannot disagree.
+            summed = self.all_reduce(ops.concat((total, overflowed.reshape(1))))
+            total = summed[:-1]
+            finite = ops.logical_and(summed[-1] == 0, ops.isfinite(total).all())
+        else:
+            finite = overflowed == 0
+        apply = ops.ones_like(finite) if self.apply_overflow else finite
+        gradient = total[: self.optimizer.size] / self.scaler.scale
+        if self.clip_norm > 0:
+            gradient = gradient * (self.clip_norm / ops.maximum(ops.sqrt(ops.square(gradient).sum()), self.clip_norm))
+        if self.divisor != 1:
+            gradient = gradient / self.divisor
+        values = self.optimizer(gradient, rates, apply)
+        # The forward pass has already changed the statistics, so a skipped update must put them back.
+        statistics = self.statistics.publish(ops.where(apply, statistics, self.statistics.values))
+        if self.ema is not None:
+            self.ema((*values, statistics), apply)
+        ops.assign(self.loss_sums, ops.where(finite, self.loss_sums + total[self.optimizer.size :], self.loss_sums))
+        return self.scaler(finite)
+
+
+class TrainStep:
+    """One model's training: its graphs, and every tensor that they change."""
+
+    def __init__(
+        self,
+        network: Network,
+        loss: YOLOv5Loss,
+        optimizer: SGD,
+        scaler: LossScaler,
+        rule: UpdateRule,
+        compiler: Compiler,
+        doing: Doing,
+    ) -> None:
+        self.network, self.loss, self.optimizer, self.scaler = network.set_train(True), loss, optimizer, scaler
+        self.rule, self._doing = rule, doing
+        parameters = network.named_parameters()
+        statistics = Bank("statistics", {name: value for name, value in parameters.items() if is_statistic(name)})
+        self._banks = (*optimizer.banks, statistics)
+        self._frozen: Tensors = {}
+        self._rule = _Update(optimizer, statistics, scaler, len(loss.item_names), rule)
+        self.ema: EMA | None = self._rule.ema
+        self.graphs = (
+            Graph("the backward pass", _Backward(_Objective(network, loss, scaler), optimizer), compiler, doing),
+            Graph("the update", self._rule, compiler, doing),
+        )
+        self._total = self._nothing = Tensor(np.zeros(optimizer.size + len(loss.item_names) + 1, np.float32))
+
+    def accumulate(self, batch: Batch) -> None:
+        self._doing("computing gradients", watchdog.COLLECTIVE)
+        self._total = self.graphs[0](Tensor(batch.images), self._total, *map(Tensor, batch.targets))
+
+    def wait_for_gradient(self) -> None:
+        """Block until the device has finished the batches so far."""
+        self._total[-1:].asnumpy()
+
+    def update(self, rates: Rates) -> None:
+        self._doing("updating the weights", watchdog.COLLECTIVE)
+        self.graphs[1](self._total, Tensor(np.array(rates, np.float32)))
+        self._total = self._nothing
+
+    def forget_overflow(self) -> None:
+        self._rule.overflow.clear()
+
+    def losses(self, reset: bool = False) -> dict[str, float | None]:
+        """Means over all ranks and the finite updates since the last reset; None if there were none."""
+        *sums, count = read(self._rule.loss_sums).tolist()
+        if reset:
+            write(self._rule.loss_sums, np.zeros(len(sums) + 1))
+        named = zip(("loss", *self.loss.item_names), (sum(sums), *sums), strict=True)
+        return {name: value / count if count else None for name, value in named}
+
+    def weights(self) -> Tensors:
+        """Every tensor of the network, with this rank's statistics."""
+        return self._frozen | {name: v for bank in self._banks for name, v in bank.unpack(read(bank.values)).items()}
+
+    def averaged_weights(self) -> Tensors | None:
+        return self._frozen | self.ema.state_dict() if self.ema else None
+
+    def load(self, weights: Mapping[str, np.ndarray], averaged: Mapping[str, np.ndarray] | None = None) -> None:
+        self.network.load(dict(weights))
+        for bank in self._banks:
+            write(bank.values, bank.pack(weights))
+        self._frozen = {name: v for name, v in weights.items() if not any(name in b.shapes for b in self._banks)}
+        if self.ema:
+            self.ema.load_state_dict(averaged or weights)
+
+    def _counters(self) -> dict[str, Any]:
+        scaler = self.scaler
+        counters = {"loss_scale": scaler.scale, "clean_updates": scaler.clean, "overflows": scaler.overflows}
+        counters |= {"overflow_streak": scaler.streak, "loss_sums": self._rule.loss_sums}
+        return counters | ({"ema_updates": self.ema.updates} if self.ema else {})
+
+    def counters(self) -> dict[str, Any]:
+        """The small numbers of the state, as plain values; they are the same on every rank."""
+        return {name: read(parameter).tolist() for name, parameter in self._counters().items()}
+
+    def load_counters(self, values: Mapping[str, Any]) -> None:
+        for name, parameter in self._counters().items():
+            if name in values:
+                write(parameter, values[name])

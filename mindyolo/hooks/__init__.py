@@ -1,0 +1,1 @@
+"""The built-in hooks, and the loading of users' own."""

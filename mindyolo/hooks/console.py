@@ -1,0 +1,74 @@
+"""Shows the run: a line per log record, and on a terminal a bar with the time left."""
+
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from mindyolo.engine.hook import Hook, Run
+from mindyolo.metrics.table import headline
+from mindyolo.terminal import progress_bar
+
+logger = logging.getLogger(__name__)
+_NOT_LOSSES = ("kind", "epoch", "step", "lr", "loss_scale", "skipped", "data_s", "step_s")
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}"
+
+
+class ConsoleLog(Hook):
+    priority = 90
+
+    def __init__(self) -> None:
+        self._open = contextlib.ExitStack()
+        self._marks: deque[tuple[float, int]] = deque(maxlen=1000)  # when, and the batches done by then
+        self._loss, self._loss_read = "", 0.0
+
+    @staticmethod
+    def _done(run: Run) -> int:
+        return (run.epoch - 1) * run.batches + run.batch
+
+    def _time_left(self, run: Run) -> str:
+        """From the recent pace, which includes evaluation once one has passed."""
+        if len(self._marks) < 2:
+            return "-:--:--"
+        (start, first), (now, done) = self._marks[0], self._marks[-1]
+        return clock((now - start) / (done - first) * (run.epochs * run.batches - done))
+
+    def on_train_start(self, run: Run) -> None:
+        self._bar = self._open.enter_context(progress_bar("Starting", run.epochs * run.batches))
+
+    def on_update(self, run: Run) -> None:
+        now = time.monotonic()
+        self._marks.append((now, self._done(run)))
+        if self._bar.visible:
+            if now - self._loss_read > 1:
+                self._loss, self._loss_read = _figure(run.losses()["loss"]), now
+            detail = f"batch {run.batch}/{run.batches}  loss {self._loss}  {self._time_left(run)} left"
+            self._bar.show(f"Epoch {run.epoch}/{run.epochs}", self._done(run), detail)
+
+    def on_log(self, run: Run, record: Mapping[str, Any]) -> None:
+        losses = "  ".join(f"{name} {_figure(value)}" for name, value in record.items() if name not in _NOT_LOSSES)
+        skipped = f"  skipped {record['skipped']} (scale {record['loss_scale']:g})" if record["skipped"] else ""
+        logger.info(
+            "Epoch %d/%d  batch %d/%d  %s  lr %.5f%s  step %.2fs  data %.2fs  %s left",
+            *(run.epoch, run.epochs, run.batch, run.batches, losses, record["lr"], skipped),
+            *(record["step_s"], record["data_s"], self._time_left(run)),
+        )
+
+    def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
+        logger.info("Epoch %d/%d  %s: %s", run.epoch, run.epochs, record["split"], headline(record))
+
+    def on_train_end(self, run: Run) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._open.close()

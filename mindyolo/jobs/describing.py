@@ -1,0 +1,70 @@
+"""Says what a run is: to the user as it starts, and in each of its weight files."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mindyolo.config.schema import Config
+from mindyolo.data.batches import BatchMaker
+from mindyolo.data.dataset import Dataset
+from mindyolo.data.order import EpochOrder
+from mindyolo.engine.step import TrainStep
+from mindyolo.optim.schedule import Schedule
+from mindyolo.runtime.group import Group
+
+logger = logging.getLogger(__name__)
+_FOR_INFERENCE = ("recipe_name", "network", "img_size", "single_cls", "rect", "conf_thres", "iou_thres", "exec_nms")
+_NAMES_SHOWN = 8
+
+
+def weight_description(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """What it takes to use the weights with no config. It holds no path and no time, so equal runs give equal files."""
+    data = Config.model_validate(settings).data
+    steps = [step for step in settings["data"]["test_transforms"] if step["func_name"] == "letterbox"]
+    steps += [
+        {"func_name": "image_norm", "scale": data.pixel_scale},
+        {"func_name": "image_transpose", "bgr2rgb": data.rgb},
+    ]
+    kept = {key: settings[key] for key in _FOR_INFERENCE}
+    return {"names": list(names), "settings": kept | {"data": {"test_transforms": steps}}}
+
+
+def describe_run(
+    config: Config,
+    dataset: Dataset,
+    order: EpochOrder,
+    schedule: Schedule,
+    step: TrainStep,
+    maker: BatchMaker,
+    workers: int,
+    group: Group,
+    folder: Path,
+) -> None:
+    names, optimizer = dataset.names, config.optimizer
+    shown = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
+    splits = ", ".join(f"{len(split)} {name}" for name, split in dataset.splits.items())
+    frozen = f", rows {', '.join(map(str, config.freeze))} frozen" if config.freeze else ""
+    per_rank = f" ({order.batch_size // group.size} on each rank)" if group.size > 1 else ""
+    summed = f", {'up to ' * schedule.ramp_accumulation}{schedule.accumulate} an update" * (schedule.accumulate > 1)
+    precision = "float32" if config.ms_amp_level == "O0" else f"float16 ({config.ms_amp_level})"
+    scaling = f", {config.ms_loss_scaler} loss scale" * (config.ms_loss_scaler != "none")
+    gains = ", ".join(f"{name[1:]} {gain:g}" for name, gain in zip(step.loss.item_names, step.loss.gains, strict=True))
+    lines = {
+        "Run": str(folder),
+        "Model": f"{config.recipe_name}, {step.optimizer.size:,} trained values{frozen}",
+        "Data": f"{splits} images ({dataset.format}); {len(names)} class{'es' * (len(names) > 1)}: {shown}",
+        "Batches": f"{order.batches} an epoch of {order.batch_size} images{per_rank}{summed}, "
+        f"at {', '.join(map(str, order.sizes))} px",
+        "Loader": f"{workers} worker{'s' * (workers != 1)} a rank, room for {maker.capacity} boxes an image",
+        "Update": f"{'Nesterov ' * optimizer.nesterov}SGD, {schedule.shape} rate from "
+        f"{optimizer.lr_init * optimizer.start_factor:g}, {schedule.warmup} batches of warm-up, "
+        f"decay {max(step.optimizer.decays):.3g}",
+        "Step": f"{'compiled' if config.compiled else 'eager'}, {precision}{scaling}"
+        f"{', SyncBN' * (config.sync_bn and group.size > 1)}; loss gains {gains}",
+    }
+    logger.info("\n".join(f"  {label:<9}{text}" for label, text in lines.items()))
+    if config.network.verbose_log:
+        logger.info(step.network.table())
+    if schedule.warmup > config.epochs * order.batches:
+        logger.warning("The run ends before its warm-up does; for real training raise --epochs.")

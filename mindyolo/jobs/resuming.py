@@ -1,0 +1,113 @@
+"""Chooses a run's folder and the state that it goes on from, and refuses what would change the run."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mindyolo.checkpoint.folder import RunFolder
+from mindyolo.checkpoint.state import State, load_state, states_in
+from mindyolo.checkpoint.writer import Retention
+from mindyolo.config.loading import plain_settings
+from mindyolo.config.locations import run_folder, state_folder
+from mindyolo.config.schema import CloudSettings, Config, ControlSettings, DeviceSettings, OutputSettings
+from mindyolo.config.sources import SOURCE_KEYS
+from mindyolo.errors import InputError
+from mindyolo.files import link_atomic
+
+logger = logging.getLogger(__name__)
+
+# Settings that leave the weights and the meaning of the scores alone, or that are compared in another form.
+# Any other, a new one too, must stay as it was.
+_MAY_CHANGE = {
+    *CloudSettings.model_fields,
+    *DeviceSettings.model_fields,
+    *OutputSettings.model_fields,
+    *(ControlSettings.model_fields.keys() - {"limit_train_batches", "limit_val_batches", "overfit_batches"}),
+    *("format_version", "save_dir", "recipe_name", "epochs", "per_batch_size", "batch_size", "max_skipped_updates"),
+    *("weight", "ema_weight", "strict_load", "optimizer.checkpoint_path", "network.verbose_log"),
+    *("run_eval", "run_eval_interval", "val_check_interval", "run_test", "recompute", "recompute_layers"),
+    *(f"data.{key}" for key in (*SOURCE_KEYS, "dataset_name", "dataset_dir", "cache_dir", "num_parallel_workers")),
+}
+
+
+def claim_folder(config: Config) -> RunFolder:
+    path = run_folder(config)
+    folder = RunFolder(path) if path else RunFolder.timestamped(Path(config.save_dir).expanduser())
+    folder.claim()
+    return folder
+
+
+def _source(config: Config, folder: RunFolder) -> RunFolder:
+    return folder if config.resume in ("", "auto") else RunFolder(state_folder(config.resume))
+
+
+def find_state(config: Config, folder: RunFolder) -> State | None:
+    source = _source(config, folder)
+    if folder.holds_run() and (not config.resume or not source.path.samefile(folder.path)):
+        raise InputError(
+            f"{folder.path} already holds a run. Continue it with --resume auto, or choose another --name."
+        )
+    if not config.resume:
+        return None
+    if (picked := Path(config.resume).expanduser()).is_file() and config.resume != "auto":
+        state = load_state(picked)
+        logger.info("Resuming from %s.", picked)
+        return state
+    newest = source.newest_state()
+    if newest is None and config.resume != "auto":
+        raise InputError(f"{source.path} holds no state to resume from. Give a run's folder or a file in its state/.")
+    return newest
+
+
+def take_over(config: Config, folder: RunFolder, document: Mapping[str, Any]) -> None:
+    """Make `folder` the home of the state: set later states aside, and bring the kept weights from another folder."""
+    for step, path in states_in(folder.states).items():
+        if step > document["progress"]["step"]:
+            (folder.states / "set-aside").mkdir(exist_ok=True)
+            path.replace(folder.states / "set-aside" / path.name)
+            logger.info("Moved the later state %s to set-aside/.", path.name)
+    source = _source(config, folder)
+    if not source.path.samefile(folder.path):
+        for _, name in Retention(**document["retention"]).best:
+            if (source.best_weights / name).exists():
+                link_atomic(source.best_weights / name, folder.best_weights / name)
+
+
+def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict) and not prefix:
+            yield from _leaves(value, f"{key}.")
+        else:
+            yield prefix + key, value
+
+
+def check_same_run(document: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
+    """Compare a state's `document` with this command's settings, global batch and data."""
+    # Through the schema, so that a key which is newer than the state has its default.
+    old = dict(_leaves(plain_settings(Config.model_validate(document["settings"]))))
+    new = dict(_leaves(identity["settings"]))
+    changes = []
+    for key, value in new.items():
+        if key not in _MAY_CHANGE and old.get(key) != value:
+            short = len(f"{old.get(key)}{value}") < 80
+            changes.append(f"{key} was {old.get(key)} and is now {value}" if short else f"{key} has changed")
+    if new["epochs"] < old["epochs"]:
+        changes.append(f"epochs was {old['epochs']} and is now {new['epochs']}; it can only grow")
+    if document["global_batch"] != identity["global_batch"]:
+        was = document["global_batch"]
+        changes.append(f"the global batch was {was} and is now {identity['global_batch']}; pass --batch_size {was}")
+    for name, fingerprint in identity["splits"].items():
+        if document["splits"].get(name, fingerprint) != fingerprint:
+            changes.append(f"the images or labels of the split '{name}' have changed")
+    if changes:
+        raise InputError(
+            "The run cannot be resumed, because it would no longer be the same run:\n  "
+            + "\n  ".join(changes)
+            + "\nRestore these, or start a new run from its weights with --weight and another --name."
+        )
+
+
+def stays_stopped(document: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
+    """A run that a hook stopped is finished, until a setting that could have stopped it changes."""
+    return all(document["settings"].get(key) == settings[key] for key in ("epochs", "patience", "hooks", "profiler"))

@@ -1,0 +1,223 @@
+"""A training job: set-up, the loop, and the closing report."""
+
+import contextlib
+import logging
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mindyolo import build
+from mindyolo.checkpoint.folder import RunFolder
+from mindyolo.checkpoint.state import State
+from mindyolo.checkpoint.weights import load_weights
+from mindyolo.checkpoint.writer import CheckpointWriter, tidy
+from mindyolo.config.loading import dump_config, plain_settings
+from mindyolo.config.notices import training_notices
+from mindyolo.config.schema import Config
+from mindyolo.config.values import count_of
+from mindyolo.data.batches import BatchMaker
+from mindyolo.data.dataset import Dataset
+from mindyolo.data.order import EpochOrder
+from mindyolo.engine.evaluator import EvalSet
+from mindyolo.engine.hook import Hook, Hooks, Progress, Run
+from mindyolo.engine.interrupts import Interrupts
+from mindyolo.engine.pace import Pace
+from mindyolo.engine.snapshot import Checkpointer, share_tensors
+from mindyolo.engine.step import TrainStep
+from mindyolo.engine.trainer import Cadence, Trainer
+from mindyolo.errors import Reported, RunError
+from mindyolo.files import write_atomic
+from mindyolo.hooks.loading import load_hook
+from mindyolo.hooks.records import MetricsLog
+from mindyolo.jobs import resuming
+from mindyolo.jobs.describing import describe_run, weight_description
+from mindyolo.jobs.results import TrainResult
+from mindyolo.jobs.session import Session, open_session
+from mindyolo.metrics.table import headline, score_table
+from mindyolo.optim.schedule import Schedule
+from mindyolo.runtime import watchdog
+from mindyolo.runtime.group import Group
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Everything that is decided, and can be refused, before the run's folder is written to."""
+
+    config: Config
+    dataset: Dataset
+    order: EpochOrder
+    schedule: Schedule
+    step: TrainStep
+    maker: BatchMaker
+    validation: list[EvalSet]
+    tests: list[EvalSet]
+
+    def identity(self) -> dict[str, Any]:
+        splits = {name: split.fingerprint for name, split in self.dataset.splits.items() if not name.startswith("test")}
+        return {"settings": plain_settings(self.config), "global_batch": self.order.batch_size, "splits": splits}
+
+
+def _plan(config: Config, session: Session) -> _Plan:
+    group = session.group
+    build.global_batch(config, group.size)  # refused before the dataset is read
+    needs = {"train": True, "val": config.run_eval and not config.overfit_batches, "test": config.run_test}
+    dataset = session.open_dataset(config, [kind for kind, needed in needs.items() if needed])
+    group.doing("building the network", watchdog.SLOW)
+    if not config.single_cls:
+        data = config.data.model_copy(update={"nc": len(dataset.names), "names": dataset.names})
+        config = config.model_copy(update={"data": data})
+    order = build.create_order(config, dataset.splits["train"], group.size)
+    schedule = build.create_schedule(config, order)
+    images = order.batch_size * schedule.accumulate
+    step = build.create_step(config, len(dataset.names), images, session.target, group.size, group.doing)
+    maker = build.create_maker(config, dataset.splits["train"], order, step.loss.encoder)
+    validation = build.create_validation(config, dataset, order, group.size)
+    tests = build.create_eval_sets(config, dataset, "test", group.size) if config.run_test else []
+    return _Plan(config, dataset, order, schedule, step, maker, validation, tests)
+
+
+def _claim(config: Config, group: Group, cleanup: contextlib.ExitStack) -> tuple[RunFolder, State | None]:
+    """The run's folder and state on every rank. Rank 0 alone reads them, so the hosts need no shared disk."""
+    found: list[State] = []
+
+    def on_leader() -> tuple[str, dict[str, Any] | None]:
+        folder = resuming.claim_folder(config)
+        cleanup.callback(folder.release)
+        found.extend(filter(None, [resuming.find_state(config, folder)]))
+        return str(folder.path), found[0].document if found else None
+
+    path, document = group.on_leader("opening the run's folder", on_leader)
+    return RunFolder(Path(path)), document and State(document, share_tensors(found[0].tensors if found else {}, group))
+
+
+def _open_folder(plan: _Plan, folder: RunFolder, state: State | None, session: Session) -> None:
+    group = session.group
+    try:
+        if group.is_leader:
+            write_atomic(folder.config, dump_config(plan.config))
+            if state:
+                resuming.take_over(plan.config, folder, state.document)
+                tidy(folder, state.document)
+        session.output.log_to(folder.log(group.rank))
+    except OSError as error:
+        raise RunError(f"Writing {error.filename} failed: {error.strerror}. Make room, or mend the disk.") from None
+    group.watch_files(folder.log(group.rank), [folder.run_lock, folder.wait_lock, folder.save_lock])
+
+
+def _cadence(config: Config, batches: int, started: float) -> Cadence:
+    interval = config.val_check_interval
+    return Cadence(
+        log_interval=config.log_interval,
+        save_interval=config.save_interval,
+        evaluates_epoch=lambda epoch: config.eval_plan.is_due(epoch, config.epochs),
+        eval_batches=count_of(interval, batches) if interval else 0,
+        max_skipped_updates=config.max_skipped_updates,
+        deadline=config.max_time and started + config.max_time,
+    )
+
+
+def _start(
+    plan: _Plan, folder: RunFolder, state: State | None, hooks: Hooks, session: Session, cleanup: contextlib.ExitStack
+) -> tuple[Checkpointer, Progress]:
+    """Bring the step to where the run stands."""
+    config, group, identity = plan.config, session.group, plan.identity()
+    if state:
+        resuming.check_same_run(state.document, identity)
+    else:
+        build.initialise(plan.step, config, plan.dataset.names, group)
+    _open_folder(plan, folder, state, session)
+    writer = cleanup.enter_context(contextlib.closing(CheckpointWriter(folder))) if group.is_leader else None
+    keep = (config.keep_checkpoint_max, config.eval_plan.keep_checkpoint_max)
+    description = weight_description(identity["settings"], plan.dataset.names)
+    checkpointer = Checkpointer(plan.step, hooks, group, writer, identity, description, keep)
+    progress = checkpointer.restore(state) if state else Progress()
+    if state and not resuming.stays_stopped(state.document, identity["settings"]):
+        progress.stop_reason = ""
+    progress.evaluation_due &= bool(plan.validation)
+    return checkpointer, progress
+
+
+def _finish(trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLog) -> TrainResult:
+    group, progress = trainer.group, trainer.progress
+    trainer.checkpointer.flush(folder.wait_lock)
+    weights = folder.best if group.broadcast(folder.best.exists()) else folder.last
+    done = trainer.finished and not progress.evaluation_due
+    scored = [
+        record for record in metrics.evaluations() if plan.validation and record["split"] == plan.validation[0].name
+    ]
+    best = group.broadcast(max(scored, key=lambda record: record["map"], default=None))
+    if best and done:
+        logger.info("Best on %s, in epoch %d: %s\n%s", best["split"], best["epoch"], headline(best), score_table(best))
+    if plan.tests and done:
+        tensors = load_weights(weights).tensors if group.is_leader else {}
+        own = {name: tensors[name] for name in plan.step.network.named_parameters() if name in tensors}
+        for record in trainer.evaluate(share_tensors(own, group), plan.tests):
+            logger.info("%s on %s:\n%s", weights.name, record["split"], score_table(record))
+    trainer.hooks.call("on_train_end", trainer.run)
+    reason = progress.stop_reason
+    if not done:
+        reason = signal.Signals(trainer.signal).name if trainer.signal else "the time is up (--max_time)"
+        logger.info("Saved at step %d and stopped: %s. Go on with --resume %s", progress.step, reason, folder.path)
+    else:
+        logger.info("Finished%s. The weights to use are %s", f": {reason}" if reason else "", weights)
+    return TrainResult(folder.path, weights, progress.step, best, reason)
+
+
+def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | None = None) -> TrainResult:
+    """`started` is when the command began, on `time.monotonic`'s clock."""
+    started = time.monotonic() if started is None else started
+    users_hooks = [*map(load_hook, config.hooks), *hooks]
+    with (
+        contextlib.closing(Interrupts()) as interrupts,
+        open_session(config) as session,
+        contextlib.ExitStack() as cleanup,
+    ):
+        group, config = session.group, build.resolve_precision(config, session.target)
+        for notice in training_notices(config):
+            logger.warning(notice)
+        folder, state = _claim(config, group, cleanup)
+        if state:  # the files of one run keep one name
+            config = config.model_copy(update={"recipe_name": state.document["settings"]["recipe_name"]})
+        plan, metrics = _plan(config, session), MetricsLog(folder.metrics)
+        config, step, names = plan.config, plan.step, plan.dataset.names
+        ours = [
+            *[metrics] * group.is_leader,
+            *build.built_in_hooks(config, folder.path, plan.validation, group.is_leader),
+        ]
+        all_hooks = cleanup.enter_context(contextlib.closing(Hooks([*ours, *users_hooks], group.doing)))
+        checkpointer, progress = _start(plan, folder, state, all_hooks, session, cleanup)
+        del state
+        workers = build.worker_count(config, group.layout)
+        describe_run(config, plan.dataset, plan.order, plan.schedule, step, plan.maker, workers, group, folder.path)
+        loader = build.create_loader(config, plan.maker, plan.order, progress, group.layout)
+        cleanup.callback(loader.close)
+        network = build.create_eval_network(config, len(names))
+        sizes = (group.rank, group.size, config.epochs, plan.order.batches)
+        trainer = Trainer(
+            run=Run(folder.path, plain_settings(config), *sizes, progress, step.losses),
+            progress=progress,
+            step=step,
+            schedule=plan.schedule,
+            batches=loader,
+            evaluator=build.create_evaluator(config, network, names, group, folder.wait_lock),
+            eval_sets=plan.validation,
+            checkpointer=checkpointer,
+            hooks=all_hooks,
+            group=group,
+            cadence=_cadence(config, plan.order.batches, started),
+            pace=Pace(workers, build.loader_cores(group.layout)),
+            interrupts=interrupts,
+        )
+        interrupts.install()
+        trainer.train()
+        loader.close()
+        result = _finish(trainer, plan, folder, metrics)
+    if trainer.signal and (progress.evaluation_due or not trainer.finished):
+        # Not 0, so that a scheduler sees the run as unfinished.
+        raise Reported(f"Stopped by {result.stop_reason}; the state is saved in {folder.path}.", 128 + trainer.signal)
+    return result

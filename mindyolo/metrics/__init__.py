@@ -1,0 +1,1 @@
+"""Post-processing and scoring, on the host."""

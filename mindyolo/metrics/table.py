@@ -1,0 +1,34 @@
+"""Scores as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.cells import cell_len
+
+_COLUMNS = {"map": "mAP", "map50": "mAP50", "map75": "mAP75", "mar100": "mAR100"}
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def headline(scores: Mapping[str, Any]) -> str:
+    return f"mAP {_figure(scores['map'])}, mAP50 {_figure(scores['map50'])} on {scores['images']} images"
+
+
+def score_table(scores: Mapping[str, Any]) -> str:
+    """A row per class, then the other COCO figures."""
+    named = [("all", scores), *scores["classes"].items()]
+    rows = [["class", "boxes", *_COLUMNS.values()]]
+    for name, row in named:
+        shown = "".join(letter if letter.isprintable() else "?" for letter in name)
+        rows.append([shown, str(row["boxes"]), *(_figure(row[key]) for key in _COLUMNS)])
+    width = max(cell_len(row[0]) for row in rows)
+    lines = [f"  {name}{' ' * (width - cell_len(name))}" + "".join(f"{c:>9}" for c in cells) for name, *cells in rows]
+    for kind, label in (("map", "mAP"), ("mar", "mAR")):
+        sizes = ", ".join(f"{size} {_figure(scores[f'{kind}_{size}'])}" for size in ("small", "medium", "large"))
+        lines.append(f"  {label} by object size: {sizes}")
+    lines.append(f"  mAR with 1, 10, 100 detections: {', '.join(_figure(scores[f'mar{n}']) for n in (1, 10, 100))}")
+    if any(value is None for _, row in named for value in row.values()):
+        lines.append("  n/a: this split has 0 labelled boxes of that class or size")
+    return "\n".join(lines)

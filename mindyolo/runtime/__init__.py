@@ -1,0 +1,1 @@
+"""Devices, launchers, communication, precision, and the MindSpore calls that differ between versions."""

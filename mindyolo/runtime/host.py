@@ -1,0 +1,92 @@
+"""What this host offers a rank: cores, an address, a terminal."""
+
+import contextlib
+import os
+import socket
+import sys
+from pathlib import Path
+
+import psutil
+
+from mindyolo.errors import InputError
+from mindyolo.runtime.layout import LOOPBACK, Layout
+
+_MPI_PROGRAMS = ("mpirun", "mpiexec", "prterun", "prte", "prted", "orterun", "orted")
+
+
+def _mpi_launcher() -> psutil.Process | None:
+    with contextlib.suppress(psutil.Error):
+        return next((parent for parent in psutil.Process().parents() if parent.name() in _MPI_PROGRAMS), None)
+    return None
+
+
+def own_cores(pid: int = 0) -> list[int]:
+    return sorted(os.sched_getaffinity(pid)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
+
+
+def worker_cores(layout: Layout) -> list[int]:
+    """This rank's share of the job's cores, when mpirun has pinned it to fewer. Otherwise empty: no change."""
+    launcher = _mpi_launcher() if layout.launcher == "mpirun" else None
+    own, job = own_cores(), own_cores(launcher.pid) if launcher else []
+    share = len(job) // layout.local_size
+    return job[layout.local_rank * share : (layout.local_rank + 1) * share] if share > len(own) else []
+
+
+def core_share(layout: Layout) -> int:
+    """How many cores this rank can keep busy without taking them from the other ranks on its host."""
+    launcher = _mpi_launcher() if layout.launcher == "mpirun" else None
+    own = len(own_cores())
+    job = len(own_cores(launcher.pid)) if launcher else own
+    return max(min(own, job // layout.local_size), 1)
+
+
+def on_terminal(layout: Layout) -> bool:
+    """Whether a person sees our output. mpirun gives its ranks a terminal even when it writes to a file itself."""
+    if layout.launcher != "mpirun":
+        return sys.stdout.isatty()
+    launcher = _mpi_launcher()
+    with contextlib.suppress(OSError):
+        return launcher is not None and os.readlink(f"/proc/{launcher.pid}/fd/1").startswith(("/dev/pts", "/dev/tty"))
+    return False
+
+
+def resolve(host: str) -> str:
+    try:
+        return socket.gethostbyname(host)
+    except OSError as error:
+        raise InputError(
+            f"Rank 0's host '{host}' cannot be resolved ({error}). Set MASTER_ADDR to its address."
+        ) from None
+
+
+def _default_interface() -> str:
+    with contextlib.suppress(OSError):
+        routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
+        return next((route[0] for route in routes if route[1] == "00000000"), "")
+    return ""
+
+
+def own_address(layout: Layout, master_host: str = "") -> str:
+    """The address at which the other ranks reach this one. MS_WORKER_IP overrides the choice."""
+    if layout.one_host:
+        return LOOPBACK
+    if chosen := os.environ.get("MS_WORKER_IP"):
+        return chosen
+    if master_host:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.connect((resolve(master_host), 1))  # asks the routing table; nothing is sent
+            # Many hosts resolve their own name to loopback, which no other host could use.
+            if not (address := str(probe.getsockname()[0])).startswith("127.") or master_host.startswith("127."):
+                return address
+    default, states = _default_interface(), psutil.net_if_stats()
+    for name, addresses in sorted(psutil.net_if_addrs().items(), key=lambda item: item[0] != default):
+        for entry in addresses:
+            if entry.family == socket.AF_INET and not entry.address.startswith("127.") and states[name].isup:
+                return entry.address
+    return LOOPBACK
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,51 @@
+"""Starts this process's part of a job: device, MindSpore's group, then the host-side group."""
+
+import secrets
+import socket
+import struct
+from dataclasses import replace
+
+import numpy as np
+
+from mindyolo.config.schema import Config
+from mindyolo.runtime import wire
+from mindyolo.runtime.cluster import START_TIMEOUT, join_cluster
+from mindyolo.runtime.collectives import from_leader
+from mindyolo.runtime.device import select_device
+from mindyolo.runtime.group import Group
+from mindyolo.runtime.host import own_address, resolve
+from mindyolo.runtime.layout import Layout
+
+_INVITATION = struct.Struct(f"!4sHH{wire.TOKEN_BYTES}s")  # address, the ranks' port, the watchdogs' port, secret
+
+
+def _open_group(layout: Layout, timeout: float) -> Group:
+    """Rank 0 listens on free ports and announces them through the one channel that every launcher gives us."""
+    invitation, servers = bytes(_INVITATION.size), []
+    if layout.rank == 0:
+        host = resolve(own_address(layout, layout.master_host))
+        servers = [socket.create_server((host, 0), backlog=layout.size) for _ in range(2)]
+        ports = [server.getsockname()[1] for server in servers]
+        invitation = _INVITATION.pack(socket.inet_aton(host), *ports, secrets.token_bytes(wire.TOKEN_BYTES))
+    shared = from_leader(np.frombuffer(invitation, np.uint8).astype(np.float32), layout.rank)
+    address, *ports, token = _INVITATION.unpack(shared.astype(np.uint8).tobytes())
+    if layout.rank == 0:
+        links = [wire.accept_ranks(server, layout.size, token, START_TIMEOUT) for server in servers]
+        for server in servers:
+            server.close()
+    else:
+        links = [[wire.connect(socket.inet_ntoa(address), port, layout.rank, token, START_TIMEOUT)] for port in ports]
+    group = Group(layout, timeout, *links)
+    if layout.launcher == "msrun":  # it does not tell how many ranks share a host
+        hosts = group.all_gather(socket.gethostname())
+        own = hosts[layout.rank]
+        group.layout = replace(layout, local_rank=hosts[: layout.rank].count(own), local_size=hosts.count(own))
+    return group
+
+
+def start_job(config: Config, layout: Layout) -> tuple[str, Group]:
+    """Return the kind of device, and the group of ranks."""
+    target = select_device(config, layout)
+    if layout.size == 1:
+        return target, Group(layout, config.hang_timeout)
+    return target, _open_group(join_cluster(layout, target), config.hang_timeout)

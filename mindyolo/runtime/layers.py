@@ -1,0 +1,118 @@
+"""Convolution and BatchNorm, with their precision. These are the calls that MindSpore has announced it will change."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mindyolo.runtime.collectives import all_reduce_op
+from mindyolo.runtime.framework import Parameter, Tensor, ms, nn, ops
+
+
+@dataclass(frozen=True)
+class Numerics:
+    """How a network computes. Every convolution and norm is made through it, so that no layer can miss a setting."""
+
+    amp_level: str = "O0"
+    freeze_bn: bool = False
+    sync_ranks: int = 1
+    """BatchNorm takes its statistics over this many ranks."""
+    target: str = "CPU"
+
+    def dtype(self, *half_at: str) -> Any:
+        return ms.float16 if self.amp_level in half_at else ms.float32
+
+
+def _parameter(name: str, values: np.ndarray, trained: bool = True) -> Parameter:
+    return Parameter(Tensor(values.astype(np.float32)), name=name, requires_grad=trained)
+
+
+class Conv2d(nn.Cell):
+    """Its float32 weights start at zero; `models.initial_tensors` gives them their first values."""
+
+    def __init__(
+        self,
+        numerics: Numerics,
+        c1: int,
+        c2: int,
+        k: int,
+        s: int = 1,
+        p: int = 0,
+        g: int = 1,
+        d: int = 1,
+        bias: bool = False,
+    ) -> None:
+        super().__init__()
+        if c1 % g or c2 % g:
+            raise ValueError(f"{g} groups do not divide {c1} and {c2} channels")
+        self.weight = _parameter("weight", np.zeros((c2, c1 // g, k, k)))
+        self.bias = _parameter("bias", np.zeros(c2)) if bias else None
+        self.convolve = ops.Conv2D(c2, k, pad_mode="pad", pad=p, stride=s, dilation=d, group=g)
+        self.add_bias = ops.BiasAdd()
+        self.cast = ops.Cast()
+        self.half = numerics.amp_level != "O0"
+        self.output_type = numerics.dtype("O2", "O3")
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.half:
+            y = self.cast(self.convolve(self.cast(x, ms.float16), self.cast(self.weight, ms.float16)), self.output_type)
+            return y if self.bias is None else self.add_bias(y, self.cast(self.bias, self.output_type))
+        y = self.convolve(x, self.weight)
+        return y if self.bias is None else self.add_bias(y, self.bias)
+
+
+class BatchNorm(nn.Cell):
+    """`momentum` is the weight of the old running value. The statistics and parameters are always float32."""
+
+    def __init__(self, numerics: Numerics, channels: int, momentum: float = 0.97, eps: float = 1e-3) -> None:
+        super().__init__()
+        self.moving_mean = _parameter("moving_mean", np.zeros(channels), trained=False)
+        self.moving_variance = _parameter("moving_variance", np.ones(channels), trained=False)
+        self.gamma = _parameter("gamma", np.ones(channels))
+        self.beta = _parameter("beta", np.zeros(channels))
+        self.frozen, self.ranks, self.momentum, self.eps = numerics.freeze_bn, numerics.sync_ranks, momentum, eps
+        self.by_all_reduce = self.ranks > 1 and numerics.target != "Ascend"
+        self.widen = numerics.amp_level == "O2" or (numerics.amp_level == "O3" and self.by_all_reduce)
+        self.cast = ops.Cast()
+        self.with_stored = ops.BatchNorm(is_training=False, epsilon=eps)
+        self.with_batch = ops.BatchNorm(is_training=True, epsilon=eps, momentum=1 - momentum)
+        if self.by_all_reduce:
+            self.all_reduce = all_reduce_op()
+        elif self.ranks > 1:
+            self.with_batch = nn.SyncBatchNorm(channels, eps=eps, momentum=momentum).bn_train
+
+    def _over_ranks(self, x: Tensor) -> Tensor:
+        own_mean = x.mean((0, 2, 3), True)
+        own_variance = ops.square(x - own_mean).mean((0, 2, 3), True)
+        sums = self.all_reduce(ops.concat((own_mean, own_variance, ops.square(own_mean))))
+        mean, within, mean_square = ops.split(sums / self.ranks, 1)
+        variance = within + ops.relu(mean_square - ops.square(mean))
+        count = self.ranks * x.shape[0] * x.shape[2] * x.shape[3]
+        share = 1 - self.momentum
+        new_mean = self.moving_mean * self.momentum + mean.reshape(-1) * share
+        new_variance = self.moving_variance * self.momentum + variance.reshape(-1) * (share * count / (count - 1))
+        ops.assign(self.moving_mean, ops.stop_gradient(new_mean))
+        ops.assign(self.moving_variance, ops.stop_gradient(new_variance))
+        gain = self.gamma.reshape(1, -1, 1, 1) * ops.rsqrt(variance + self.eps)
+        return (x - mean) * gain + self.beta.reshape(1, -1, 1, 1)
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.widen:
+            x = self.cast(x, ms.float32)
+        if self.frozen or not self.training:
+            y = self.with_stored(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
+        elif self.by_all_reduce:
+            y = self._over_ranks(x)
+        else:
+            y = self.with_batch(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
+        return self.cast(y, ms.float16) if self.widen else y
+
+
+def same_max_pool(size: int) -> Any:
+    """Max pooling that keeps the shape, and takes no account of the padding."""
+    return ops.MaxPool(kernel_size=size, strides=1, pad_mode="same")
+
+
+def take(values: Tensor, indices: Tensor) -> Tensor:
+    """`values[indices]` along the first axis."""
+    return ops.gather(values, indices, 0)

@@ -138,7 +138,7 @@ def _check_limits(text: str, source: str) -> None:
     deepest = [0]  # for the document and each open collection, the greatest depth reached inside it
     anchors: dict[str | None, tuple[int, int]] = {}  # anchor: values, levels
     for event in yaml.parse(text, _Loader):
-        where = f"{source}, line {event.start_mark.line + 1}"
+        where = f"{source}, line {event.start_mark.line + 1 if event.start_mark else 1}"
         if isinstance(event, yaml.DocumentEndEvent):
             return
         if isinstance(event, yaml.CollectionStartEvent):
@@ -200,7 +200,9 @@ def _explain(error: yaml.YAMLError, text: str, source: str) -> InputError:
         number = next((i for i, line in enumerate(lines) if not line.replace("\t", "").isprintable()), 0)
         cause = "it has a control character"
     line = lines[number]
-    if "\t" in line:
+    if "nesting" in cause:  # the parser looks ahead, and can reach its own limit before we see ours
+        mend = f"Stay within the limit of {MAX_YAML_DEPTH} levels."
+    elif "\t" in line:
         mend = "Indent with spaces: the depth of these tabs is unclear."
     elif "escape" in cause or "hexdecimal" in cause:
         mend = "Put Windows paths in single quotes, or write them with /."

@@ -48,7 +48,7 @@ def _order_images(draft: Draft, usable: np.ndarray) -> tuple[np.ndarray, list[st
     for start, end in pairwise([*draft.source_starts, len(draft.images)]):
         paths = sorted((draft.images[number].path, number) for number in range(start, end) if usable[number])
         if paths:
-            cut = os.path.commonprefix([paths[0][0], paths[-1][0]]).rfind("/") + 1
+            cut = len(os.path.commonpath([os.path.dirname(paths[at][0]) for at in (0, -1)]).rstrip("/")) + 1
             order += [number for _, number in paths]
             names += [path[cut:] for path, _ in paths]
     return np.array(order, np.int64), names

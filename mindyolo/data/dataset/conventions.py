@@ -22,10 +22,10 @@ def peek(file: str) -> tuple[str, str]:
         with open(file, "rb") as content:
             head = content.read(_PEEK_BYTES)
             content.seek(max(len(head), os.fstat(content.fileno()).st_size - _PEEK_BYTES))
-            head, tail = (part.replace(b"\0", b"").decode("ascii", "ignore") for part in (head, content.read()))
+            tail = content.read()
     except OSError:
         return "", ""
-    return head, tail
+    return head.replace(b"\0", b"").decode("ascii", "ignore"), tail.replace(b"\0", b"").decode("ascii", "ignore")
 
 
 def _is_coco(file: str) -> bool:

@@ -24,7 +24,7 @@ class Split:
         class_arrays, class_facts = map_arrays(Path(classes_file))
         self.names: list[str] = class_facts["names"]
         self.category_ids: list[int | str | None] = class_facts["category_ids"]
-        """For each class, the dataset's own id: COCO's category id, YOLO's number or VOC's name. None if it has none."""
+        """For each class, the dataset's own id: COCO's category id, YOLO's number or VOC's name; else None."""
         self.sizes = self._arrays["sizes"]
         """(N, 2) int32 width and height of the upright image."""
         self.starts = self._arrays["starts"]

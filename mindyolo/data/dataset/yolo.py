@@ -58,6 +58,8 @@ def _row(numbers: list[float], line: int, keypoints: bool) -> YoloRow:
     ignored = ""
     if len(values) > 5 and (keypoints or _has_keypoints(values)):
         values, ignored = values[:4], "the keypoints after each box"
+    elif len(numbers) % 10 == 0 and all(value.is_integer() for value in numbers[::5]):
+        raise LabelError("this looks like two rows or more on one line. Give each object a line.", line)
     elif len(values) % 2:
         values, ignored = values[:-1], "the last column, taken as a confidence or track number"
     if max(values) >= PIXEL_THRESHOLD or min(values) <= -PIXEL_THRESHOLD:

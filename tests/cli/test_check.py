@@ -1,0 +1,82 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mindyolo.cli.check import main
+from mindyolo.errors import InputError
+from tests.data.dataset.making import ROW, lay_out, write, yolo_set
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return yolo_set(tmp_path / "pets", train="ac")
+
+
+def report():
+    return json.loads(Path("out.json").read_text("utf-8"))
+
+
+def test_the_command_reports_without_mindspore(root):
+    command = [sys.executable, "-X", "importtime", "-m", "mindyolo", "check", "pets", "--json", "out.json"]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    result = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert result.returncode == 0, result.stderr[-2000:]
+    assert "cv2" in result.stderr
+    assert "mindspore" not in result.stderr
+    summary = report()
+    assert (summary["format"], summary["names"], summary["problems"]) == ("yolo", ["cat", "dog"], [])
+    figures = {key: (of["images"], of["boxes"], of["classes"]) for key, of in summary["splits"].items()}
+    assert figures == {"train": (2, 2, {"cat": 0, "dog": 2}), "val": (1, 1, {"cat": 0, "dog": 1})}
+    assert Path("runs_check/pets.jpg").is_file()
+
+
+def test_every_error_is_listed_before_the_command_fails(root, capsys):
+    write(root / "labels/train/a.txt", ROW + "1 20 10 20 10")
+    write(root / "labels/val/b.txt", "5 0.5 0.5 0.5 0.5")
+    with pytest.raises(InputError, match=r"A run would stop.*a\.txt, line 2"):
+        main(["pets", "--json", "out.json"])
+    found = [(Path(each["file"]).name, each["line"], each["severity"]) for each in report()["problems"]]
+    assert found == [("a.txt", 2, "error"), ("b.txt", 1, "error")]
+    assert f"{root}/labels/val/b.txt, line 1: class 5" in capsys.readouterr().out
+
+
+def test_names_are_shown_as_text(root, capsys):
+    write(root / "data.yaml", 'train: images/train\nval: images/val\nnames: ["[red]猫[/x] :cat:", "a\\e[2J"]')
+    lay_out(root, os.fsdecode(b"images/train/\xc3\xa8\xff.jpg"))
+    main(["--data", "pets/data.yaml", "--json", "out.json"])
+    shown = capsys.readouterr().out
+    assert "[red]猫[/x] :cat:" in shown
+    assert "\x1b" not in shown
+    assert os.path.exists(report()["notes"][0]["file"])
+
+
+def test_nothing_is_written_into_the_dataset_even_from_inside_it(root, monkeypatch, capsys):
+    monkeypatch.chdir(root)
+    before = set(root.rglob("*"))
+    main(["."])
+    assert set(root.rglob("*")) == before
+    assert Path(capsys.readouterr().out.split("Labelled samples: ")[1].splitlines()[0]).is_file()
+
+
+def test_a_config_gives_the_anchors_and_the_dataset(root, capsys):
+    main(["pets", "--img_size", "320", "--json", "out.json"])
+    assert (report()["img_size"], report()["anchor_fit"]["matched_share"]) == (320, 1)
+    anchors = [[1, 1, 2, 2, 3, 3]] * 3
+    write(Path("my.yaml"), f"__BASE__: [yolov5n.yaml]\nnetwork: {{anchors: {anchors}}}\ndata: {{path: pets}}")
+    main(["--config", "my.yaml", "--json", "out.json"])
+    assert report()["anchor_fit"]["matched_share"] == 0
+    assert "cannot be learned" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [([], "Give one dataset"), (["pest"], "Did you mean 'pets'"), (["pets", "--json", "pets"], "cannot be written")],
+)
+def test_bad_arguments(root, argv, message):
+    with pytest.raises(InputError, match=message):
+        main(argv)

@@ -21,7 +21,7 @@ _BACKGROUND, _INK = (32, 33, 36), (232, 234, 237)
 
 def class_colour(number: int) -> tuple[int, ...]:
     """A light RGB colour; steps of the golden angle keep neighbouring classes far apart in hue."""
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.3 + number * 0.381966) % 1, 0.65, 1))
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.3 + number * 0.381966) % 1, 0.55, 1))
 
 
 def choose_samples(split: Split, count: int) -> list[int]:

@@ -80,7 +80,8 @@ def summarise(dataset: Dataset, img_size: int, anchors: Sequence[Sequence[float]
         "names": dataset.names,
         "img_size": img_size,
         "splits": {
-            key: _split_figures(split, dataset.dropped_boxes[key], img_size) for key, split in dataset.splits.items()
+            key: _split_figures(split, dataset.dropped_boxes[key], img_size) | {"read_from": dataset.origins[key]}
+            for key, split in dataset.splits.items()
         },
         "anchor_fit": _anchor_fit(dataset, img_size, anchors, anchor_t),
         "counts": counts,

@@ -19,17 +19,22 @@ _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 _FORMATS = {"coco": "COCO", "yolo": "YOLO", "voc": "Pascal VOC", "images": "Unlabelled"}
 
 
+def _plain(console: Console, text: str, style: str = "") -> Text:
+    """Text with no markup, in which whatever the terminal cannot show is spelt out."""
+    return Text(printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding), style)
+
+
 def say(console: Console, text: str, style: str = "") -> None:
-    """Print a line as it is: no markup in a user's names, and no break in a path."""
-    console.print(Text(printable(text), style), soft_wrap=True)
+    """Print a line as it is, with no break in a path."""
+    console.print(_plain(console, text, style), soft_wrap=True)
 
 
 def _table(console: Console, headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, header in enumerate(headers):
-        table.add_column(Text(printable(header)), justify="right" if position else "left", overflow="fold")
+        table.add_column(_plain(console, header), justify="right" if position else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else printable(str(cell))) for cell in row))
+        table.add_row(*(_plain(console, f"{cell:,}" if isinstance(cell, int) else str(cell)) for cell in row))
     console.print()
     console.print(table)
 
@@ -86,6 +91,8 @@ def print_report(console: Console, summary: dict[str, Any], findings: Findings) 
     formats = " and ".join(_FORMATS[name] for name in summary["format"].split("+"))
     count = len(summary["names"])
     say(console, f"{formats} dataset with {count:,} {'class' if count == 1 else 'classes'}", "bold")
+    for key, figures in summary["splits"].items():
+        say(console, f"  {key}: {', '.join(figures['read_from'])}", "dim")
     _print_counts(console, summary)
     _print_sizes(console, summary)
     _print_problems(console, findings)

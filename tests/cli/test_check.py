@@ -21,17 +21,23 @@ def report():
     return json.loads(Path("out.json").read_text("utf-8"))
 
 
-def test_the_command_reports_without_mindspore(root):
+def test_the_command_reports_without_mindspore_even_in_an_ascii_locale(root):
+    files = {
+        "t.txt": "images/图/a.jpg\nimages/图/猫.jpg",
+        "data.yaml": "train: t.txt\nval: images/val\nnames: [cat, 狗]",
+    }
+    lay_out(root, "images/图/a.jpg", "images/图/猫.jpg", "labels/图/a.txt", "labels/图/猫.txt", files=files)
     command = [sys.executable, "-X", "importtime", "-m", "mindyolo", "check", "pets", "--json", "out.json"]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     result = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert result.returncode == 0, result.stderr[-2000:]
     assert "cv2" in result.stderr
     assert "mindspore" not in result.stderr
     summary = report()
-    assert (summary["format"], summary["names"], summary["problems"]) == ("yolo", ["cat", "dog"], [])
+    assert (summary["format"], summary["names"], summary["problems"]) == ("yolo", ["cat", "狗"], [])
     figures = {key: (of["images"], of["boxes"], of["classes"]) for key, of in summary["splits"].items()}
-    assert figures == {"train": (2, 2, {"cat": 0, "dog": 2}), "val": (1, 1, {"cat": 0, "dog": 1})}
+    assert figures == {"train": (2, 2, {"cat": 0, "狗": 2}), "val": (1, 1, {"cat": 0, "狗": 1})}
     assert Path("runs_check/pets.jpg").is_file()
 
 

@@ -23,6 +23,7 @@ def test_figures_of_a_dataset_worked_out_by_hand(tmp_path):
         "crowd": 1,
         "difficult": 0,
         "dropped_boxes": 1,
+        "read_from": [str(tmp_path / "val.json")],
     }
     assert [sizes[key] for key in ("small", "medium", "large", "too_thin")] == [2, 1, 1, 1]
     assert sizes["input_side_5_50_95"][1] == pytest.approx(17.5)

@@ -110,7 +110,7 @@ class _Boxes:
         outside = ((self._whole - self._limits)[:, 2:] > 0.05 * self._limits[:, 2:]).any(axis=1)
         outside |= (self._whole[:, :2] < -0.05 * self._limits[:, :2]).any(axis=1)
         fault = ""
-        if self._whole.max() < 2 and self._limits.min() >= 16 and not empty.all():
+        if not image.normalised and self._whole.max() < 2 and self._limits.min() >= 16 and not empty.all():
             fault = "every box lies within the first two pixels, as if given from 0 to 1. This format needs pixels"
         elif len(empty) >= _ENOUGH and empty.mean() > 0.5:
             fault = f"{empty.mean():.0%} of the boxes are empty or outside their image. Check the order of the numbers"

@@ -12,6 +12,7 @@ from mindyolo.data.dataset.words import fold, holds_images, holds_labels, split_
 from mindyolo.data.images import IMAGE_SUFFIXES
 
 _OTHER_COCO_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "labels")
+_YOLO_ROW = re.compile(r"[-+.\de]+([\s,;]+[-+.\de]+){3,}")
 _PEEK_BYTES = 1 << 16
 _MANY_FILES = 200  # a folder with more text or JSON files than this has one for each image
 
@@ -25,12 +26,15 @@ def peek(file: str) -> tuple[str, str]:
             tail = content.read()
     except OSError:
         return "", ""
-    return head.replace(b"\0", b"").decode("ascii", "ignore"), tail.replace(b"\0", b"").decode("ascii", "ignore")
+    head = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # the bytes of any byte-order mark
+    return head.decode("latin-1"), tail.replace(b"\0", b"").decode("latin-1")
 
 
 def _is_coco(file: str) -> bool:
     head, tail = peek(file)
-    named = fold(os.path.basename(file)).startswith(("instances_", "_annotations.coco"))  # then a fault is reported
+    name = fold(os.path.basename(file))
+    # A damaged file of such a name must be reported, and not passed over.
+    named = name.startswith(("instances_", "_annotations.coco")) or bool(split_in(name) and not head.strip())
     keys = set(re.findall(r'"(images|annotations|file_name|image_id)"\s*:', head + tail))
     return head.lstrip()[:1] != "[" and (named or len(keys) > 1)
 
@@ -110,7 +114,7 @@ def _lists_in(tree: Tree, folder: str) -> list[str]:
     for name in (name for name in names if split_in(stem(name))):
         text = peek(os.path.join(folder, name))[0].replace("\r", "\n")
         first = next((entry for _, entry in list_entries(text)), "")
-        is_stem = stem(name).isalpha() and first and len(first.split()) < 5
+        is_stem = stem(name).isalpha() and first and not _YOLO_ROW.fullmatch(first)
         if first.lower().endswith(IMAGE_SUFFIXES) or is_stem:
             lists.append(name)
     plain = {split_in(name) for name in lists if split_named(stem(name))}

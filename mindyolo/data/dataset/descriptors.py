@@ -28,7 +28,7 @@ class Descriptor:
     class_count: int
     keypoints: bool
 
-    def _guesses(self, entry: str) -> Iterator[tuple[str, list[str]]]:
+    def _guesses(self, tree: Tree, entry: str) -> Iterator[tuple[str, list[str]]]:
         """Each place that an entry may mean, as a folder and the steps from it: as written, then as if moved."""
         here = os.path.dirname(self.file)
         base, entry = (os.path.expanduser(path.replace("\\", "/")) for path in (self.base, entry))
@@ -37,27 +37,27 @@ class Descriptor:
         written = os.path.join(base, entry)
         parts = path_parts(written)
         yield ("/" if os.path.isabs(written) else here), parts
-        fewest = min(1, len(path_parts(entry)))
-        for start in range(len(parts) - fewest + 1):
+        if base or Path(here).is_relative_to(os.getcwd()):
+            yield os.getcwd(), parts
+        for start in range(len(parts) - min(1, len(path_parts(entry))) + 1):
             yield here, parts[start:]
-            if start == 0 and base:
-                yield os.getcwd(), parts
-            if start < len(parts) and start >= len(path_parts(base)) and split_named(parts[start]):
+            if len(path_parts(base)) <= start < len(parts) and split_named(parts[start]):
                 break  # `valid/images` must not shrink to `images`
-        yield os.path.dirname(here), parts
-        yield os.getcwd(), parts
+        if not tree.structural_subfolders(here):
+            yield os.path.dirname(here), parts  # the file has a folder of its own within the dataset
 
-    def resolve(self, tree: Tree, entry: str) -> list[str]:
-        """The files or folders that an entry can mean, the likeliest first."""
-        found = []
-        for folder, parts in self._guesses(entry):
-            if parts and (parent := tree.descend(folder, parts[:-1])):
-                matches = [name for name in tree.files(parent, "") if fold(name) == fold(parts[-1])]
-                matches.sort(key=lambda name: name != parts[-1])
-                found.append(os.path.join(parent, matches[0]) if matches else tree.child(parent, parts[-1]))
-            elif not parts:
-                found.append(folder)
-        return list(dict.fromkeys(filter(None, found)))
+    def resolve(self, tree: Tree, entry: str) -> str:
+        """The file or folder that an entry means; "" if there is none."""
+        for folder, parts in self._guesses(tree, entry):
+            if not parts:
+                return folder
+            if parent := tree.descend(folder, parts[:-1]):
+                if os.path.isfile(os.path.join(parent, parts[-1])):
+                    return os.path.join(parent, parts[-1])
+                files = (name for name in tree.files(parent, ".txt", ".json") if fold(name) == fold(parts[-1]))
+                if found := tree.child(parent, parts[-1]) or next((os.path.join(parent, name) for name in files), ""):
+                    return found
+        return ""
 
 
 def _read_darknet(file: str) -> dict[str, Any]:

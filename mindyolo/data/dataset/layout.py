@@ -110,6 +110,11 @@ class Finder:
         listed = from_lists(self._tree, root, folders)
         files = [file for folder in folders for file in coco_files(self._tree, folder)]
         if listed and (not files or self._has_labels(root)):
+            unlisted = {"train", "val"} - {*listed.splits, *listed.broken}
+            plain = from_folders(self._tree, root, folders) if unlisted else None
+            for kind, sources in plain.splits.items() if plain else ():
+                if kind in unlisted and sources[0].kind == kind:  # a folder that is named for the split
+                    listed.splits[kind] = sources
             return listed
         coco = from_coco_files(self._tree, root, files) if files else None
         if coco and "train" in coco.splits and "val" in coco.splits:
@@ -167,11 +172,11 @@ class Finder:
             written = os.path.normpath(os.path.join(root, descriptor.base, entry))
             if not found:
                 raise InputError(f"{descriptor.file}: `{kind}` is '{entry}', but {absent(written)}")
-            if written in found[1:] and not os.path.samefile(written, found[0]):
-                message = f"`{kind}: {entry}` is taken to mean {found[0]}, and not {written}."
+            if os.path.exists(written) and not os.path.samefile(written, found):
+                message = f"`{kind}: {entry}` is taken to mean {found}, and not {written}."
                 layout.findings.add("unused_file", message, descriptor.file)
-            if found[0].lower().endswith(IMAGE_SUFFIXES):
-                images.append(found[0])
+            if found.lower().endswith(IMAGE_SUFFIXES):
+                images.append(found)
             else:
-                sources.append(self._source(found[0], kind, root))
+                sources.append(self._source(found, kind, root))
         return sources + ([ImageSource(root, kind, files=tuple(images))] if images else [])

@@ -18,8 +18,8 @@ _NAMES_FILES = ("classes.txt", "class_names.txt", "names.txt", "label_list.txt",
 
 
 def clean_name(name: object) -> str:
-    """A class name without the spaces around it, in one Unicode form."""
-    return unicodedata.normalize("NFC", str(name)).strip()
+    """A class name in one Unicode form, with single plain spaces within it and none around it."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\0", "").split())
 
 
 def is_names_file(name: str) -> bool:

@@ -12,10 +12,10 @@ from mindyolo.data.dataset import classes
 from mindyolo.data.dataset.cache import Cache
 from mindyolo.data.dataset.index import Index
 from mindyolo.data.dataset.layout import Finder
-from mindyolo.data.dataset.partition import held_out, report_overlaps
+from mindyolo.data.dataset.partition import held_out, is_large, report_overlaps
 from mindyolo.data.dataset.plan import plan, with_spare_names
 from mindyolo.data.dataset.problems import KINDS, Findings, Problem
-from mindyolo.data.dataset.sources import kind_of
+from mindyolo.data.dataset.sources import kind_of, origin
 from mindyolo.data.dataset.split import Split
 from mindyolo.data.dataset.tree import Tree
 from mindyolo.data.dataset.truth import choose_truth, companion_of
@@ -35,6 +35,8 @@ class Dataset:
     findings: Findings
     dropped_boxes: dict[str, int]
     """For each split as it lies on the disk, the boxes that were empty, duplicates, or in an unusable image."""
+    origins: dict[str, list[str]]
+    """For each split as it lies on the disk, the files or folders that it was read from."""
 
     @property
     def problems(self) -> list[Problem]:
@@ -45,7 +47,7 @@ class _Opener:
     """The steps of opening, which record errors and go on, so that a check can list them all."""
 
     def __init__(self, config: DatasetConfig, names: Sequence[str] | None, single_cls: bool) -> None:
-        tree = Tree()
+        tree = self._tree = Tree()
         self._config, self._single_cls = config, single_cls
         configured = classes.configured_names(config)
         self._wanted = [] if single_cls else list(names or configured)
@@ -90,8 +92,18 @@ class _Opener:
         for note in self._truth_notes.problems:
             if note.split in indexes:
                 self.findings.add(note.kind, note.message, note.file, split=note.split)
-        report_overlaps(indexes, self.findings)
+        report_overlaps(self._unopened_train(indexes) | indexes, self.findings)
         return indexes
+
+    def _unopened_train(self, indexes: dict[str, Index]) -> dict[str, Index]:
+        """The training split, so that an evaluation can tell if it meets trained images, unless that costs minutes."""
+        if "train" in indexes or "train" not in self._layout.splits:
+            return {}
+        if "train" not in self._indexes and is_large(self._tree, self._layout.splits["train"]):
+            message = "The training split is large, so it was not searched for these images. `mindyolo check` does so."
+            self.findings.add("unchecked", message)
+            return {}
+        return {"train": self._index("train")}
 
     def settle_names(self, indexes: dict[str, Index]) -> list[str]:
         if self._single_cls:
@@ -101,6 +113,9 @@ class _Opener:
             used = (name for index in indexes.values() for name in index.box_counts())
             return list(dict.fromkeys([*self._wanted, *used]))  # longer than wanted only where an error is recorded
         names = classes.own_names([self._index(key) for key in self._layout.splits])
+        if any(index.naming == "numbered" for index in indexes.values()):
+            message = "The classes go by their numbers. To name them, add a classes.txt with a name on each line."
+            self.findings.add("unnamed", message)
         classes.check_between(indexes, self._indexes.get("train"), self.findings)
         if self._config.nc not in (None, len(names)) and not self.findings.errors():
             message = f"data.nc is {self._config.nc}, but the dataset has {len(names)} classes. Correct or remove it."
@@ -125,7 +140,8 @@ class _Opener:
         shown = [index for key, index in read.items() if key in indexes] or read.values()
         formats = dict.fromkeys(name for index in shown for name in index.facts["formats"])
         dropped = {key: index.facts["dropped_boxes"] for key, index in read.items() if key in indexes}
-        return Dataset("+".join(formats) or "images", names, splits, self.findings, dropped)
+        origins = {key: list(map(origin, self._layout.splits[key])) for key in dropped}
+        return Dataset("+".join(formats) or "images", names, splits, self.findings, dropped, origins)
 
 
 def _no_boxes(index: Index) -> str:

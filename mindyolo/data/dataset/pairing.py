@@ -47,11 +47,9 @@ class Pairing:
     """The label files that the images of one folder can have."""
 
     def __init__(self, tree: Tree, image_folder: str) -> None:
-        self.folders = label_folders(tree, image_folder)
-        self._image_folder = image_folder
         self._tables = [
             (folder, suffix, own, {stem(name): name for name in names})
-            for folder, own in self.folders
+            for folder, own in label_folders(tree, image_folder)
             for suffix in (TEXT, XML)
             if (names := tree.files(folder, suffix))
         ]
@@ -85,12 +83,10 @@ class Pairing:
             if not (is_names_file(name) or (split_named(key) and key.isalpha()) or fold(key).startswith(_NOT_LABELS))
         ]
 
-    def has_twin(self) -> bool:
-        """Whether a folder of labels exists for these images alone, whatever the files in it are called."""
-        return any(own and folder != self._image_folder for folder, _, own, _ in self._tables)
-
 
 def is_labelled(tree: Tree, image_folder: str) -> bool:
-    """Whether any image of a folder has a label file."""
-    pairing = Pairing(tree, image_folder)
-    return pairing.has_twin() or any(map(pairing.labels, tree.images(image_folder)))
+    """Whether a folder's images have a twin folder with labels in it, or any of them has a label elsewhere."""
+    twins = [folder for folder, own in label_folders(tree, image_folder) if own and folder != image_folder]
+    if any(tree.files(folder, suffix) for folder in twins for suffix in (TEXT, XML)):
+        return True
+    return any(map(Pairing(tree, image_folder).labels, tree.images(image_folder)))

@@ -3,13 +3,15 @@
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
 from mindyolo.data.dataset.index import Index
 from mindyolo.data.dataset.problems import Findings
-from mindyolo.data.dataset.sources import kind_of
+from mindyolo.data.dataset.sources import CocoSource, Source, kind_of
+from mindyolo.data.dataset.tree import Tree, stamp
 from mindyolo.data.dataset.words import fold, stem
 from mindyolo.data.images import MAX_IMAGE_BYTES
 from mindyolo.errors import InputError
@@ -17,6 +19,8 @@ from mindyolo.text import read_bytes
 
 HELD_OUT_SHARE = 0.1
 
+_LARGE = 20_000
+_JSON_BYTES_PER_IMAGE, _LIST_BYTES_PER_IMAGE = 2000, 40
 _ROBOFLOW_COPY = re.compile(r"\.rf\.[0-9a-f]+$")  # Roboflow's augmented copies of a photo differ only in this
 
 
@@ -37,6 +41,18 @@ def held_out(index: Index) -> np.ndarray:
         return np.zeros(len(index), bool)
     # In a very small set, each side still gets an image with boxes.
     return ((lots < HELD_OUT_SHARE) | (lots == labelled.min())) & (lots != labelled.max())
+
+
+def is_large(tree: Tree, sources: Sequence[Source]) -> bool:
+    """Whether a split has more than about _LARGE images, judged without reading it."""
+    images = 0
+    for source in sources:
+        if isinstance(source, CocoSource):
+            images += stamp(source.file)[0] // _JSON_BYTES_PER_IMAGE
+        else:
+            images += sum(len(tree.images(folder)) for folder in source.folders)
+            images += stamp(source.list_file)[0] // _LIST_BYTES_PER_IMAGE
+    return images > _LARGE
 
 
 def _content(path: str) -> bytes:

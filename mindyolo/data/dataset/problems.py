@@ -29,6 +29,8 @@ KINDS = {
     "two_labels": ("note", "images with both a YOLO and a VOC label"),
     "extra_columns": ("note", "label files with columns that are ignored"),
     "encoding": ("note", "files that are not UTF-8"),
+    "unnamed": ("note", "class lists with no names"),
+    "unchecked": ("note", "checks that were left out"),
     "truth": ("note", "choices of evaluation truth"),
     "held_out": ("note", "validation splits held out of the training images"),
 }

@@ -1,5 +1,6 @@
 """Where a split's images and labels come from. A source holds all that its reader needs, so it keys the cache."""
 
+import os
 from dataclasses import dataclass, field
 
 from mindyolo.data.dataset.problems import Findings
@@ -50,6 +51,13 @@ class Layout:
     """Why a split that ought to exist has no sources. That only matters to a run that needs the split."""
     names: tuple[str, ...] = ()
     findings: Findings = field(default_factory=Findings)
+
+
+def origin(source: Source) -> str:
+    """The file or folder that a source reads, for people to see."""
+    if isinstance(source, CocoSource):
+        return source.file
+    return source.list_file or os.path.commonpath([*source.folders, *source.files])
 
 
 def kind_of(key: str) -> str:

@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
@@ -84,34 +85,42 @@ class Tree:
         self.reliable = True
         """False after a read failed in a way that may pass, so that nothing read through this view is reused."""
         self._stamps: dict[str, tuple[int, int, int]] = {}
-        self._listings: dict[str, tuple[list[str], list[str]]] = {}
+        self._listings: dict[str, tuple[dict[str, list[str]], list[str]]] = {}
 
-    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+    def _list(self, folder: str) -> tuple[dict[str, list[str]], list[str]]:
+        """A folder's files by their last suffix, and its subfolders."""
         if folder not in self._listings:
-            files, folders = [], []
+            files: defaultdict[str, list[str]] = defaultdict(list)
+            folders = []
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
-                        if entry.name.startswith("."):
+                        name = entry.name
+                        if name[0] == ".":
                             continue
-                        if entry.is_file(follow_symlinks=False):
-                            files.append(entry.name)
-                        elif os.path.isdir(entry):
-                            folders.append(entry.name)
-                        elif os.path.isfile(entry) or not os.path.exists(entry):  # a dead link is reported later
-                            files.append(entry.name)
+                        if entry.is_file(follow_symlinks=False) or os.path.isfile(entry) or not os.path.exists(entry):
+                            files[name.rpartition(".")[2].lower()].append(name)  # a dead link is reported later
+                        elif entry.is_dir():
+                            folders.append(name)
             except (FileNotFoundError, NotADirectoryError):
                 pass
             except OSError as error:
                 if is_structural(os.path.basename(folder)) or not isinstance(error, PermissionError):
                     raise InputError(f"The folder {folder} cannot be read: {error.strerror}.") from error
-            self._listings[folder] = sorted(files), sorted(name for name in folders if fold(name) not in _LITTER)
+                logger.warning("The folder %s is passed over: %s.", folder, error.strerror)
+            self._listings[folder] = files, sorted(name for name in folders if fold(name) not in _LITTER)
         return self._listings[folder]
 
     @_question
     def files(self, folder: str, *suffixes: str) -> list[str]:
         """The names of a folder's files that end in one of the lower-case `suffixes`."""
-        return [name for name in self._list(folder)[0] if name.lower().endswith(suffixes)]
+        found = []
+        for last, names in self._list(folder)[0].items():
+            if f".{last}" in suffixes:
+                found += names
+            elif any(suffix.endswith(f".{last}") for suffix in suffixes):
+                found += [name for name in names if name.lower().endswith(suffixes)]
+        return sorted(found)
 
     def images(self, folder: str) -> list[str]:
         return self.files(folder, *IMAGE_SUFFIXES)
@@ -186,7 +195,8 @@ class Tree:
         paths = witness["watched"].tobytes().split(b"\0")[: len(witness["stamps"])]
         stamps = map_files(stamp, paths, "Looking for edits")
         for start in range(0, len(paths), _BLOCK):
-            if not np.array_equal(list(itertools.islice(stamps, _BLOCK)), witness["stamps"][start : start + _BLOCK]):
+            now = list(itertools.chain.from_iterable(itertools.islice(stamps, _BLOCK)))
+            if now != witness["stamps"][start : start + _BLOCK].ravel().tolist():
                 return False
         return True
 

@@ -89,8 +89,9 @@ def parse_voc(data: bytes, path: str) -> VocFile:
     try:
         root = ElementTree.fromstring(re.sub(r"\A(\s*)<\?xml[^>]*\?>", r"\1", text))
     except ElementTree.ParseError as error:
-        cause = expat.ErrorString(error.code)
-        raise LabelError(f"not valid XML ({cause}). Save it again, with & written &amp;.", error.position[0]) from None
+        cause = expat.ErrorString(error.code) if text.strip() else "the file is empty"
+        mend = "Write & as &amp;." if re.search(r"&(?!#?\w+;)", text) else "Save or export it again."
+        raise LabelError(f"not valid XML ({cause}). {mend}", error.position[0]) from None
     if _tag(root) != "annotation":
         raise LabelError(f"not Pascal VOC: the outer element is <{_tag(root)}>, not <annotation>. Export it as VOC.")
     children = _children(root)

@@ -1,6 +1,5 @@
 """What the names of folders and files say about their part in a dataset."""
 
-import os
 import re
 import unicodedata
 
@@ -24,7 +23,11 @@ def fold(name: str) -> str:
     try:
         name.encode()
     except UnicodeEncodeError:
-        name = os.fsencode(name).decode("gb18030", "replace")
+        raw = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", name).encode(errors="surrogateescape")
+        try:
+            name = raw.decode()  # under an ASCII locale
+        except UnicodeDecodeError:
+            name = raw.decode("gb18030", "replace")
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -37,9 +37,9 @@ def exif(orientation: int) -> Image.Exif:
 
 
 def yolo_text(objects, names, size=SIZE) -> str:
-    width, height = size
+    w, h = size
     return "".join(
-        f"{names.index(name)} {(x1 + x2) / 2 / width} {(y1 + y2) / 2 / height} {(x2 - x1) / width} {(y2 - y1) / height}\n"
+        f"{names.index(name)} {(x1 + x2) / 2 / w} {(y1 + y2) / 2 / h} {(x2 - x1) / w} {(y2 - y1) / h}\n"
         for name, (x1, y1, x2, y2) in objects
     )
 

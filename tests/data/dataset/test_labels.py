@@ -118,7 +118,7 @@ def test_missing_and_stray_labels_are_reported(tmp_path):
         voc_text([("狗 1", BOX)]).encode("gbk"),
         ('<?xml version="1.0" encoding="GB2312"?>' + voc_text([("狗 1", BOX)])).encode("gbk"),
         ('\n<?xml version="1.0" encoding="utf-8"?>' + voc_text([("狗 1", BOX)])).encode("gbk"),
-        voc_text([("\n  狗 1\n", ("10.0", " 5 ", "3e1", "15,0"))], size=(0, 0)),
+        voc_text([("\n  狗\xa01\n", ("10.0", " 5 ", "3e1", "15,0"))], size=(0, 0)),
         voc_text([("狗 1", BOX)]).replace("<annotation>", '<annotation xmlns="x">').replace("bndbox", "BndBox"),
         voc_text([("狗 1", BOX)], extra="<part><name>ear</name><bndbox><xmin>1</xmin></bndbox></part>"),
     ],

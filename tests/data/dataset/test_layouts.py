@@ -64,6 +64,8 @@ LAYOUTS = {
     "lists": (TWINS, lists("./images/train/a.jpg\n", "images/val/b.jpg")),
     "stale lists": (TWINS, lists("/home/kim/pets/images/train/a.jpg\n", "data/custom/images/val/b.jpg\n")),
     "windows lists": (TWINS, lists('"C:\\My pets\\Images\\train\\A.JPG"\r\n', "# note\n\n.\\images\\val\\b.jpg\r\n")),
+    "a list and a folder": (TWINS, {"train.txt": "images/train/a.jpg", "classes.txt": NAMES}),
+    "yaml in a subfolder": (TWINS, {"config/pets.yaml": yaml("images/train", "images/val")["data.yaml"]}),
     "bare lists": (TWINS, lists("a.jpg", "b")),
     "darknet": (
         "obj_train_data/a.jpg obj_train_data/a.txt obj_valid_data/b.jpg obj_valid_data/b.txt",
@@ -133,6 +135,14 @@ def test_litter_and_runs_are_not_data(tmp_path):
     os.symlink(tmp_path, tmp_path / "images" / "train" / "loop")
     dataset = opened(tmp_path)
     assert (contents(dataset), dataset.problems) == (EXPECTED, [])
+
+
+@pytest.mark.parametrize("stem", ["小狗", "Screen Shot 2020-01-02 at 10.00.00 AM", "0001"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+def test_image_sets_may_name_any_stem(tmp_path, stem, encoding):
+    files = {"ImageSets/Main/val.txt": f"{stem}\r\n".encode(encoding)}
+    lay_out(tmp_path, *VOC.split(), f"JPEGImages/{stem}.JPG", f"Annotations/{stem}.xml", files=files)
+    assert contents(opened(tmp_path)) == {"val": {f"{stem}.JPG": DOG}}
 
 
 def test_masks_are_not_images(tmp_path):
@@ -207,6 +217,7 @@ def test_text_beats_xml_only_when_it_has_names(tmp_path):
     ("paths", "files", "message"),
     [
         ("", {"notes.txt": "x"}, "holds no images"),
+        ("a.jpg", {"train.json": "", "val.json": coco_text("a.jpg")}, "train.json, line 1: not valid JSON"),
         ("a.jpg b.jpg", {}, "2 images but no labels"),
         ("a.jpg", {"a.json": '{"shapes": [], "imagePath": "a.jpg"}'}, "LabelMe"),
         ("images/a.jpg", {"annotations.xml": "<annotations></annotations>"}, "CVAT"),

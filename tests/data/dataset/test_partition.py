@@ -67,9 +67,14 @@ def test_a_copy_in_another_split_is_found_by_content(tmp_path):
     data = image(tmp_path / "train/a.bmp", (100, 100)).read_bytes()
     write(tmp_path / "val/copy.bmp", data)
     write(tmp_path / "val/near.bmp", data[:5000] + bytes([data[5000] ^ 1]) + data[5001:])  # between the sampled parts
-    assert [(problem.kind, problem.file) for problem in opened(tmp_path).problems] == [
-        ("overlap", str(tmp_path / "val/copy.bmp"))
-    ]
+    evaluated = opened(tmp_path, splits=["val"], weights=["cat", "dog"])
+    assert [(each.kind, each.file) for each in evaluated.problems] == [("overlap", str(tmp_path / "val/copy.bmp"))]
+
+
+def test_an_evaluation_says_so_when_it_does_not_search_a_large_training_split(tmp_path):
+    write(yolo_set(tmp_path) / "train.txt", "./images/val/b.jpg\n" * 50_000)
+    dataset = opened(tmp_path, train_set=str(tmp_path / "train.txt"), splits=["val"], weights=["cat", "dog"])
+    assert [problem.kind for problem in dataset.problems] == ["unchecked"]
 
 
 def test_validating_on_the_training_images_is_allowed_and_said(tmp_path, caplog):

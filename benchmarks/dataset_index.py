@@ -1,0 +1,179 @@
+"""Time and memory of indexing a generated dataset of COCO's size, beside pycocotools loading the same boxes.
+
+    python benchmarks/dataset_index.py --formats coco yolo voc --scales 1 10
+
+Each measurement runs in a new process. The images are hard links to a few 640x480 JPEG files, so the disk's cache is
+warm: on a cold or remote disk, add the time to open each file.
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import multiprocessing
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import psutil
+from pycocotools.coco import COCO
+
+from mindyolo.config.dataset import DatasetConfig
+from mindyolo.data.dataset import Split, open_dataset
+
+IMAGES, BOXES, CLASSES = 118_000, 860_000, 80
+WIDTH, HEIGHT = 640, 480
+LINKS_PER_FILE = 30_000  # disks limit this
+LARGEST_PEER_SCALE = 2  # pycocotools needs gigabytes for each unit of scale
+
+Objects = list[tuple[int, float, float, float, float]]  # class, x, y, width, height
+
+
+def random_images(scale: float) -> Iterator[tuple[str, Objects]]:
+    random, images, boxes = np.random.default_rng(0), round(IMAGES * scale), round(BOXES * scale)
+    counts = np.bincount(random.integers(images, size=boxes), minlength=images)
+    values = (random.uniform(0.02, 0.5, (boxes, 4)) * [WIDTH, HEIGHT, WIDTH, HEIGHT]).round(2)
+    classes = random.integers(CLASSES, size=boxes)
+    for number, (end, count) in enumerate(zip(counts.cumsum().tolist(), counts.tolist(), strict=True)):
+        rows = zip(classes[end - count : end].tolist(), values[end - count : end].tolist(), strict=True)
+        yield f"{number:012}", [(label, *box) for label, box in rows]
+
+
+def write_images(folder: Path, scale: float) -> None:
+    folder.mkdir(parents=True)
+    pixels = cv2.resize(np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8), (WIDTH, HEIGHT))
+    for number in range(round(IMAGES * scale)):
+        path = f"{folder}/{number:012}.jpg"
+        if number % LINKS_PER_FILE:
+            os.link(f"{folder}/{number - number % LINKS_PER_FILE:012}.jpg", path)
+        else:
+            cv2.imwrite(path, pixels)
+
+
+def outline(x: float, y: float, width: float, height: float, points: int) -> list[float]:
+    angles = np.linspace(0, 2 * np.pi, points, endpoint=False)
+    ellipse = np.column_stack([x + width * (1 + np.cos(angles)) / 2, y + height * (1 + np.sin(angles)) / 2])
+    return ellipse.round(2).ravel().tolist()
+
+
+def write_coco(file: Path, scale: float, points: int) -> None:
+    segmentation = json.dumps([outline(100, 100, 200, 200, points)] if points else [])
+    categories = [{"id": number + 1, "name": f"class {number}"} for number in range(CLASSES)]
+    images, count = [], 0
+    with open(file, "w") as out:
+        out.write('{"annotations": [')
+        for number, (stem, objects) in enumerate(random_images(scale)):
+            images.append({"id": number, "file_name": f"{stem}.jpg", "width": WIDTH, "height": HEIGHT})
+            for label, x, y, width, height in objects:
+                out.write(
+                    f'{"," if count else ""}{{"segmentation": {segmentation}, "area": {width * height:.1f}, '
+                    f'"iscrowd": 0, "image_id": {number}, "bbox": [{x}, {y}, {width}, {height}], '
+                    f'"category_id": {label + 1}, "id": {count}}}'
+                )
+                count += 1
+        out.write(f'], "images": {json.dumps(images)}, "categories": {json.dumps(categories)}}}')
+
+
+def yolo_text(objects: Objects) -> str:
+    return "".join(
+        f"{label} {(x + w / 2) / WIDTH:.6f} {(y + h / 2) / HEIGHT:.6f} {w / WIDTH:.6f} {h / HEIGHT:.6f}\n"
+        for label, x, y, w, h in objects
+    )
+
+
+def voc_text(objects: Objects) -> str:
+    body = "".join(
+        f"<object><name>class {label}</name><difficult>0</difficult><bndbox><xmin>{x}</xmin><ymin>{y}</ymin>"
+        f"<xmax>{x + w:.2f}</xmax><ymax>{y + h:.2f}</ymax></bndbox></object>"
+        for label, x, y, w, h in objects
+    )
+    return f"<annotation><size><width>{WIDTH}</width><height>{HEIGHT}</height></size>{body}</annotation>"
+
+
+def write_dataset(root: Path, form: str, scale: float, points: int) -> None:
+    """A dataset whose one split is called val, so that nothing is held out of it."""
+    write_images(root / "images" / "val", scale)
+    if form == "coco":
+        (root / "annotations").mkdir()
+        write_coco(root / "annotations" / "instances_val.json", scale, points)
+        return
+    (root / "labels" / "val").mkdir(parents=True)
+    suffix, text = ("txt", yolo_text) if form == "yolo" else ("xml", voc_text)
+    for stem, objects in random_images(scale):
+        with open(f"{root}/labels/val/{stem}.{suffix}", "w") as file:
+            file.write(text(objects))
+
+
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, float, Any]:
+    """Seconds, the process's peak memory in MB, and the result."""
+    start = time.perf_counter()
+    result = work(*arguments)
+    seconds = time.perf_counter() - start
+    return seconds, int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024, result
+
+
+def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def open_split(folder: Path) -> Split:
+    return open_dataset(DatasetConfig(path=str(folder / "set"), cache_dir=str(folder / "cache"))).splits["val"]
+
+
+def load_with_pycocotools(file: Path) -> None:
+    with contextlib.redirect_stdout(io.StringIO()):
+        COCO(file)
+
+
+def worker_growth(split: Split) -> float:
+    """MB of memory of its own that a worker gains by reading every image's path and labels."""
+
+    def own() -> int:
+        memory = psutil.Process().memory_info()
+        return memory.rss - memory.shared
+
+    before = own()
+    for image in range(len(split)):
+        rows = slice(split.starts[image], split.starts[image + 1])
+        _ = split.path(image), split.boxes[rows].tobytes(), split.classes[rows].tobytes()
+    return (own() - before) / 2**20
+
+
+def measure(form: str, scale: float, points: int) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_dataset(folder / "set", form, scale, points)
+        seconds, peak, split = in_new_process(timed, open_split, folder)
+        again = in_new_process(timed, open_split, folder)[0]
+        size = sum(file.stat().st_size for file in (folder / "cache").rglob("*.safetensors")) / 2**20
+        print(f"{form} x{scale:g}: {len(split):,} images, {len(split.boxes):,} boxes")
+        print(f"  index {seconds:.1f} s, peak {peak:,.0f} MB; reopen {again:.2f} s; cache {size:,.0f} MB")
+        print(f"  a worker that reads it all grows by {in_new_process(worker_growth, split):.1f} MB", flush=True)
+        if scale <= LARGEST_PEER_SCALE:
+            write_coco(folder / "peer.json", scale, points if form == "coco" else 0)
+            peer, peer_peak, _ = in_new_process(timed, load_with_pycocotools, folder / "peer.json")
+            print(f"  pycocotools, which opens no image: {peer:.1f} s, peak {peer_peak:,.0f} MB")
+            print(f"  ratios to it: index {seconds / peer:.2f}, reopen {again / peer:.2f}, peak {peak / peer_peak:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--formats", nargs="+", choices=["coco", "yolo", "voc"], default=["coco", "yolo", "voc"])
+    parser.add_argument("--scales", nargs="+", type=float, default=[1], help="sizes, in multiples of COCO train2017")
+    parser.add_argument("--points", type=int, default=24, help="points in each COCO polygon; 0 for none")
+    arguments = parser.parse_args()
+    for form in arguments.formats:
+        for scale in arguments.scales:
+            measure(form, scale, arguments.points)
+
+
+if __name__ == "__main__":
+    main()

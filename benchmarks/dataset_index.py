@@ -111,12 +111,12 @@ def write_dataset(root: Path, form: str, scale: float, points: int) -> None:
             file.write(text(objects))
 
 
-def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, float, Any]:
-    """Seconds, the process's peak memory in MB, and the result."""
-    start = time.perf_counter()
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, float, float, Any]:
+    """Seconds on the clock, seconds of CPU, the process's peak memory in MB, and the result."""
+    start, used = time.perf_counter(), time.process_time()
     result = work(*arguments)
-    seconds = time.perf_counter() - start
-    return seconds, int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024, result
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return time.perf_counter() - start, time.process_time() - used, peak, result
 
 
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -151,17 +151,21 @@ def measure(form: str, scale: float, points: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_dataset(folder / "set", form, scale, points)
-        seconds, peak, split = in_new_process(timed, open_split, folder)
-        again = in_new_process(timed, open_split, folder)[0]
+        seconds, cpu, peak, split = in_new_process(timed, open_split, folder)
+        again, again_cpu, *_ = in_new_process(timed, open_split, folder)
         size = sum(file.stat().st_size for file in (folder / "cache").rglob("*.safetensors")) / 2**20
         print(f"{form} x{scale:g}: {len(split):,} images, {len(split.boxes):,} boxes")
-        print(f"  index {seconds:.1f} s, peak {peak:,.0f} MB; reopen {again:.2f} s; cache {size:,.0f} MB")
+        print(f"  index {seconds:.1f} s ({cpu:.1f} of CPU), peak {peak:,.0f} MB, cache {size:,.0f} MB")
+        print(f"  reopen {again:.2f} s ({again_cpu:.2f} of CPU)")
         print(f"  a worker that reads it all grows by {in_new_process(worker_growth, split):.1f} MB", flush=True)
         if scale <= LARGEST_PEER_SCALE:
             write_coco(folder / "peer.json", scale, points if form == "coco" else 0)
-            peer, peer_peak, _ = in_new_process(timed, load_with_pycocotools, folder / "peer.json")
-            print(f"  pycocotools, which opens no image: {peer:.1f} s, peak {peer_peak:,.0f} MB")
-            print(f"  ratios to it: index {seconds / peer:.2f}, reopen {again / peer:.2f}, peak {peak / peer_peak:.2f}")
+            peer, peer_cpu, peer_peak, _ = in_new_process(timed, load_with_pycocotools, folder / "peer.json")
+            print(
+                f"  pycocotools, which opens no image: {peer:.1f} s ({peer_cpu:.1f} of CPU), peak {peer_peak:,.0f} MB"
+            )
+            print(f"  CPU ratio to it: index {cpu / peer_cpu:.2f}, reopen {again_cpu / peer_cpu:.2f}")
+            print(f"  memory ratio to it: {peak / peer_peak:.2f}", flush=True)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import itertools
 import json
 import logging
 import os
+import resource
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -25,27 +26,30 @@ Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _LITTER = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"}
-_BLOCK = 512
+_BLOCK, _PART = 2048, 16  # files
 _THREADS = 16
 _PROGRESS_SECONDS = 10
 
 
+def _sample(work: Callable[[Item], Result], items: Sequence[Item]) -> tuple[list[Result], bool]:
+    """The results, and whether the time went into waiting for the disk, as opposed to computing or a busy CPU."""
+    began, used, waits = time.monotonic(), time.thread_time(), resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+    results = list(map(work, items))
+    waits = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - waits
+    return results, 2 * waits > len(items) and time.monotonic() - began > 2 * (time.thread_time() - used)
+
+
 def map_files(work: Callable[[Item], Result], items: Sequence[Item], doing: str) -> Iterator[Result]:
     """Yield `work(item)` in order. Threads hide a slow disk's latency but slow a fast one, so they start on need."""
-    threads, reported = 1, time.monotonic()
+    reported = time.monotonic()
     with ThreadPoolExecutor(_THREADS) as pool:
-        for start in range(0, len(items), _BLOCK * 8):
-            block = items[start : start + _BLOCK * 8]
-            began, used = time.monotonic(), time.thread_time()
-            results = [work(item) for item in block[: _BLOCK // threads]]
-            threads = _THREADS if time.monotonic() - began > 4 * (time.thread_time() - used) + 0.05 / threads else 1
-            rest = block[len(results) :]
+        for start in range(0, len(items), _BLOCK):
+            block = items[start : start + _BLOCK]
+            results, waiting = _sample(work, block[:_PART])
             yield from results
-            if threads == 1:
-                yield from map(work, rest)
-            else:
-                parts = [rest[offset : offset + 32] for offset in range(0, len(rest), 32)]
-                yield from itertools.chain.from_iterable(pool.map(lambda part: [work(item) for item in part], parts))
+            parts = [block[offset : offset + _PART] for offset in range(_PART, len(block), _PART)]
+            for results in (pool.map if waiting else map)(lambda part: list(map(work, part)), parts):
+                yield from results
             if time.monotonic() - reported > _PROGRESS_SECONDS:
                 logger.info("%s: %s of %s", doing, f"{start + len(block):,}", f"{len(items):,}")
                 reported = time.monotonic()

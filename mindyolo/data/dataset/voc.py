@@ -1,6 +1,7 @@
 """Pascal VOC XML: a file for each image, with a name and pixel corners for each object."""
 
 import codecs
+import functools
 import math
 import re
 from typing import NamedTuple
@@ -43,11 +44,13 @@ def _text(data: bytes, path: str) -> tuple[str, str]:
 
 
 def _children(element: ElementTree.Element) -> dict[str, ElementTree.Element]:
-    return {_tag(child): child for child in element}
+    return {_plain(child.tag): child for child in element}
 
 
-def _tag(element: ElementTree.Element) -> str:
-    return element.tag.rpartition("}")[2].lower()
+@functools.lru_cache(256)
+def _plain(tag: str) -> str:
+    """A tag in lower case, without its namespace."""
+    return tag.rpartition("}")[2].lower()
 
 
 def _value(children: dict[str, ElementTree.Element], tag: str) -> str:
@@ -57,7 +60,7 @@ def _value(children: dict[str, ElementTree.Element], tag: str) -> str:
 def _number(text: str) -> float:
     """The number in `text`, or nan. `1,234` could have a decimal comma or a thousands one, so it is nan too."""
     try:
-        return float(text if re.search(r",\d{3}$", text) else text.replace(",", "."))
+        return float(text if "," not in text or re.search(r",\d{3}$", text) else text.replace(",", "."))
     except ValueError:
         return math.nan
 
@@ -92,11 +95,13 @@ def parse_voc(data: bytes, path: str) -> VocFile:
         cause = expat.ErrorString(error.code) if text.strip() else "the file is empty"
         mend = "Write & as &amp;." if re.search(r"&(?!#?\w+;)", text) else "Save or export it again."
         raise LabelError(f"not valid XML ({cause}). {mend}", error.position[0]) from None
-    if _tag(root) != "annotation":
-        raise LabelError(f"not Pascal VOC: the outer element is <{_tag(root)}>, not <annotation>. Export it as VOC.")
+    if _plain(root.tag) != "annotation":
+        raise LabelError(
+            f"not Pascal VOC: the outer element is <{_plain(root.tag)}>, not <annotation>. Export it as VOC."
+        )
     children = _children(root)
     stated = _children(children["size"]) if "size" in children else {}
     size = _number(_value(stated, "width")), _number(_value(stated, "height"))
-    elements = [child for child in children.get("objects", root) if _tag(child) == "object"]
+    elements = [child for child in children.get("objects", root) if _plain(child.tag) == "object"]
     objects = [_object(element, position) for position, element in enumerate(elements, 1)]
     return VocFile(_value(children, "filename"), size if all(0 < n < math.inf for n in size) else None, objects, guess)

@@ -15,9 +15,10 @@ from mindyolo.engine.graph import Doing, Graph
 from mindyolo.losses import YOLOv5Loss
 from mindyolo.models import Network
 from mindyolo.optim import EMA, SGD
-from mindyolo.optim.bank import Bank, read, state, write
+from mindyolo.optim.bank import read, state, write
 from mindyolo.optim.scaler import LossScaler
 from mindyolo.optim.schedule import Rates
+from mindyolo.optim.statistics import RunningStatistics
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.collectives import all_reduce_op
 from mindyolo.runtime.device import Compiler
@@ -58,32 +59,34 @@ class _Objective(nn.Cell):
 class _Backward(nn.Cell):
     """Adds one batch to `total`: its scaled gradient, its loss items, and a 1 that counts it."""
 
-    def __init__(self, objective: _Objective, optimizer: SGD) -> None:
+    def __init__(self, objective: _Objective, optimizer: SGD, statistics: RunningStatistics) -> None:
         super().__init__(auto_prefix=False)
-        self.objective, self.optimizer = objective, optimizer
+        self.objective, self.optimizer, self.statistics = objective, optimizer, statistics
         self.differentiate = ms.value_and_grad(objective, None, optimizer.trained, has_aux=True)
         self.one = Tensor([1], ms.float32)
 
     def construct(self, images: Tensor, total: Tensor, *targets: Tensor) -> Tensor:
         (_, items), gradients = self.differentiate(images, *targets)
+        self.statistics.observe()
         return total + ops.concat((*self.optimizer.flatten(gradients), items, self.one))
 
 
 class _Update(nn.Cell):
     """Check, reduce, unscale, clip, step, average. After an overflow on any rank, every rank changes nothing."""
 
-    def __init__(self, optimizer: SGD, statistics: Bank, scaler: LossScaler, items: int, rule: UpdateRule) -> None:
+    def __init__(
+        self, optimizer: SGD, statistics: RunningStatistics, scaler: LossScaler, items: int, rule: UpdateRule
+    ) -> None:
         super().__init__(auto_prefix=False)
         self.optimizer, self.statistics, self.scaler = optimizer, statistics, scaler
-        self.ema = EMA([*optimizer.banks, statistics], *rule.ema) if rule.ema else None
+        self.ema = EMA([*optimizer.banks, statistics.bank], *rule.ema) if rule.ema else None
         self.overflow = Overflow(rule.target)
         self.all_reduce = all_reduce_op() if rule.ranks > 1 else None
         self.clip_norm, self.divisor, self.apply_overflow = rule.clip_norm, rule.divisor, rule.apply_overflow
         self.loss_sums = state("loss_sums", np.zeros(items + 1, np.float32))
 
     def construct(self, total: Tensor, rates: Tensor) -> Tensor:
-        statistics = self.statistics.flatten(self.statistics.members)
-        overflowed = self.overflow(total, statistics)
+        overflowed = self.overflow(total, self.statistics.pending)
         if self.all_reduce is not None:
             # The flag travels with the gradient: one collective, and ranks that cannot disagree.
             summed = self.all_reduce(ops.concat((total, overflowed.reshape(1))))
@@ -98,8 +101,7 @@ class _Update(nn.Cell):
         if self.divisor != 1:
             gradient = gradient / self.divisor
         values = self.optimizer(gradient, rates, apply)
-        # The forward pass has already changed the statistics, so a skipped update must put them back.
-        statistics = self.statistics.publish(ops.where(apply, statistics, self.statistics.values))
+        statistics = self.statistics.settle(apply)
         if self.ema is not None:
             self.ema((*values, statistics), apply)
         ops.assign(self.loss_sums, ops.where(finite, self.loss_sums + total[self.optimizer.size :], self.loss_sums))
@@ -121,14 +123,18 @@ class TrainStep:
     ) -> None:
         self.network, self.loss, self.optimizer, self.scaler = network.set_train(True), loss, optimizer, scaler
         self.rule, self._doing = rule, doing
-        parameters = network.named_parameters()
-        statistics = Bank("statistics", {name: value for name, value in parameters.items() if is_statistic(name)})
-        self._banks = (*optimizer.banks, statistics)
+        self._statistics = statistics = RunningStatistics(network)
+        self._banks = (*optimizer.banks, statistics.bank)
         self._frozen: Tensors = {}
         self._rule = _Update(optimizer, statistics, scaler, len(loss.item_names), rule)
         self.ema: EMA | None = self._rule.ema
         self.graphs = (
-            Graph("the backward pass", _Backward(_Objective(network, loss, scaler), optimizer), compiler, doing),
+            Graph(
+                "the backward pass",
+                _Backward(_Objective(network, loss, scaler), optimizer, statistics),
+                compiler,
+                doing,
+            ),
             Graph("the update", self._rule, compiler, doing),
         )
         self._total = self._nothing = Tensor(np.zeros(optimizer.size + len(loss.item_names) + 1, np.float32))
@@ -168,6 +174,7 @@ class TrainStep:
         self.network.load(dict(weights))
         for bank in self._banks:
             write(bank.values, bank.pack(weights))
+        write(self._statistics.pending, self._statistics.bank.pack(weights))
         self._frozen = {name: v for name, v in weights.items() if not any(name in b.shapes for b in self._banks)}
         if self.ema:
             self.ema.load_state_dict(averaged or weights)

@@ -7,7 +7,7 @@ from mindyolo.engine.hook import Hook, Run
 
 
 class EarlyStopping(Hook):
-    """Counts evaluations of `split` since its best mAP. It counts with a patience of 0 too, so one can be set on resume."""
+    """Counts evaluations of `split` since its best mAP; with a patience of 0 too, so that a resume can set one."""
 
     priority = 70
 

@@ -42,8 +42,7 @@ def describe_run(
     folder: Path,
 ) -> None:
     names, optimizer = dataset.names, config.optimizer
-    shown = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
-    splits = ", ".join(f"{len(split)} {name}" for name, split in dataset.splits.items())
+    shown = ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN))
     frozen = f", rows {', '.join(map(str, config.freeze))} frozen" if config.freeze else ""
     per_rank = f" ({order.batch_size // group.size} on each rank)" if group.size > 1 else ""
     summed = f", {'up to ' * schedule.ramp_accumulation}{schedule.accumulate} an update" * (schedule.accumulate > 1)
@@ -53,7 +52,7 @@ def describe_run(
     lines = {
         "Run": str(folder),
         "Model": f"{config.recipe_name}, {step.optimizer.size:,} trained values{frozen}",
-        "Data": f"{splits} images ({dataset.format}); {len(names)} class{'es' * (len(names) > 1)}: {shown}",
+        "Classes": shown,
         "Batches": f"{order.batches} an epoch of {order.batch_size} images{per_rank}{summed}, "
         f"at {', '.join(map(str, order.sizes))} px",
         "Loader": f"{workers} worker{'s' * (workers != 1)} a rank, room for {maker.capacity} boxes an image",

@@ -138,10 +138,12 @@ class Network(nn.Cell):
 
     def initial_tensors(self, seed: int) -> dict[str, np.ndarray]:
         """Weights to train from scratch. Each depends on the seed and its name alone."""
-        tensors = {name: parameter.asnumpy().copy() for name, parameter in self.named_parameters().items()}
+        tensors = {name: np.zeros(parameter.shape, np.float32) for name, parameter in self.named_parameters().items()}
         for name, values in tensors.items():
             owner, _, kind = name.rpartition(".")
-            if kind in ("weight", "bias"):
+            if kind in ("gamma", "moving_variance"):
+                values[...] = 1
+            elif kind in ("weight", "bias"):
                 bound = 1 / math.sqrt(math.prod(tensors[f"{owner}.weight"].shape[1:]))
                 values[...] = np.random.default_rng([seed, zlib.crc32(name.encode())]).uniform(
                     -bound, bound, values.shape

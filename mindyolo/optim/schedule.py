@@ -20,7 +20,7 @@ class Rates(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """Progress is the number of batches that have been consumed, so accumulation and skipped updates cannot stretch it."""
+    """Progress counts the batches consumed, so accumulation and skipped updates cannot stretch it."""
 
     config: OptimizerConfig
     epochs: int

@@ -1,5 +1,6 @@
 """Forms MindSpore's communication group under any launcher."""
 
+import atexit
 import os
 import socket
 import subprocess
@@ -18,7 +19,6 @@ START_TIMEOUT = 600  # seconds for every rank to arrive
 # The watchdog tells a hang from slow work, which MindSpore's own timers cannot. They are set as long as they go.
 _TIMEOUTS = {
     "MS_CPU_COMM_OP_TIMEOUT": "86400",
-    "MS_NODE_TIMEOUT": "86400",
     "MS_TOPO_TIMEOUT": str(START_TIMEOUT),
     "HCCL_CONNECT_TIMEOUT": "7200",
     "HCCL_EXEC_TIMEOUT": "17340",
@@ -77,6 +77,8 @@ def _join_by_store(layout: Layout, host: str, port: int) -> None:
     store = TCPStore(host, port, layout.size, layout.rank == 0, timeout)
     _kept_alive.append(store)
     ms.communication.management._init_with_store("mccl", timeout, layout.size, layout.rank, store)
+    # As the process ends, the store prints INFO lines whatever the log level.
+    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
 
 
 def _join_by_scheduler(layout: Layout, host: str, port: int) -> None:

@@ -28,7 +28,7 @@ def _parameter(name: str, values: np.ndarray, trained: bool = True) -> Parameter
 
 
 class Conv2d(nn.Cell):
-    """Its float32 weights start at zero; `models.initial_tensors` gives them their first values."""
+    """Its float32 weights start at zero; `Network.initial_tensors` gives them their first values."""
 
     def __init__(
         self,
@@ -62,7 +62,10 @@ class Conv2d(nn.Cell):
 
 
 class BatchNorm(nn.Cell):
-    """`momentum` is the weight of the old running value. The statistics and parameters are always float32."""
+    """In training it leaves the batch's own statistics in `moving_mean` and `moving_variance`.
+
+    `optim.statistics` averages them, with `momentum` as the weight of the old value. All four tensors are float32.
+    """
 
     def __init__(self, numerics: Numerics, channels: int, momentum: float = 0.97, eps: float = 1e-3) -> None:
         super().__init__()
@@ -75,11 +78,11 @@ class BatchNorm(nn.Cell):
         self.widen = numerics.amp_level == "O2" or (numerics.amp_level == "O3" and self.by_all_reduce)
         self.cast = ops.Cast()
         self.with_stored = ops.BatchNorm(is_training=False, epsilon=eps)
-        self.with_batch = ops.BatchNorm(is_training=True, epsilon=eps, momentum=1 - momentum)
+        self.with_batch = ops.BatchNorm(is_training=True, epsilon=eps, momentum=1.0)  # the weight of the new value
         if self.by_all_reduce:
             self.all_reduce = all_reduce_op()
         elif self.ranks > 1:
-            self.with_batch = nn.SyncBatchNorm(channels, eps=eps, momentum=momentum).bn_train
+            self.with_batch = nn.SyncBatchNorm(channels, eps=eps, momentum=0.0).bn_train
 
     def _over_ranks(self, x: Tensor) -> Tensor:
         own_mean = x.mean((0, 2, 3), True)
@@ -88,11 +91,8 @@ class BatchNorm(nn.Cell):
         mean, within, mean_square = ops.split(sums / self.ranks, 1)
         variance = within + ops.relu(mean_square - ops.square(mean))
         count = self.ranks * x.shape[0] * x.shape[2] * x.shape[3]
-        share = 1 - self.momentum
-        new_mean = self.moving_mean * self.momentum + mean.reshape(-1) * share
-        new_variance = self.moving_variance * self.momentum + variance.reshape(-1) * (share * count / (count - 1))
-        ops.assign(self.moving_mean, ops.stop_gradient(new_mean))
-        ops.assign(self.moving_variance, ops.stop_gradient(new_variance))
+        ops.assign(self.moving_mean, ops.stop_gradient(mean.reshape(-1)))
+        ops.assign(self.moving_variance, ops.stop_gradient(variance.reshape(-1) * (count / max(count - 1, 1))))
         gain = self.gamma.reshape(1, -1, 1, 1) * ops.rsqrt(variance + self.eps)
         return (x - mean) * gain + self.beta.reshape(1, -1, 1, 1)
 

@@ -1,0 +1,103 @@
+"""Hooks that look inside a run, or break it on purpose."""
+
+import hashlib
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from mindyolo import Hook
+
+
+def loader_workers():
+    return [child for child in psutil.Process().children() if "mindyolo.data.loader" in " ".join(child.cmdline())]
+
+
+class Digest(Hook):
+    """Writes what this rank ended with into the run's folder on its own disk."""
+
+    def on_update(self, run):
+        self.worker_cores = [worker.cpu_affinity() for worker in loader_workers()]
+
+    def on_train_end(self, run):
+        step = run._losses.__self__
+        trained = [values for name, values in sorted(step.weights().items()) if "moving" not in name]
+        facts = {
+            "weights": hashlib.sha256(b"".join(values.tobytes() for values in trained)).hexdigest(),
+            "step": run.step,
+            "ranks": run.ranks,
+            "worker_cores": self.worker_cores,
+        }
+        (run.folder / f"digest-{run.rank}.json").write_text(json.dumps(facts))
+
+
+class Sabotage(Hook):
+    """Does `how` on one rank after update `step`, once: the file `mark` records when."""
+
+    def __init__(self, how, mark, rank=1, step=6, path=""):
+        self.how, self.mark, self.rank, self.step, self.path = how, Path(mark), rank, step, Path(path)
+
+    def on_update(self, run):
+        if (run.rank, run.step) != (self.rank, self.step) or self.mark.exists():
+            return
+        while not (run.folder / "weights" / "last.ckpt").exists() or (run.folder / ".save.lock").exists():
+            time.sleep(0.05)
+        self.mark.write_text(str(time.time()))
+        match self.how:
+            case "raise":
+                raise ValueError("a planted fault")
+            case "exit":
+                sys.exit(0)
+            case "vanish":
+                os._exit(0)
+            case "sleep":
+                time.sleep(3600)
+            case "kill worker":
+                loader_workers()[0].kill()
+            case "freeze worker":
+                loader_workers()[0].suspend()
+            case "delete":
+                self.path.unlink()
+            case "fill":
+                with self.path.open("wb", buffering=0) as filler:
+                    filler.write(bytes(os.statvfs(self.path).f_bavail * os.statvfs(self.path).f_bsize - 20_000))
+            case "stop":
+                run.stop("the probe has seen enough")
+            case name:
+                os.kill(os.getpid(), signal.Signals[name])
+
+
+class Slow(Hook):
+    def __init__(self, rank, seconds):
+        self.rank, self.seconds = rank, seconds
+
+    def on_update(self, run):
+        time.sleep(self.seconds * (run.rank == self.rank))
+
+
+class SlowScoring(Hook):
+    """Makes rank 0's scoring honest but long work."""
+
+    def __init__(self, seconds):
+        from mindyolo.engine import evaluator
+
+        score = evaluator.score
+
+        def slowly(*arguments):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
+                sum(range(10**6))
+            return score(*arguments)
+
+        evaluator.score = slowly
+
+
+class Memory(Hook):
+    def on_log(self, run, record):
+        sizes = [process.memory_info().rss for process in (psutil.Process(), *loader_workers())]
+        with (run.folder / "memory.jsonl").open("a") as file:
+            print(json.dumps([run.step, *sizes]), file=file)

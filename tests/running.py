@@ -1,0 +1,92 @@
+"""Runs the commands as users do, in processes of their own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+TINY = ROOT / "tests" / "tiny.yaml"
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def program(name):
+    return shutil.which(name, path=PATH) or pytest.skip(f"needs {name}")
+
+
+def mpirun(ranks):
+    return [program("mpirun"), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", ranks]
+
+
+def train_command(data, folder, *flags, config=TINY):
+    place = ["--save_dir", folder.parent, "--name", folder.name]
+    return [sys.executable, ROOT / "train.py", "--config", config, "--data", data, *place, *flags]
+
+
+def hook(name, **arguments):
+    """The flag that adds one of tests/probes.py's hooks."""
+    return ["--hooks", json.dumps([{"name": f"{ROOT / 'tests' / 'probes.py'}:{name}", **arguments}], default=str)]
+
+
+class Job:
+    """A command, and every process that it starts."""
+
+    def __init__(self, command, cwd=None, env=()):
+        self.mark = uuid.uuid4().hex
+        self.process = subprocess.Popen(
+            [str(word) for word in command],
+            cwd=cwd,
+            env=os.environ | {"PATH": PATH, "MINDYOLO_TEST_JOB": self.mark} | dict(env),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def processes(self):
+        found = psutil.process_iter(["environ"])
+        return [each for each in found if (each.info["environ"] or {}).get("MINDYOLO_TEST_JOB") == self.mark]
+
+    def wait_until(self, condition, timeout=180):
+        deadline = time.monotonic() + timeout
+        while not condition():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.finish(0, timeout=1)
+                pytest.fail(f"the job ended first:\n{self.output}")
+            time.sleep(0.02)
+
+    def finish(self, code=0, timeout=400):
+        """Wait for the end and return the output. `code` None accepts any failure. No process may be left."""
+        try:
+            self.output, _ = self.process.communicate(timeout=timeout)
+            _, left = psutil.wait_procs(self.processes(), timeout=5)
+        finally:
+            for process in self.processes():
+                process.kill()
+        assert not left, [process.info for process in left]
+        assert self.process.returncode != 0 if code is None else self.process.returncode == code, self.output
+        return self.output
+
+
+def run(command, code=0, timeout=400, **options):
+    return Job(command, **options).finish(code, timeout)
+
+
+def records(folder, kind=None):
+    """metrics.jsonl without its timings."""
+    lines = map(json.loads, (folder / "metrics.jsonl").read_text(encoding="utf-8").splitlines())
+    return [{k: v for k, v in line.items() if not k.endswith("_s")} for line in lines if kind in (None, line["kind"])]
+
+
+def outcome(folder):
+    """All that a run leaves which an interruption must not change."""
+    weights = {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob("weights/**/*.ckpt")}
+    assert "weights/last.ckpt" in weights
+    return weights, records(folder)

@@ -36,7 +36,7 @@ class DataConfig(DatasetConfig):
     """Steps for evaluation; images are letterboxed whether or not it is listed."""
 
     def all_steps(self) -> list[Step]:
-        return [step for steps in (*self.train_transforms.trans_list, self.test_transforms) for step in walk(steps)]
+        return [*(step for steps in self.train_transforms.trans_list for step in walk(steps)), *self.test_transforms]
 
     @property
     def pixel_scale(self) -> float:

@@ -111,7 +111,8 @@ def _upgrade(steps: Any) -> Any:
     """Rewrite the early-2023 forms: a mosaic that did its own warp, and mixup's `needed_mosaic`."""
     if not isinstance(steps, list):
         return [] if steps is None else steps
-    upgraded, mosaic = [], {"func_name": "mosaic", "post_transform": [{"func_name": "random_perspective"}]}
+    upgraded = []
+    mosaic: dict[str, Any] = {"func_name": "mosaic", "post_transform": [{"func_name": "random_perspective"}]}
     for written in steps:
         step = dict(written) if isinstance(written, dict) else written
         name = step.get("func_name") if isinstance(step, dict) else None

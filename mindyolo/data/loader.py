@@ -91,7 +91,7 @@ class _Worker:
             raise answer
         layout, redrawn = answer
         arrays = [np.empty(shape, dtype) for shape, dtype in layout]
-        os.preadv(slot.fileno(), arrays, 0)
+        os.preadv(slot.fileno(), [array.data for array in arrays], 0)
         return Batch(arrays[0], tuple(arrays[1:]), redrawn)
 
 

@@ -92,7 +92,8 @@ def _claim(config: Config, group: Group, cleanup: contextlib.ExitStack) -> tuple
         return str(folder.path), found[0].document if found else None
 
     path, document = group.on_leader("opening the run's folder", on_leader)
-    return RunFolder(Path(path)), document and State(document, share_tensors(found[0].tensors if found else {}, group))
+    state = State(document, share_tensors(found[0].tensors if found else {}, group)) if document else None
+    return RunFolder(Path(path)), state
 
 
 def _open_folder(plan: _Plan, folder: RunFolder, state: State | None, session: Session) -> None:

@@ -180,7 +180,7 @@ def create_model(config: NetworkConfig, nc: int, numerics: Numerics | None = Non
     head = _construct(_HEADS[last.layer], last, (numerics, [feature.channels for feature in features]), last.arguments)
     if (head.nc, head.anchor_sizes.reshape(-1).tolist(), list(head.strides)) != (
         nc,
-        np.float32(config.anchors).reshape(-1).tolist(),
+        np.array(config.anchors, np.float32).reshape(-1).tolist(),
         config.stride,
     ):
         raise last.error("write its arguments as [nc, anchors, stride], so that the loss and the head agree.")

@@ -64,7 +64,8 @@ class Schedule:
         knots = {0: config.warmup_bias_lr, self.warmup: rate}
         if config.group_param == "yolov7" and 3 * self.batches < self.warmup:
             knots[3 * self.batches] = config.lr_init
-        return Rates(warm, float(np.interp(progress, *zip(*sorted(knots.items()), strict=True))), momentum)
+        places = sorted(knots)
+        return Rates(warm, float(np.interp(progress, places, [knots[place] for place in places])), momentum)
 
     def batches_in_update(self, progress: int) -> int:
         """How many batches the update that starts here sums. An update never reaches into the next epoch."""

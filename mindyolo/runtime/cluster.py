@@ -10,30 +10,16 @@ from datetime import timedelta
 
 from mindyolo.errors import InputError, RunError
 from mindyolo.processes import die_with_parent, python_command
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.framework import START_TIMEOUT, ms
 from mindyolo.runtime.host import free_port, own_address, resolve
 from mindyolo.runtime.layout import Layout
 from mindyolo.runtime.mpi import share_from_leader
 
-START_TIMEOUT = 600  # seconds for every rank to arrive
-# The watchdog tells a hang from slow work, which MindSpore's own timers cannot. They are set as long as they go.
-_TIMEOUTS = {
-    "MS_CPU_COMM_OP_TIMEOUT": "86400",
-    "MS_TOPO_TIMEOUT": str(START_TIMEOUT),
-    "HCCL_CONNECT_TIMEOUT": "7200",
-    "HCCL_EXEC_TIMEOUT": "17340",
-}
 _kept_alive: list[object] = []
-
-
-def lengthen_timeouts() -> None:
-    for name, seconds in _TIMEOUTS.items():
-        os.environ.setdefault(name, seconds)
 
 
 def run_scheduler() -> None:
     """Be the scheduler of MindSpore's dynamic cluster. MindSpore ends this process when the ranks have left."""
-    lengthen_timeouts()
     ms.set_device("CPU")
     ms.communication.init()
 
@@ -105,7 +91,6 @@ def join_cluster(layout: Layout, target: str) -> Layout:
     """Form the group and set the data-parallel context. Returns `layout` with the rank that MindSpore settled on."""
     if ms.communication.GlobalComm.INITED:
         return replace(layout, rank=ms.communication.get_rank())
-    lengthen_timeouts()
     if (layout.launcher, target) != ("rank table", "Ascend"):
         os.environ.pop("RANK_TABLE_FILE", None)  # MindSpore would follow it in place of the launcher
     if is_native(layout.launcher, target):

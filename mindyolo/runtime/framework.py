@@ -7,9 +7,16 @@ import warnings
 os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
 os.environ.setdefault("GLOG_v", "4")  # failures still arrive as exceptions
 
+START_TIMEOUT = 600  # seconds for every rank to arrive
+# The watchdog tells a hang from slow work, which MindSpore's own timers cannot. They are set as long as they go.
+os.environ.setdefault("MS_CPU_COMM_OP_TIMEOUT", "86400")
+os.environ.setdefault("MS_TOPO_TIMEOUT", str(START_TIMEOUT))
+os.environ.setdefault("HCCL_CONNECT_TIMEOUT", "7200")
+os.environ.setdefault("HCCL_EXEC_TIMEOUT", "17340")
+
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     import mindspore as ms
     from mindspore import Parameter, Tensor, nn, ops
 
-__all__ = ["Parameter", "Tensor", "ms", "nn", "ops"]
+__all__ = ["START_TIMEOUT", "Parameter", "Tensor", "ms", "nn", "ops"]

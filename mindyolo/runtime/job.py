@@ -9,9 +9,10 @@ import numpy as np
 
 from mindyolo.config.schema import Config
 from mindyolo.runtime import wire
-from mindyolo.runtime.cluster import START_TIMEOUT, join_cluster
+from mindyolo.runtime.cluster import join_cluster
 from mindyolo.runtime.collectives import from_leader
 from mindyolo.runtime.device import select_device
+from mindyolo.runtime.framework import START_TIMEOUT
 from mindyolo.runtime.group import Group
 from mindyolo.runtime.host import own_address, resolve
 from mindyolo.runtime.layout import Layout

@@ -43,6 +43,8 @@ class Conv2d(nn.Cell):
         bias: bool = False,
     ) -> None:
         super().__init__()
+        if min(c2, k, s, g, d) < 1 or p < 0:
+            raise ValueError("channels, kernel, stride, groups and dilation must be at least 1, and padding at least 0")
         if c1 % g or c2 % g:
             raise ValueError(f"{g} groups do not divide {c1} and {c2} channels")
         self.weight = _parameter("weight", np.zeros((c2, c1 // g, k, k)))

@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mindyolo.errors import InputError
@@ -130,4 +130,4 @@ def detect_layout(environment: Mapping[str, str] = os.environ) -> Layout:
         return layout
     host = environment.get("MASTER_ADDR") or (LOOPBACK if layout.one_host else layout.master_host)
     port = _number(environment, "MASTER_PORT", default=layout.master_port)
-    return Layout(**vars(layout) | {"master_host": host, "master_port": port})
+    return replace(layout, master_host=host, master_port=port)

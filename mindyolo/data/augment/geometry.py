@@ -32,7 +32,9 @@ def mosaic(tiles: Sequence[Sample], shape: Shape, rng: np.random.Generator) -> S
         parts.append(tile.placed(canvas, shift=(left, top)))
     whole = join(canvas, parts)
     clipped = boxes.clip(whole.boxes, width, height)
-    return replace(whole, boxes=clipped).select(boxes.area(clipped) > 0)
+    uncut = (clipped == whole.boxes).all(axis=1)
+    sliver = (clipped[:, 2:] - clipped[:, :2]).min(axis=1) <= 2 * _SMALLEST_SIDE  # the canvas may yet be halved
+    return replace(whole, boxes=clipped).select(uncut | ~sliver)
 
 
 def flip(sample: Sample, horizontal: bool) -> Sample:

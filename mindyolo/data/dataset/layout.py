@@ -152,7 +152,7 @@ class Finder:
                 if not _ROBOFLOW_ENTRY.fullmatch(entries[0]) or len(entries) > 1:
                     layout.broken[kind] = str(error)
                 else:
-                    layout.findings.add("absent_split", str(error), descriptor.file)
+                    layout.findings.add("absent_split", str(error), descriptor.file, split=kind)
         numbers = tuple(map(str, range(descriptor.class_count)))
         layout.names = descriptor.names
         for sources in layout.splits.values():

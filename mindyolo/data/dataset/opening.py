@@ -88,6 +88,9 @@ class _Opener:
             findings = index.findings()
             if kind_of(key) != "test" and not findings.errors() and index.arrays["crowd"].all():
                 findings.add("bad_split", _no_boxes(index))
+            elif len(index.arrays["boxes"]) and 2 * (bare := findings.counts["", "no_label"]) > len(index):
+                message = f"{bare:,} of the {len(index):,} images have no label file, and count as background."
+                findings.add("few_labels", message)
             self.findings.merge(findings, key)
         for note in self._truth_notes.problems:
             if note.split in indexes:
@@ -125,10 +128,12 @@ class _Opener:
     def divide(self, train: Index, mask: np.ndarray) -> dict[str, Index]:
         """The training split's two parts, once the images of `mask` are held out."""
         parts = {"train": np.flatnonzero(~mask), "val": np.flatnonzero(mask)}
-        return {
+        divided = {
             key: Index(self._cache.derived(train, key, functools.partial(train.subset, images)))
             for key, images in parts.items()
         }
+        report_overlaps(divided, self.findings)
+        return divided
 
     def finish(self, indexes: dict[str, Index], names: list[str]) -> Dataset:
         splits = {}
@@ -161,6 +166,15 @@ def _hold_out_note(mask: np.ndarray) -> str:
         "held out as one. They are unseen only by weights that were trained with this same hold-out. "
         "To score other images, or all of these, give --data.val_set."
     )
+
+
+def _absent_split(kind: str, opener: _Opener) -> InputError:
+    if kind not in SPLITS:
+        return InputError(f"There is no kind of split called '{kind}'. Use train, val or test.")
+    others = " and ".join(other for other in SPLITS if other in opener.kinds)
+    reasons = "".join(f" {problem}" for problem in opener.findings.problems if problem.split == kind)
+    only = f" (only {others})" if others else ""
+    return InputError(f"The dataset has no {kind} split{only}. Name one with --data.{kind}_set.{reasons}")
 
 
 def _raise_errors(findings: Findings) -> None:
@@ -196,16 +210,12 @@ def open_dataset(
     validation split, a tenth of train is held out as one even if only train is asked for, so that a later evaluation
     meets no trained image. `names` are the classes of some weights, onto which the dataset's are mapped by name.
     """
-    for kind in set(splits or ()) - set(SPLITS):
-        raise InputError(f"There is no kind of split called '{kind}'. Use train, val or test.")
     opener = _Opener(config, names, single_cls)
     holding = "train" in opener.kinds and "val" not in opener.kinds
     present = opener.kinds | ({"val"} if holding else set())
-    kinds = present if splits is None else set(splits)
-    for kind in sorted(kinds - present) or ([] if present else ["train"]):
-        named = "".join(f" {problem}" for problem in opener.findings.problems if f"`{kind}`" in problem.message)
-        has = f"only {' and '.join(kind for kind in SPLITS if kind in opener.kinds)}" if present else "no other"
-        raise InputError(f"The dataset has no {kind} split ({has}). Name one with --data.{kind}_set.{named}")
+    kinds = (present or {"train"}) if splits is None else set(splits)
+    if kinds - present:
+        raise _absent_split(min(kinds - present), opener)
     holding = holding and bool(kinds & {"train", "val"})
     indexes = opener.read(kinds | {"train"} if holding else kinds, needed=splits is not None)
     class_names = opener.settle_names(indexes)

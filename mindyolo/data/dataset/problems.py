@@ -19,6 +19,7 @@ KINDS = {
     "repeated_image": ("warning", "images listed more than once, used once"),
     "shared_label": ("warning", "label files that fit two images"),
     "orphan_label": ("warning", "labels with no image, left out"),
+    "few_labels": ("warning", "splits that are mostly unlabelled"),
     "empty_box": ("warning", "empty boxes, dropped"),
     "duplicate_box": ("warning", "duplicate boxes, dropped"),
     "clipped_box": ("warning", "boxes that cross the edge, clipped"),

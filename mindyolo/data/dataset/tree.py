@@ -8,7 +8,7 @@ import logging
 import os
 import resource
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
@@ -28,6 +28,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 _LITTER = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"}
 _BLOCK, _PART = 2048, 16  # files
 _THREADS = 16
+_LINKS_TO_ONE_FOLDER = 8
 _PROGRESS_SECONDS = 10
 
 
@@ -162,11 +163,21 @@ class Tree:
 
     def walk(self, root: str, depth: int, skip: Callable[[str], object] = lambda name: False) -> Iterator[str]:
         """Yield `root` and the folders up to `depth` levels below it, shallowest first, following no link in a loop."""
+        if root == os.path.dirname(root):
+            raise InputError(f"{root} is the whole disk, not a dataset. Give the dataset's own folder.")
+        visits: Counter[str] = Counter()
+
+        def leads_on(path: str) -> bool:
+            if not os.path.islink(path):
+                return True
+            visits[os.path.realpath(path)] += 1  # folders that link to each other would multiply without end
+            return visits[os.path.realpath(path)] <= _LINKS_TO_ONE_FOLDER and not _loops(path)
+
         level = [root]
         for _ in range(depth + 1):
             yield from level
             below = [os.path.join(top, name) for top in level for name in self.subfolders(top) if not skip(name)]
-            level = [path for path in below if not (os.path.islink(path) and _loops(path))]
+            level = list(filter(leads_on, below))
 
     def watch(self, path: str) -> None:
         """Note a file's state. Call this before reading it."""

@@ -109,6 +109,7 @@ def test_missing_and_stray_labels_are_reported(tmp_path):
     dataset = opened(tmp_path)
     assert objects(dataset.splits["train"]) == {"a.jpg": DOG, "a.png": DOG, "bare.jpg": []}
     assert sorted(kinds(dataset)) == ["no_label", "orphan_label", "shared_label"]
+    assert "few_labels" in kinds(opened(lay_out(tmp_path, "images/train/c.jpg", "images/train/d.jpg")))
 
 
 @pytest.mark.parametrize(

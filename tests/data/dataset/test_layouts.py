@@ -165,6 +165,15 @@ def test_linked_folders_keep_their_twins(tmp_path):
     assert contents(opened(root)) == EXPECTED
 
 
+def test_folders_that_all_link_to_each_other_do_not_hang_the_search(tmp_path):
+    yolo_set(tmp_path)
+    for first in range(10):
+        (tmp_path / f"x{first}").mkdir()
+        for second in range(10):
+            os.symlink(f"../x{second}", tmp_path / f"x{first}" / f"to{second}")
+    assert contents(opened(tmp_path)) == EXPECTED
+
+
 def test_roboflow_paths_prefer_the_folders_beside_the_yaml(tmp_path):
     lay_out(tmp_path / "pets", *ROBOFLOW.split(), files=yaml("../train/images", "../valid/images"))
     lay_out(tmp_path, "train/images/other.jpg", "train/labels/other.txt")

@@ -77,6 +77,12 @@ def test_an_evaluation_says_so_when_it_does_not_search_a_large_training_split(tm
     assert [problem.kind for problem in dataset.problems] == ["unchecked"]
 
 
+def test_a_copy_that_the_hold_out_separates_from_its_original_is_found(tmp_path):
+    yolo_set(tmp_path, train="ab", val=())
+    shutil.copy(tmp_path / "images/train/a.jpg", tmp_path / "images/train/b.jpg")
+    assert [problem.kind for problem in opened(tmp_path).problems] == ["held_out", "overlap"]
+
+
 def test_validating_on_the_training_images_is_allowed_and_said(tmp_path, caplog):
     folder = str(yolo_set(tmp_path, train="abc") / "images/train")
     assert len(opened(train_set=folder, val_set=folder).splits["train"]) == 3

@@ -1,0 +1,160 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mindyolo.config.dataset import DatasetConfig
+from mindyolo.config.transforms import CopyPaste, Flip, Hsv, Letterbox, LightEffects, Mixup, Mosaic, Perspective
+from mindyolo.data.augment import colour, geometry
+from mindyolo.data.augment.outlines import Outlines
+from mindyolo.data.augment.pipeline import Draw
+from mindyolo.data.augment.sample import Sample
+from mindyolo.data.dataset import open_dataset
+
+seeded = settings(derandomize=True, max_examples=40, deadline=None)
+SIZES = [(200, 120), (90, 160), (128, 128)]  # width, height
+
+
+@pytest.fixture(scope="module", params=["boxes", "polygons"])
+def split(request, tmp_path_factory):
+    """Three black images. Image k holds one object of class k, which is bright in colour channel k alone."""
+    root = tmp_path_factory.mktemp(request.param)
+    for k, size in enumerate(SIZES):
+        image = np.zeros((size[1], size[0], 3), np.uint8)
+        if request.param == "boxes":
+            image[30:80, 6:40, k] = 255
+            numbers = np.array([23, 55, 34, 50]) / (*size, *size)
+        else:
+            ring = np.array([(6, 42), (18, 30), (40, 30), (40, 68), (28, 80), (6, 80)])
+            mask = cv2.fillPoly(np.zeros((size[1] * 8, size[0] * 8), np.uint8), [ring * 8], 255)
+            image[..., k] = cv2.resize(mask, size, interpolation=cv2.INTER_AREA)
+            numbers = (ring / size).ravel()
+        cv2.imwrite(str(root / f"{k}.png"), image)
+        (root / f"{k}.txt").write_text(f"{k} {' '.join(map(str, numbers))}\n")
+    config = DatasetConfig(train_set=str(root), val_set=str(root), names=["b", "g", "r"])
+    return open_dataset(config, splits=["train"]).splits["train"]
+
+
+def lit(image, k):
+    return image[..., k].astype(int) - image[..., (k + 1) % 3] > 100
+
+
+def extent(mask):
+    rows, columns = np.nonzero(mask)
+    return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+
+
+def assert_follows(sample, slack, tight=True):
+    """Each box holds its object's pixels closely, and no sizeable object lacks a box."""
+    boxed = np.zeros(sample.image.shape, bool)
+    for box, k in zip(sample.boxes, sample.classes, strict=True):
+        x1, y1, x2, y2 = np.maximum(np.round(box + np.array([-1, -1, 1, 1]) * slack), 0).astype(int)
+        inside = np.zeros(sample.image.shape[:2], bool)
+        inside[y1:y2, x1:x2] = boxed[y1:y2, x1:x2, k] = True
+        if tight:
+            np.testing.assert_allclose(extent(lit(sample.image, k) & inside), box, atol=slack + 0.5)
+    for k in range(3):
+        _, _, parts, _ = cv2.connectedComponentsWithStats((lit(sample.image, k) & ~boxed[..., k]).astype(np.uint8))
+        assert all(min(width, height) < 16 and area < 450 for _, _, width, height, area in parts[1:])
+
+
+PIPELINES = {
+    "none": [],
+    "letterbox": [Letterbox(scaleup=True, color=(9, 9, 9))],
+    "flips": [Flip(func_name="fliplr", prob=0.5), Flip(func_name="flipud", prob=0.5)],
+    "warp": [Perspective(translate=0.3, scale=0.5)],
+    "mosaic alone": [Mosaic()],
+    "recipe": [Mosaic(), CopyPaste(prob=0.5), Perspective(), Flip(func_name="fliplr", prob=0.5)],
+    "nested": [Mosaic(prob=0.5, post_transform=[Perspective(scale=0.2)]), Letterbox()],
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+@seeded
+@given(seed=st.integers(0, 10**6), index=st.integers(0, 2), shape=st.sampled_from([(128, 128), (96, 160)]))
+def test_a_box_follows_its_pixels(split, name, seed, index, shape):
+    sample = Draw(split, shape, np.random.default_rng(seed)).sample(index, PIPELINES[name])
+    assert sample.image.shape == (*shape, 3) and sample.image.dtype == np.uint8
+    assert (sample.boxes >= 0).all() and (sample.boxes[:, 2:] <= shape[::-1]).all()
+    assert len(sample.boxes) or "warp" in name or name in ("recipe", "nested", "mosaic alone")
+    # A mosaic cuts an outlined object's box, not its outline, so that box may be a corner wider.
+    assert_follows(
+        sample, slack=1.5, tight=not (split.has_polygons and any(isinstance(s, Mosaic) for s in PIPELINES[name]))
+    )
+
+
+@seeded
+@given(seed=st.integers(0, 10**6), index=st.integers(0, 2))
+def test_a_box_follows_its_pixels_through_rotation_shear_and_perspective(split, seed, index):
+    step = Perspective(degrees=40, shear=10, perspective=0.001, scale=0.2, translate=0.2 * split.has_polygons)
+    source = Draw(split, (128, 128), np.random.default_rng(0)).sample(index, [])
+    shape = (128, 128) if split.has_polygons else (320, 320)  # a plain box that is cut can only be an upper bound
+    assert_follows(geometry.perspective(source, step, shape, np.random.default_rng(seed)), slack=2)
+
+
+@seeded
+@given(seed=st.integers(0, 10**6))
+def test_colour_steps_and_mixup_move_no_box(split, seed):
+    def draw(steps, index=0):
+        return Draw(split, (128, 128), np.random.default_rng(seed)).sample(index, steps)
+
+    np.testing.assert_array_equal(draw([Hsv(), LightEffects()]).boxes, draw([]).boxes)
+    mixed = draw([Mixup()])
+    own, other = draw([]), draw([], int(mixed.classes[1]))
+    np.testing.assert_array_equal(mixed.boxes, np.concatenate([own.boxes, other.boxes]))
+    assert np.abs(mixed.image - (own.image / 2 + other.image / 2)).max() < 0.25 * 255
+
+
+def test_copy_paste_mirrors_outlined_objects_and_leaves_its_input_alone(split):
+    source = Draw(split, (128, 128), np.random.default_rng(0)).sample(2, [])
+    before = source.image.copy()
+    pasted = geometry.copy_paste(source, CopyPaste(prob=1), np.random.default_rng(0))
+    expected = [(6, 30, 40, 80), (88, 30, 122, 80)][: 1 + split.has_polygons]
+    np.testing.assert_allclose(pasted.boxes, expected, atol=1e-3)
+    assert_follows(pasted, slack=1)
+    np.testing.assert_array_equal(source.image, before)
+
+
+def test_copy_paste_does_not_cover_other_objects():
+    ring = np.array([(20, 0), (45, 0), (45, 30), (20, 30)], np.float32)
+    box = np.array([(20, 0, 45, 30)], np.float32)
+    sample = Sample(np.zeros((64, 64, 3), np.uint8), box, np.zeros(1, np.int32), Outlines.from_rings([[ring]]))
+    assert len(geometry.copy_paste(sample, CopyPaste(prob=1), np.random.default_rng(0)).boxes) == 1
+
+
+@pytest.mark.parametrize(
+    ("ring", "expected"),
+    [
+        ([(-10, 0), (10, 0), (-10, 20)], (0, 0, 10, 10)),
+        ([(-50, -50), (90, -50), (90, 90), (-50, 90)], (0, 0, 40, 30)),
+        ([(-5, -5), (7, -5), (7, 90), (-5, 90)], (0, 0, 7, 30)),
+        ([(-20, 5), (5, -20), (-20, -20)], (np.inf, np.inf, -np.inf, -np.inf)),
+    ],
+)
+def test_the_visible_part_of_an_outline(ring, expected):
+    outlines = Outlines.from_rings([[], [np.array(ring, np.float32)]])
+    np.testing.assert_allclose(outlines.visible_boxes(2, 40, 30)[1], expected, atol=1e-4)
+
+
+def test_hsv_multiplies():
+    class Highest:
+        def uniform(self, low, high, count):
+            return np.ones(count)
+
+    image = np.array([[(0, 100, 100), (50, 100, 50), (0, 200, 0)]], np.uint8)  # hue 60, 120, 120 degrees
+    assert colour.hsv(image, Hsv(hgain=1, sgain=0, vgain=0.5), Highest()).tolist() == [
+        [[0, 150, 0], [150, 75, 75], [255, 0, 0]]
+    ]
+
+
+def test_each_light_effect_acts_one_time_in_a_hundred(monkeypatch):
+    rng = np.random.default_rng(0)
+    image, calls = rng.integers(0, 99, (32, 32, 3), np.uint8), []
+    for name in ("blur", "median_blur", "grey", "local_contrast"):
+        changed = getattr(colour, name)(image, rng)
+        assert changed.shape == image.shape and (changed != image).mean() > 0.5
+        monkeypatch.setattr(colour, name, lambda image, rng, name=name: calls.append(name))
+    for _ in range(10_000):
+        colour.light_effects(image, rng)
+    assert len(set(calls)) == 4 and all(70 < calls.count(name) < 130 for name in set(calls))

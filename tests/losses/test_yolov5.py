@@ -1,0 +1,110 @@
+"""The loss against a slow, literal one that is written with loops and a target map."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mindyolo.config.loading import load_config
+from mindyolo.data.matching import AnchorMatcher
+from mindyolo.losses import create_loss
+from mindyolo.runtime.framework import Tensor, ms
+
+SHAPE = (64, 96)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def ciou(a, b):
+    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = ((x - w / 2, y - h / 2, x + w / 2, y + h / 2) for x, y, w, h in (a, b))
+    shared = max(min(ax2, bx2) - max(ax1, bx1), 0) * max(min(ay2, by2) - max(ay1, by1), 0)
+    iou = shared / (a[2] * a[3] + b[2] * b[3] - shared)
+    hull = (max(ax2, bx2) - min(ax1, bx1)) ** 2 + (max(ay2, by2) - min(ay1, by1)) ** 2
+    v = 4 / math.pi**2 * (math.atan(b[2] / b[3]) - math.atan(a[2] / a[3])) ** 2
+    return iou - math.dist(a[:2], b[:2]) ** 2 / hull - v * v / (v + 1 - iou)
+
+
+def entropy(logits, targets, weight, gamma):
+    p = sigmoid(logits)
+    loss = -weight * targets * np.log(p) - (1 - targets) * np.log(1 - p)
+    focal = (0.25 * targets + 0.75 * (1 - targets)) * (1 - targets * p - (1 - targets) * (1 - p)) ** gamma
+    return loss * focal if gamma else loss
+
+
+def literal_loss(outputs, labels, config, nc):
+    rule, totals = config.loss, np.zeros(3)
+    for output, stride, anchors, balance in zip(outputs, (8, 16, 32), config.network.anchors, (4, 1, 0.4), strict=True):
+        output = output.astype(float).reshape(len(labels), 3, 5 + nc, *output.shape[2:])
+        target, boxes, classes = np.zeros_like(output[:, :, 4]), [], []
+        objects = [(image, row) for image, rows in enumerate(labels) for row in rows]
+        steps = ((0, 0), (-1, 0), (0, -1), (1, 0), (0, 1))
+        for (dx, dy), anchor, (image, row) in itertools.product(steps, range(3), objects):
+            (x, y, w, h), (aw, ah) = row[1:] / stride, np.array(anchors[2 * anchor : 2 * anchor + 2]) / stride
+            column, line = int(x) + dx, int(y) + dy
+            near = abs(x - column - 0.5) < 1 and abs(y - line - 0.5) < 1
+            inside = 0 <= column < output.shape[4] and 0 <= line < output.shape[3]
+            if near and inside and max(w / aw, aw / w, h / ah, ah / h) < 4:
+                raw = output[image, anchor, :, line, column]
+                s = 2 * sigmoid(raw[:4])
+                overlap = ciou((s[0] - 0.5 + column, s[1] - 0.5 + line, s[2] ** 2 * aw, s[3] ** 2 * ah), (x, y, w, h))
+                boxes.append(1 - overlap)
+                target[image, anchor, line, column] = max(overlap, 0)
+                wanted = np.where(np.arange(nc) == row[0], 1 - rule.label_smoothing / 2, rule.label_smoothing / 2)
+                classes.append(entropy(raw[5:], wanted, rule.cls_pw, rule.fl_gamma).mean() * (nc > 1))
+        objectness = entropy(output[:, :, 4], target, rule.obj_pw, rule.fl_gamma).mean() * balance
+        totals += (np.mean(boxes or [0]), objectness, np.mean(classes or [0]))
+    return totals * (rule.box, rule.obj, rule.cls)
+
+
+def random_outputs(rng, nc, spread=1.5):
+    return [
+        rng.normal(0, spread, (2, 3 * (5 + nc), SHAPE[0] // s, SHAPE[1] // s)).astype(np.float32) for s in (8, 16, 32)
+    ]
+
+
+@settings(derandomize=True, max_examples=12, deadline=None)
+@given(
+    seed=st.integers(0, 10**6),
+    nc=st.sampled_from([1, 4]),
+    rule=st.sampled_from([{}, {"label_smoothing": 0.1, "cls_pw": 2, "obj_pw": 0.5}, {"fl_gamma": 1.5}]),
+)
+def test_loss_equals_the_literal_one(seed, nc, rule):
+    rng, config = np.random.default_rng(seed), load_config("yolov5n", {"loss": rule})
+    labels = [
+        np.c_[rng.integers(0, nc, n), rng.uniform(0, SHAPE[::-1], (n, 2)), rng.uniform(3, 70, (n, 2))] for n in (12, 1)
+    ]
+    outputs, loss = random_outputs(rng, nc), create_loss(config.loss, config.network, nc, 64)
+    items = loss(tuple(map(Tensor, outputs)), *map(Tensor, loss.encoder(labels, SHAPE, 12))).asnumpy()
+    np.testing.assert_allclose(items, literal_loss(outputs, labels, config, nc), rtol=1e-4)
+
+
+@pytest.mark.parametrize("spread", [1, 200])
+@pytest.mark.parametrize("boxes", [[], [(0, 20, 20, 5, 6)]], ids=["no boxes", "one level only"])
+def test_loss_and_gradient_are_finite(boxes, spread):
+    config = load_config("yolov5n")
+    loss = create_loss(config.loss, config.network, 3, 64)
+    targets = [Tensor(array) for array in loss.encoder([np.reshape(boxes, (-1, 5))] * 2, SHAPE, 8)]
+    outputs = [Tensor(output) for output in random_outputs(np.random.default_rng(0), 3, spread)]
+    items, gradients = ms.value_and_grad(lambda *levels: loss(levels, *targets), (0, 1, 2))(*outputs)
+    assert all(np.isfinite(tensor.asnumpy()).all() for tensor in (items, *gradients))
+    assert (items.asnumpy() > 0).tolist() == [bool(boxes), True, bool(boxes)]
+
+
+def test_matching_by_hand():
+    matcher = AnchorMatcher(np.array([[(16.0, 8.0), (100.0, 100.0)]]), (8,), 4)
+    places, values = matcher([np.zeros((0, 5)), np.array([(2, 18, 30, 16, 24)])], (32, 48), capacity=1)
+    # Its cell is (2, 3), in the bottom row of a 6 by 4 grid; so of its neighbours only the left one exists.
+    assert places[:, 0, :3].T.tolist() == [[2, 20, 2], [2, 19, 2], [0, 0, 0]]
+    assert values[:, 0, :2].T.tolist() == [[0.25, 0.75, 2, 3, 2, 1, 1, 1], [1.25, 0.75, 2, 3, 2, 1, 1, 1]]
+    assert values[6].sum() == 2
+
+
+def test_gains_are_scaled_only_on_request():
+    for scaled, expected in ((False, (0.05, 1, 0.5)), (True, (0.0375, 0.1875, 0.09375))):
+        config = load_config("yolov5n6", {"loss.scale_gains": scaled})
+        assert create_loss(config.loss, config.network, 20, 320).gains == pytest.approx(expected)

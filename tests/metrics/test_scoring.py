@@ -1,0 +1,88 @@
+import contextlib
+import io
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from mindyolo import boxes
+from mindyolo.metrics.coco import FIGURES, Truth, score
+from mindyolo.metrics.nms import detect, suppress
+from mindyolo.metrics.table import score_table
+
+PUBLISHED = [0.504581, 0.696973, 0.572982, 0.585626, 0.519400, 0.501398]
+PUBLISHED += [0.386813, 0.593680, 0.595353, 0.639811, 0.566421, 0.564291]
+
+
+def test_the_coco_apis_example(shared):
+    labels = shared / "data/coco-eval/faster_coco_eval/instances_val2014_100.json"
+    results = shared / "data/coco-eval/cocoapi/instances_val2014_fakebbox100_results.json"
+    dataset, found = json.loads(labels.read_text()), json.loads(results.read_text())
+    number = {category["id"]: index for index, category in enumerate(dataset["categories"])}
+
+    def columns(records):
+        corners = np.array([record["bbox"] for record in records])
+        corners[:, 2:] += corners[:, :2]
+        images, classes = zip(*((record["image_id"], number[record["category_id"]]) for record in records), strict=True)
+        return np.array(images), corners.astype(np.float32), np.array(classes)
+
+    areas, crowds = np.array([(each["area"], each["iscrowd"]) for each in dataset["annotations"]]).T
+    truth = Truth(*columns(dataset["annotations"]), areas.astype(np.float32), crowds > 0)
+    images, corners, classes = columns(found)
+    detections = np.column_stack([images, corners, [each["score"] for each in found], classes])
+    names = [category["name"] for category in dataset["categories"]]
+    scores = score(truth, detections, [image["id"] for image in dataset["images"]], names)
+    assert [scores[name] for name in FIGURES] == pytest.approx(PUBLISHED, abs=1e-6)
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        coco = COCO(str(labels))
+        people = COCOeval(coco, coco.loadRes(str(results)), "bbox")
+        people.params.catIds = [1]
+        people.evaluate(), people.accumulate(), people.summarize()
+    person = scores["classes"]["person"]
+    assert [person[name] for name in ("map", "map50", "map75", "mar100")] == pytest.approx(people.stats[[0, 1, 2, 8]])
+
+
+def two_boxes(ignored=(False, False)):
+    corners = np.array([(0, 0, 10, 10), (50, 50, 90, 90)], np.float32)
+    return Truth(np.zeros(2, int), corners, np.zeros(2, int), boxes.area(corners), np.array(ignored))
+
+
+def test_no_detections_score_zero_and_an_empty_slice_is_not_a_number():
+    scores = score(two_boxes(), np.zeros((0, 7)), [0], ["cat", "猫"])
+    assert (scores["map"], scores["map_small"], scores["map_large"]) == (0, 0, None)
+    assert scores["classes"]["猫"] == {"boxes": 0, "map": None, "map50": None, "map75": None, "mar100": None}
+    assert score_table(scores).splitlines()[2:4] == [
+        "  cat          2    0.000    0.000    0.000    0.000",
+        "  猫           0      n/a      n/a      n/a      n/a",
+    ]
+
+
+def test_the_first_box_counts_and_an_ignored_region_is_neither_right_nor_wrong():
+    detections = np.array([(0, 55, 55, 70, 70, 0.9, 0), (0, 0, 0, 10, 10, 0.8, 0)])
+    assert score(two_boxes((False, True)), detections, [0], ["cat"])["map"] == pytest.approx(1)
+    assert score(two_boxes(), detections, [0], ["cat"])["map"] == pytest.approx(0.5 * 51 / 101)
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(count=st.integers(0, 700), threshold=st.sampled_from([0.1, 0.65]), limit=st.sampled_from([5, 300]))
+def test_nms_keeps_what_the_plain_greedy_rule_keeps(count, threshold, limit):
+    rng = np.random.default_rng(count)
+    corners = boxes.to_corners(np.c_[rng.uniform(0, 60, (count, 2)), rng.uniform(20, 40, (count, 2))])
+    classes, overlaps, kept = rng.integers(0, 3, count), boxes.iou(corners, corners), []
+    for index in range(count):
+        if not any(classes[other] == classes[index] and overlaps[other, index] > threshold for other in kept):
+            kept.append(index)
+    assert suppress(corners, classes, threshold, limit).tolist() == kept[:limit]
+
+
+def test_detections_by_hand():
+    rows = [(10, 10, 20, 20, 0.5, 0.8, 0.4), (11, 10, 20, 20, 0.9, 0.1, 0.6), (50, 50, 4, 4, 0.1, 0.4, 0.4)]
+    output = np.array([*rows, (np.nan, 1, 1, 1, 1, 1, 1)], np.float32)
+    np.testing.assert_allclose(detect(output, 0.05, 0.65), [(1, 0, 21, 20, 0.54, 1), (0, 0, 20, 20, 0.4, 0)], rtol=1e-6)
+    assert detect(output, 0.05, None)[:, 4] == pytest.approx([0.54, 0.4, 0.2, 0.09])
+    assert boxes.iou(np.array([(0.0, 0, 20, 20)]), np.array([(1.0, 0, 21, 20)])) == pytest.approx(19 / 21)

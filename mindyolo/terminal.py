@@ -19,6 +19,21 @@ class _Screen(logging.Handler):
             print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
+class _ForgivingStream:
+    """The screen may go away while a stopped run is still saving."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.encoding = stream, stream.encoding
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            self._stream.write(text)
+            self._stream.flush()
+
+    def flush(self) -> None:
+        """Every write is flushed."""
+
+
 class _LogFile(logging.Handler):
     """Keeps records until the run's folder is known."""
 
@@ -81,12 +96,13 @@ class Output:
             from rich import progress
             from rich.console import Console
 
+            stream: Any = _ForgivingStream(sys.stdout)
             self._display = progress.Progress(
                 progress.TextColumn("{task.description}", markup=False),
                 progress.BarColumn(bar_width=None),
                 progress.TaskProgressColumn(),
                 progress.TextColumn("{task.fields[detail]}", markup=False),
-                console=Console(force_terminal=True, soft_wrap=True),
+                console=Console(file=stream, force_terminal=True, soft_wrap=True),
                 transient=True,
                 refresh_per_second=4,
             )
@@ -121,5 +137,6 @@ def progress_bar(description: str, total: int) -> Iterator[Bar]:
     display = Output.current.display() if Output.current else None
     if display is not None:
         display.start()
+        display.console.show_cursor(True)  # a killed run could not bring it back
     with contextlib.closing(Bar(display, description, total)) as bar:
         yield bar

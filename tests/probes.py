@@ -56,6 +56,8 @@ class Sabotage(Hook):
                 os._exit(0)
             case "sleep":
                 time.sleep(3600)
+            case "nap":
+                time.sleep(3)
             case "kill worker":
                 loader_workers()[0].kill()
             case "freeze worker":

@@ -12,8 +12,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+import mindyolo
+
 ROOT = Path(__file__).resolve().parents[1]
 TINY = ROOT / "tests" / "tiny.yaml"
+EAGER = ["--ms_jit", "False"]  # for a few updates of the tiny network, quicker than compiling it
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
@@ -30,9 +33,22 @@ def train_command(data, folder, *flags, config=TINY):
     return [sys.executable, ROOT / "train.py", "--config", config, "--data", data, *place, *flags]
 
 
+def probe(name, **arguments):
+    """The config's entry for one of tests/probes.py's hooks."""
+    return {"name": f"{ROOT / 'tests' / 'probes.py'}:{name}", **arguments}
+
+
+def hooks(*entries):
+    return ["--hooks", json.dumps(entries, default=str)]
+
+
 def hook(name, **arguments):
-    """The flag that adds one of tests/probes.py's hooks."""
-    return ["--hooks", json.dumps([{"name": f"{ROOT / 'tests' / 'probes.py'}:{name}", **arguments}], default=str)]
+    return hooks(probe(name, **arguments))
+
+
+def train(data, folder, config=TINY, **settings):
+    """Train in this process, eagerly."""
+    return mindyolo.train(config, data=data, save_dir=folder.parent, name=folder.name, **{"ms_jit": False, **settings})
 
 
 class Job:

@@ -11,7 +11,7 @@ from mindyolo.errors import InputError
 from mindyolo.files import Lock
 
 logger = logging.getLogger(__name__)
-_LOCK_WAIT = 5.0  # seconds for a run that was just killed to let go
+_LOCK_WAIT = 8.0  # seconds for a run that was just stopped or killed to say so, or let go
 
 
 class RunFolder:
@@ -22,7 +22,8 @@ class RunFolder:
         self.last, self.best = self.weights / "last.ckpt", self.weights / "best.ckpt"
         # Held for the whole run; while the other ranks wait for rank 0 to score or save; during each commit.
         self.run_lock, self.wait_lock, self.save_lock = (path / f".{name}.lock" for name in ("run", "wait", "save"))
-        self._claim = Lock(self.run_lock)
+        self.stop_lock = path / ".stop.lock"  # held from a stop signal until the run has saved and gone
+        self._claim, self._stopping = Lock(self.run_lock), Lock(self.stop_lock)
 
     @classmethod
     def timestamped(cls, parent: Path) -> "RunFolder":
@@ -51,13 +52,22 @@ class RunFolder:
         deadline = time.monotonic() + _LOCK_WAIT
         try:
             while not self._claim.try_acquire():
+                if self.stop_lock.exists():
+                    deadline = time.monotonic() + _LOCK_WAIT
                 if time.monotonic() > deadline:
                     raise InputError(f"Another live run is using {self.path}. Stop it, or choose another --name.")
                 time.sleep(0.1)
+            self.stop_lock.unlink(missing_ok=True)  # a killed run's
         except OSError as error:
             raise _unwritable(self.path, error) from None
 
+    def announce_stop(self) -> None:
+        """From now on, a command that wants this folder waits for it in place of being refused."""
+        with contextlib.suppress(OSError):
+            self._stopping.try_acquire()
+
     def release(self) -> None:
+        self._stopping.release()
         self._claim.release()
         with contextlib.suppress(OSError):
             self.path.rmdir()  # only a run that never started leaves it empty

@@ -13,6 +13,7 @@ from mindyolo.config.locations import run_folder, state_folder
 from mindyolo.config.schema import Config
 from mindyolo.errors import InputError
 from mindyolo.runtime.layout import detect_layout
+from mindyolo.runtime.shield import outlive_mpirun
 from mindyolo.runtime.spawn import run_ranks
 
 _INTRODUCTION = """
@@ -67,6 +68,8 @@ def main(arguments: list[str]) -> int:
         )
     command = psutil.Process().parent() if layout.launcher == "devices" else None  # it outlasts restarts
     started = time.monotonic() - (time.time() - (command or psutil.Process()).create_time())
+    if layout.launcher == "mpirun":
+        outlive_mpirun(speaks=layout.rank == 0)
     from mindyolo.jobs.training import run_training
 
     run_training(config, started=started)

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from mindyolo.processes import STOP_SIGNALS
@@ -10,12 +11,14 @@ from mindyolo.processes import STOP_SIGNALS
 class Interrupts:
     def __init__(self) -> None:
         self.received = 0
+        self.on_signal: Callable[[], None] = lambda: None
         self._previous: dict[int, Any] = {}
 
     def _note(self, number: int, frame: object) -> None:
         if self.received == number == signal.SIGINT:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait for the save
         self.received = number
+        self.on_signal()
 
     def install(self) -> None:
         """May be called again: MindSpore takes SIGINT for itself when it starts a runtime."""

@@ -83,17 +83,19 @@ def _plan(config: Config, session: Session) -> _Plan:
 
 def _claim(config: Config, group: Group, cleanup: contextlib.ExitStack) -> tuple[RunFolder, State | None]:
     """The run's folder and state on every rank. Rank 0 alone reads them, so the hosts need no shared disk."""
+    claimed: list[RunFolder] = []
     found: list[State] = []
 
     def on_leader() -> tuple[str, dict[str, Any] | None]:
         folder = resuming.claim_folder(config)
+        claimed.append(folder)
         cleanup.callback(folder.release)
         found.extend(filter(None, [resuming.find_state(config, folder)]))
         return str(folder.path), found[0].document if found else None
 
     path, document = group.on_leader("opening the run's folder", on_leader)
     state = State(document, share_tensors(found[0].tensors if found else {}, group)) if document else None
-    return RunFolder(Path(path)), state
+    return claimed[0] if claimed else RunFolder(Path(path)), state
 
 
 def _open_folder(plan: _Plan, folder: RunFolder, state: State | None, session: Session) -> None:
@@ -107,7 +109,7 @@ def _open_folder(plan: _Plan, folder: RunFolder, state: State | None, session: S
         session.output.log_to(folder.log(group.rank))
     except OSError as error:
         raise RunError(f"Writing {error.filename} failed: {error.strerror}. Make room, or mend the disk.") from None
-    group.watch_files(folder.log(group.rank), [folder.run_lock, folder.wait_lock, folder.save_lock])
+    group.watch_files(folder.log(group.rank), [folder.run_lock, folder.wait_lock, folder.save_lock, folder.stop_lock])
 
 
 def _cadence(config: Config, batches: int, started: float) -> Cadence:
@@ -214,6 +216,8 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
             pace=Pace(workers, build.loader_cores(group.layout)),
             interrupts=interrupts,
         )
+        if group.is_leader:
+            interrupts.on_signal = folder.announce_stop
         interrupts.install()
         trainer.train()
         loader.close()

@@ -87,6 +87,7 @@ class Compiler:
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, compiled on its first call with each set of shapes; unchanged in eager mode."""
         if not self.enabled:
+            ms.runtime.launch_blocking()  # an error then surfaces at its own line; on few cores it is also faster
             return function
         compiled: Callable[..., Any] = ms.jit(function, jit_level=self.level, backend=self.backend, fullgraph=True)
         return compiled

@@ -4,8 +4,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/setup.sh mpi,dev
 
+chosen="not slow"
 if [[ ${1:-} == --all ]]; then
+    chosen=
     shift
-    exec pytest --numprocesses 2 --dist worksteal "$@"
 fi
-exec pytest -m "not slow" "$@"
+exec pytest --numprocesses 2 --dist loadfile -m "$chosen" "$@"

@@ -30,6 +30,7 @@ class Digest(Hook):
             "weights": hashlib.sha256(b"".join(values.tobytes() for values in trained)).hexdigest(),
             "step": run.step,
             "ranks": run.ranks,
+            "own_cores": psutil.Process().cpu_affinity(),
             "worker_cores": self.worker_cores,
         }
         (run.folder / f"digest-{run.rank}.json").write_text(json.dumps(facts))

@@ -1,0 +1,124 @@
+"""Real ranks under every launcher. Each way of starting two ranks must give the same weights."""
+
+import json
+import os
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+from mindyolo.runtime.host import free_port
+from tests.running import EAGER, ROOT, Job, hook, mpirun, outcome, program, run, train_command
+
+pytestmark = pytest.mark.slow
+FLAGS = [*EAGER, "--epochs", 1, "--limit_train_batches", 2, "--run_eval", *hook("Digest")]
+
+
+def digests(*folders):
+    return [json.loads(path.read_text()) for folder in folders for path in sorted(folder.glob("digest-*.json"))]
+
+
+@pytest.fixture(scope="module")
+def expected(shapes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mpirun") / "run"
+    output = run([*mpirun(2), *train_command(shapes, folder, *FLAGS)])
+    assert "2 ranks under mpirun" in output and "[" not in output  # the framework's lines have brackets
+    first, second = digests(folder)
+    assert first == second and (first["ranks"], first["step"]) == (2, 2)
+    return outcome(folder)
+
+
+def test_msrun(shapes, tmp_path, expected):
+    script = train_command(shapes, tmp_path / "run", *FLAGS)[1:]
+    ranks = ["--worker_num", 2, "--local_worker_num", 2, "--master_port", free_port(), "--join", "True"]
+    run([program("msrun"), *ranks, *script], cwd=tmp_path)
+    assert outcome(tmp_path / "run") == expected
+
+
+def test_gpu_ids_start_the_ranks(shapes, tmp_path, expected):
+    run(train_command(shapes, tmp_path / "run", *FLAGS, "--gpu_ids", 0, 1))
+    assert outcome(tmp_path / "run") == expected
+
+
+def finish_all(jobs):
+    for job in jobs:
+        job.finish()
+
+
+def test_slurms_environment_and_the_scheduler_that_accelerators_use(shapes, tmp_path, expected):
+    script = (
+        "import sys, mindyolo.cli, mindyolo.runtime.cluster as c; c.has_store = bool; sys.exit(mindyolo.cli.main())"
+    )
+    command = [sys.executable, "-c", script, "train", *train_command(shapes, tmp_path / "run", *FLAGS)[2:]]
+    step = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NODELIST": "localhost", "MASTER_PORT": str(free_port())}
+    finish_all([Job(command, ROOT, step | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}) for rank in "01"])
+    assert outcome(tmp_path / "run") == expected
+
+
+def test_a_rank_table(shapes, tmp_path, expected):
+    devices = [{"device_id": rank, "rank_id": rank} for rank in "01"]
+    (tmp_path / "table.json").write_text(json.dumps({"server_list": [{"server_id": "127.0.0.1", "device": devices}]}))
+    table = {"RANK_TABLE_FILE": str(tmp_path / "table.json"), "RANK_SIZE": "2"}
+    command = train_command(shapes, tmp_path / "run", *FLAGS)
+    finish_all([Job(command, env=table | {"RANK_ID": rank}) for rank in "01"])
+    assert outcome(tmp_path / "run") == expected
+
+
+@pytest.fixture
+def two_hosts():
+    """Two network namespaces, joined by a cable, and their addresses."""
+    names, addresses = [f"my{uuid.uuid4().hex[:8]}" for _ in range(2)], ["10.77.0.1", "10.77.0.2"]
+
+    def ip(*words):
+        return subprocess.run([program("ip"), *words], capture_output=True).returncode
+
+    try:
+        if any(ip("netns", "add", name) for name in names):
+            pytest.skip("needs the right to make network namespaces")
+        assert not ip("-n", names[0], "link", "add", "eth0", "type", "veth", "peer", "eth0", "netns", names[1])
+        for name, address in zip(names, addresses, strict=True):
+            assert not ip("-n", name, "address", "add", f"{address}/24", "dev", "eth0")
+            assert not any(ip("-n", name, "link", "set", link, "up") for link in ("eth0", "lo"))
+        yield names, addresses
+    finally:
+        for name in names:
+            ip("netns", "delete", name)
+
+
+def test_mpirun_over_two_hosts_with_separate_disks(shapes, tmp_path, expected, two_hosts):
+    """Each host sees its own folder at the path `disk`. A script stands in for ssh. The second command resumes."""
+    (names, addresses), disk = two_hosts, tmp_path / "disk"
+    for folder in (disk, *(tmp_path / name for name in names)):
+        folder.mkdir()
+    (tmp_path / "enter").write_text(
+        '#!/bin/bash\nname=$1; shift\nexec ip netns exec "$name" unshare --uts --mount bash -c '
+        f'\'hostname "$0" && mount --bind "{tmp_path}/$0" "{disk}" && exec "$@"\' "$name" "$@"\n'
+    )
+    (tmp_path / "shell").write_text(f'#!/bin/bash\nshift\nexec {tmp_path}/enter {names[1]} bash -c "$*"\n')
+    for script in ("enter", "shell"):
+        (tmp_path / script).chmod(0o755)
+    launch = [tmp_path / "enter", names[0], *mpirun(2), "--host", ",".join(addresses), "-x", "MINDYOLO_CACHE_DIR"]
+    environment = {"PRTE_MCA_plm_ssh_agent": f"{tmp_path}/shell", "MINDYOLO_CACHE_DIR": f"{disk}/cache"}
+    environment["OMPI_MCA_plm_rsh_agent"] = environment["PRTE_MCA_plm_ssh_agent"]  # Open MPI 4's name
+    command = [*launch, *train_command(shapes, disk / "run", *FLAGS, "--resume", "auto")]
+    folders = [tmp_path / name / "run" for name in names]
+    run(command, env=environment)
+    assert outcome(folders[0]) == expected and not (folders[1] / "weights").exists()
+    run([*command, "--epochs", 2], env=environment)
+    first, second = digests(*folders)
+    assert first == second and first["step"] == 4
+
+
+def test_the_workers_of_a_pinned_rank_get_the_jobs_cores(shapes, tmp_path):
+    if len(cores := sorted(os.sched_getaffinity(0))) < 2:
+        pytest.skip("needs two cores")
+    launch = [program("mpirun"), "--allow-run-as-root", "--bind-to", "hwthread", "-n", 1]
+    run([*launch, *train_command(shapes, tmp_path / "run", *FLAGS, "--data.num_parallel_workers", 1)])
+    (digest,) = digests(tmp_path / "run")
+    assert (len(digest["own_cores"]), digest["worker_cores"]) == (1, [cores])
+
+
+def test_a_batch_that_does_not_divide_is_refused_once(shapes, tmp_path):
+    output = run([*mpirun(2), *train_command(shapes, tmp_path / "run", "--batch_size", 7)], code=2)
+    assert output.count("does not divide among 2 ranks. Use 6 or 8.") == 1 and "Traceback" not in output

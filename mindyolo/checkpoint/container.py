@@ -55,6 +55,9 @@ def read_ckpt(path: Path) -> dict[str, np.ndarray]:
     try:
         message = _message()
         message.ParseFromString(content)
+        message.DiscardUnknownFields()
+        if message.ByteSize() != len(content):  # protobuf passes over what a damaged field number or length hides
+            raise ValueError
         for entry in message.value:
             if entry.tensor.tensor_type != "str":
                 values = np.frombuffer(entry.tensor.tensor_content, _TYPES[entry.tensor.tensor_type])

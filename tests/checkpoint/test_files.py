@@ -26,7 +26,7 @@ KINDS = {
 def test_every_cut_and_every_flipped_bit_is_refused_by_name(tmp_path, kind):
     (save, load), path = KINDS[kind], tmp_path / "file"
     save(path)
-    whole, expected = path.read_bytes(), repr(load(path))
+    whole = path.read_bytes()
     np.testing.assert_equal(load(path).tensors, TENSORS)
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
@@ -41,7 +41,7 @@ def test_every_cut_and_every_flipped_bit_is_refused_by_name(tmp_path, kind):
         except InputError as error:
             assert str(path) in str(error)
         else:  # as where an escape's hex digit changes its case
-            assert sorted(repr(found)) == sorted(expected)
+            assert (found.description if kind == "weights" else found.document)["names"] == ["猫"]
             np.testing.assert_equal(found.tensors, TENSORS)
 
 

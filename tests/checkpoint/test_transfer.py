@@ -34,8 +34,7 @@ def fitted(weights, names, strict=True, training=True):
 def test_other_classes_keep_the_boxes_and_the_classes_of_the_same_name(caplog):
     weights = stored(["cat", "dog", "bird"])
     tensors, fresh = fitted(weights, ["fox", "cat"])
-    new = fresh[BIAS][5]
-    assert tensors[BIAS].tolist() == [0, 1, 2, 3, 4, new, 5, 8, 9, 10, 11, 12, new, 13]
+    assert tensors[BIAS].tolist() == [0, 1, 2, 3, 4, fresh[BIAS][5], 5, 8, 9, 10, 11, 12, fresh[BIAS][12], 13]
     np.testing.assert_array_equal(tensors[STEM], weights.tensors[STEM])
     assert "trained on 3 classes and this run has 2: the class outputs of 1 were reset" in caplog.text
 

@@ -80,5 +80,7 @@ def test_tensorboard_gets_the_logged_losses_and_the_profiler_stops_the_run(shape
     while content:  # length, its checksum, the event, its checksum
         (length,) = struct.unpack_from("<Q", content)
         event, content = Event.FromString(content[12 : 12 + length]), content[16 + length :]
-        losses |= {event.step: value.simple_value for value in event.summary.value if value.tag == "train/loss"}
+        for value in event.summary.value:
+            if value.tag == "train/loss":
+                losses[event.step] = value.simple_value
     assert losses == pytest.approx({line["step"]: line["loss"] for line in records(tmp_path / "a")})

@@ -114,7 +114,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
             if key.value in seen:
                 self.repeated[key.start_mark.line + 1] = key.value
             seen.add(key.value)
-            if key.value == "names" and isinstance(value, yaml.CollectionNode):
+            if key.value.lower() == "names" and isinstance(value, yaml.CollectionNode):
                 for item in value.value:  # classes called `no`, `null` or `007` keep their spelling
                     name = item[1] if isinstance(item, tuple) else item
                     if isinstance(name, yaml.ScalarNode):
@@ -202,6 +202,8 @@ def _explain(error: yaml.YAMLError, text: str, source: str) -> InputError:
     line = lines[number]
     if "nesting" in cause:  # the parser looks ahead, and can reach its own limit before we see ours
         mend = f"Stay within the limit of {MAX_YAML_DEPTH} levels."
+    elif line.startswith("```"):
+        mend = "Remove the ``` lines that were copied with the text."
     elif "\t" in line:
         mend = "Indent with spaces: the depth of these tabs is unclear."
     elif "escape" in cause or "hexdecimal" in cause:

@@ -72,6 +72,11 @@ def _orientation(image: Image.Image) -> int:
     return int(value) if value in ORIENTATIONS else 1
 
 
+def _tiff_orientation(image: Image.Image) -> int:
+    value = getattr(image, "tag_v2", {}).get(ExifTags.Base.Orientation)
+    return int(value) if value in ORIENTATIONS else 1
+
+
 def _open(file: BinaryIO, length: int, path: str) -> Image.Image:
     if length > MAX_IMAGE_BYTES:
         raise ImageError(path, f"the file is over the limit of {MAX_IMAGE_BYTES >> 20:,} MB for an image")
@@ -155,7 +160,8 @@ def probe_image(path: str) -> ImageInfo:
                 width, height = image.size[::-1] if ORIENTATIONS[orientation][0] else image.size
                 _check_whole(image, file, length, path)
             else:
-                orientation, (height, width, _) = 1, _decode_with_pillow(image, path).shape
+                orientation = _tiff_orientation(image)  # before the decoding, which applies the tag and removes it
+                height, width, _ = _decode_with_pillow(image, path).shape
             checksum = 0
             for offset in (0, length // 2, max(0, length - _SAMPLE_BYTES)):
                 file.seek(offset)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mindyolo.config.dataset import DatasetConfig
 from mindyolo.data.dataset.index import Index
-from mindyolo.data.dataset.names import clean_name
+from mindyolo.data.dataset.names import check_commas, clean_name
 from mindyolo.data.dataset.problems import Findings
 from mindyolo.data.dataset.store import Arrays
 from mindyolo.errors import InputError, suggest
@@ -19,7 +19,9 @@ SINGLE_CLASS = "item"
 def configured_names(config: DatasetConfig) -> list[str]:
     """`data.names`, checked; empty when it is not given."""
     names = [clean_name(name) for name in config.names or ()]
-    if names and config.nc not in (None, len(names)):
+    if config.nc is None:
+        check_commas(names, "data.names", "data.nc")
+    elif names and config.nc != len(names):
         raise InputError(f"data.nc is {config.nc}, but data.names has {len(names)} names. Correct or remove data.nc.")
     for name, count in Counter(names).items():
         if count > 1 or not name:

@@ -6,10 +6,11 @@ import math
 import os
 import re
 from array import array
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from mindyolo.data.dataset.draft import Draft, DraftImage, Id
+from mindyolo.data.dataset.draft import Draft, DraftImage, Id, rotated
 from mindyolo.data.dataset.locating import Locator, listed_images, path_parts
 from mindyolo.data.dataset.names import clean_name
 from mindyolo.data.dataset.sources import CocoSource
@@ -77,6 +78,28 @@ def _positive(value: Any) -> float:
         return 0.0
 
 
+def _rotation(attributes: Any) -> float:
+    """CVAT's angle in degrees. A user's own attribute of that name, such as "left", is no angle."""
+    angle = attributes.get("rotation") if isinstance(attributes, dict) else None
+    return float(angle) if isinstance(angle, int | float) and not isinstance(angle, bool) and abs(angle) <= 360 else 0.0
+
+
+def _without_namesakes(entries: list[str], located: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
+    """Where `x/a.jpg` and `y/a.jpg` both led to one file, it stays only with the entry that its path ends in."""
+    claims = Counter(path for path, found in located if found)
+    rivals: dict[str, set[str]] = {}
+    for entry, (path, _) in zip(entries, located, strict=True):
+        if claims[path] > 1:
+            rivals.setdefault(path, set()).add("/".join(path_parts(entry)))
+    settled = list(located)
+    for position, (entry, (path, _)) in enumerate(zip(entries, located, strict=True)):
+        if len(rivals.get(path, ())) > 1:
+            name = "/".join(path_parts(entry))
+            if name != max((rival for rival in rivals[path] if path.endswith(f"/{rival}")), key=len, default=""):
+                settled[position] = os.path.join(os.path.dirname(path), name), False
+    return settled
+
+
 class _Row(int):
     """Stands in the parsed JSON for an annotation that has been stored: its place among those stored."""
 
@@ -127,6 +150,8 @@ class CocoReader:
             image_id, category_id = _id(item["image_id"]), _id(item["category_id"])
             outlines = _outlines(item.get("segmentation"))
             box = _corners(item.get("bbox"), outlines)
+            if "attributes" in item and not outlines:
+                box = rotated(box, _rotation(item["attributes"]))
             crowd = item.get("iscrowd")
             if isinstance(crowd, list | dict) or crowd not in _FLAGS:
                 raise ValueError(f"its iscrowd is {crowd!r:.40}, not 0 or 1")
@@ -214,6 +239,7 @@ class CocoReader:
             located = [by_name.get(fold("".join(path_parts(entry)[-1:])), ("", False)) for entry in entries]
         else:
             located = Locator(self._tree, source.file, source.root, source.kind, source.image_folder).locate(entries)
+            located = _without_namesakes(entries, located)
         numbers = {}
         for (identity, item), (path, found) in zip(images.items(), located, strict=True):
             if path and not draft.is_repeat(path, source.file):

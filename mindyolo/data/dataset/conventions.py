@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 from mindyolo.data.dataset.locating import dataset_folder, list_entries
-from mindyolo.data.dataset.pairing import is_labelled
+from mindyolo.data.dataset.pairing import is_labelled, stray_label_folders
 from mindyolo.data.dataset.sources import CocoSource, ImageSource, Layout, Source
 from mindyolo.data.dataset.tree import Tree
 from mindyolo.data.dataset.words import fold, holds_images, holds_labels, split_in, split_named, stem
 from mindyolo.data.images import IMAGE_SUFFIXES
+from mindyolo.errors import InputError
 
 _OTHER_COCO_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "labels")
 _YOLO_ROW = re.compile(r"[-+.\de]+([\s,;]+[-+.\de]+){3,}")
@@ -49,10 +50,23 @@ def coco_files(tree: Tree, folder: str) -> list[str]:
     return list(filter(_is_coco, (os.path.join(folder, name) for name in names[:_MANY_FILES])))
 
 
+def _kind_among_siblings(tree: Tree, folder: str) -> str:
+    """The split of a folder such as `pets_val`, if it is the only one of its kind and train is among its neighbours."""
+    parent, name = os.path.split(folder)
+    if not (kind := split_in(name)):
+        return ""
+    kinds = [other for other in map(split_in, tree.subfolders(parent)) if other]
+    return kind if kinds.count(kind) == 1 and "train" in kinds and len(set(kinds)) > 1 else ""
+
+
 def kind_by_place(tree: Tree, folder: str, top: str) -> str:
     """The split that a folder's path names, from `top` down or just above it; "" if none."""
-    if kind := next(filter(None, map(split_named, Path(folder).relative_to(top).parts)), ""):
+    parts = Path(folder).relative_to(top).parts
+    if kind := next(filter(None, map(split_named, parts)), ""):
         return kind
+    for depth in range(1, len(parts) + 1):
+        if kind := _kind_among_siblings(tree, os.path.join(top, *parts[:depth])):
+            return kind
     for above in (Path(top), Path(top).parent):
         kind = split_named(above.name)
         # A folder called `test` is only a split if it has another for a neighbour.
@@ -103,6 +117,10 @@ def _in_image_sets(folder: str) -> bool:
     return parts[-1] == "imagesets" or parts == ["imagesets", "main"]
 
 
+def _first_entry(file: str) -> str:
+    return next((entry for _, entry in list_entries(peek(file)[0].replace("\r", "\n"))), "")
+
+
 def _lists_in(tree: Tree, folder: str) -> list[str]:
     """A folder's list files that are named for a split. Where some have only that for a name, only those."""
     names = tree.files(folder, ".txt")
@@ -112,13 +130,18 @@ def _lists_in(tree: Tree, folder: str) -> list[str]:
         names = [name for name in names if name[0].isalpha() and stem(name).isalpha()]
     lists = []
     for name in (name for name in names if split_in(stem(name))):
-        text = peek(os.path.join(folder, name))[0].replace("\r", "\n")
-        first = next((entry for _, entry in list_entries(text)), "")
+        first = _first_entry(os.path.join(folder, name))
         is_stem = stem(name).isalpha() and first and not _YOLO_ROW.fullmatch(first)
         if first.lower().endswith(IMAGE_SUFFIXES) or is_stem:
             lists.append(name)
     plain = {split_in(name) for name in lists if split_named(stem(name))}
     return [name for name in lists if split_named(stem(name)) or split_in(name) not in plain]
+
+
+def _subset_lists(tree: Tree, folder: str) -> list[str]:
+    """The lists of an ImageSets folder that name no split, such as CVAT's `default.txt`. VOC's class lists are not."""
+    files = [os.path.join(folder, name) for name in tree.files(folder, ".txt") if not split_in(stem(name))]
+    return [file for file in files if (entry := _first_entry(file)) and not re.fullmatch(r".+\s(-1|0|1)", entry)]
 
 
 def from_lists(tree: Tree, root: str, folders: list[str]) -> Layout | None:
@@ -135,6 +158,8 @@ def from_lists(tree: Tree, root: str, folders: list[str]) -> Layout | None:
         for name, file in files.items():
             kind = split_in(name)
             found.setdefault(kind, []).append((file, ImageSource(_root_of(file, root), kind, list_file=file)))
+        for file in _subset_lists(tree, folder) if files and _in_image_sets(folder) else ():
+            found.setdefault("", []).append((file, ImageSource(_root_of(file, root), list_file=file)))
         if both and "train" not in by_kind:
             source = ImageSource(_root_of(both, root), "train", list_file=both, without=by_kind.get("val", ""))
             found.setdefault("train", []).append((both, source))
@@ -163,3 +188,27 @@ def from_folders(tree: Tree, root: str, folders: list[str]) -> Layout | None:
     for folder in chosen:
         kinds.setdefault(kind_by_place(tree, folder, top), []).append(folder)
     return _settle(layout, {kind: [(of[0], ImageSource(root, kind, tuple(of)))] for kind, of in kinds.items()})
+
+
+def from_stray_labels(tree: Tree, root: str, folders: list[str]) -> Layout | None:
+    """The layout of images whose labels lie in a folder of any name, as labelImg's "Change Save Dir" leaves them."""
+    pairs = {}
+    for folder in filter(tree.images, folders):
+        strays = stray_label_folders(tree, folder, folders)
+        if len(strays) > 1:
+            raise InputError(f"{' and '.join(strays)} could each label {folder}. Rename the right one to `labels`.")
+        if strays:
+            pairs[folder] = strays[0]
+    for labels in set(pairs.values()):
+        rivals = [folder for folder in pairs if pairs[folder] == labels]
+        stems = [each for folder in rivals for each in set(map(stem, tree.images(folder)))]
+        if len(set(stems)) < len(stems):
+            raise InputError(
+                f"{labels} could label {' or '.join(rivals)}. Rename the right pair to `images` and `labels`."
+            )
+    found: dict[str, list[tuple[str, Source]]] = {}
+    top = os.path.commonpath(list(pairs) or [root])
+    for folder, labels in pairs.items():
+        kind = kind_by_place(tree, folder, top)
+        found.setdefault(kind, []).append((folder, ImageSource(root, kind, (folder,), label_folder=labels)))
+    return _settle(Layout(), found) if found else None

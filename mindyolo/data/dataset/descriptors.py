@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from mindyolo.data.dataset.locating import path_parts
-from mindyolo.data.dataset.names import MAX_CLASSES, USUAL_YAML, names_in_yaml, whole_number
+from mindyolo.data.dataset.names import (
+    MAX_CLASSES,
+    USUAL_YAML,
+    is_names_file,
+    names_in_yaml,
+    read_names_file,
+    whole_number,
+)
 from mindyolo.data.dataset.tree import Tree
 from mindyolo.data.dataset.words import fold, split_named
 from mindyolo.errors import InputError
@@ -24,6 +31,8 @@ class Descriptor:
     """Its `path` key."""
     entries: dict[str, list[str]]
     """The paths of each kind of split, as written."""
+    subsets: list[str]
+    """The lists that belong to no split, as CVAT writes for a subset with a name of its own."""
     names: tuple[str, ...]
     class_count: int
     keypoints: bool
@@ -65,15 +74,20 @@ def _read_darknet(file: str) -> dict[str, Any]:
     pairs = (re.fullmatch(r"\s*(\w+)\s*=\s*(.*?)\s*(\s#.*)?", line) for line in lines)
     content = {match[1].lower(): match[2] for match in pairs if match}
     content["nc"] = content.pop("classes", None)
-    names = "".join(path_parts(content.get("names", ""))[-1:])
-    if not os.path.isfile(os.path.join(os.path.dirname(file), names)):
-        content.pop("names", None)  # they are then looked for near the labels
+    content.pop("eval", None)  # a way of scoring, and no split
+    # Darknet's paths start where it is run: in the file's folder, or above its `cfg` or `data`.
+    here, parts = os.path.dirname(file), path_parts(content.pop("names", ""))
+    places = [os.path.join(here, *parts[start:]) for start in range(len(parts))]
+    if names := next(filter(os.path.isfile, [*places, os.path.join(os.path.dirname(here), *parts)]), ""):
+        content["names"] = list(read_names_file(names))  # without them, names are looked for near the labels
     return content
 
 
 def read_descriptor(file: str) -> Descriptor | None:
     """Read a data.yaml or .data file; None if it says nothing of a dataset."""
     content = _read_darknet(file) if file.lower().endswith(".data") else read_yaml(Path(file))
+    if isinstance(content, str) and re.search(r"\b(train|val|names)(:\S|\uff1a)", content):
+        raise InputError(f"{file}: each key needs an ASCII colon and then a space, as in `train: images/train`.")
     if not isinstance(content, dict):
         return None
     content = {str(key).strip().lower(): value for key, value in content.items()}
@@ -89,11 +103,17 @@ def read_descriptor(file: str) -> Descriptor | None:
                 entries[split_named(key)] = [str(path).strip() for path in paths]
     if not entries and not content.get("names"):
         return None
+    lists = {key: value for key, value in content.items() if isinstance(value, str) and not split_named(key)}
+    subsets = [path for key, path in lists.items() if fold("".join(path_parts(path)[-1:])) == f"{key}.txt"]
+    subsets = [path for path in subsets if not is_names_file(path_parts(path)[-1])]
+    if len(subsets) == 1 and "train" not in entries:
+        entries["train"], subsets = subsets, []
     count = whole_number(content.get("nc") or 0)
     if count is None or not 0 <= count <= MAX_CLASSES:
         raise InputError(f"{file}: the number of classes is {content['nc']!r}, which is not a count.")
     base = str(content.get("path") or "").strip()
-    return Descriptor(file, base, entries, names_in_yaml(content, file), count, bool(content.get("kpt_shape")))
+    names, keypoints = names_in_yaml(content, file), bool(content.get("kpt_shape"))
+    return Descriptor(file, base, entries, subsets, names, count, keypoints)
 
 
 def find_descriptor(tree: Tree, folders: list[str]) -> Descriptor | None:

@@ -1,5 +1,6 @@
 """A split as its files state it, before any image is opened. Readers fill it; `cleaning` turns it into arrays."""
 
+import math
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -7,6 +8,16 @@ from typing import NamedTuple
 from mindyolo.data.dataset.problems import Findings
 
 Id = int | str
+
+
+def rotated(box: Sequence[float], degrees: float) -> tuple[float, float, float, float]:
+    """The upright box around an xyxy box that is turned about its centre, which is how CVAT states a rotated one."""
+    x1, y1, x2, y2 = box
+    if degrees % 180 == 0 or x2 <= x1 or y2 <= y1:
+        return x1, y1, x2, y2
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    width, height = (x2 - x1) * cos + (y2 - y1) * sin, (x2 - x1) * sin + (y2 - y1) * cos
+    return (x1 + x2 - width) / 2, (y1 + y2 - height) / 2, (x1 + x2 + width) / 2, (y1 + y2 + height) / 2
 
 
 class DraftImage(NamedTuple):

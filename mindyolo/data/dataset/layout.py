@@ -3,14 +3,24 @@
 import os
 import re
 from dataclasses import replace
+from typing import Any
 
 from mindyolo.data.dataset.archives import ARCHIVE_SUFFIXES
 from mindyolo.data.dataset.cache import Cache
-from mindyolo.data.dataset.conventions import coco_files, coco_kind, from_coco_files, from_folders, from_lists, peek
+from mindyolo.data.dataset.conventions import (
+    coco_files,
+    coco_kind,
+    from_coco_files,
+    from_folders,
+    from_lists,
+    from_stray_labels,
+    peek,
+)
 from mindyolo.data.dataset.descriptors import DESCRIPTOR_SUFFIXES, Descriptor, find_descriptor, read_descriptor
 from mindyolo.data.dataset.locating import dataset_folder
+from mindyolo.data.dataset.names import only_classes_file
 from mindyolo.data.dataset.pairing import is_labelled
-from mindyolo.data.dataset.sources import CocoSource, ImageSource, Layout, Source
+from mindyolo.data.dataset.sources import CocoSource, ImageSource, Layout, Source, origin
 from mindyolo.data.dataset.tree import Tree
 from mindyolo.data.dataset.words import fold, split_in, stem
 from mindyolo.data.images import IMAGE_SUFFIXES
@@ -26,6 +36,7 @@ _FOREIGN = (
     (".json", '"rectanglelabels"', "Label Studio's own JSON"),
     (".xml", "<annotations>", "CVAT's own XML"),
     (".csv", "xmin", "a CSV table"),
+    (".txt", r"\.\w+ (\d+,){4}\d+\s", "a Keras YOLO list"),
 )
 
 
@@ -38,6 +49,13 @@ def absent(path: str) -> str:
         return f"{path} does not exist.{suggest(name, os.listdir(folder))}"
     except OSError:
         return f"{path} does not exist."
+
+
+def _amend(layout: Layout, **changes: Any) -> Layout:
+    """Set these fields in each of a layout's image sources."""
+    for sources in layout.splits.values():
+        sources[:] = [replace(source, **changes) if isinstance(source, ImageSource) else source for source in sources]
+    return layout
 
 
 class Finder:
@@ -100,7 +118,7 @@ class Finder:
             return self._described(descriptor)
         layout = self._undescribed(root, folders)
         if layout:
-            return layout
+            return _amend(layout, classes_file=only_classes_file(self._tree, folders))
         archives = self._tree.files(root, *ARCHIVE_SUFFIXES)
         if len(archives) == 1 and not shown:
             return self.layout(os.path.join(root, archives[0]))
@@ -121,15 +139,22 @@ class Finder:
             return coco
         # Label files for every split beat a JSON that was made for evaluation alone.
         plain = from_folders(self._tree, root, folders)
-        return plain if plain and (not coco or set(plain.splits) > set(coco.splits)) else coco
+        if coco:
+            return plain if plain and set(plain.splits) > set(coco.splits) else coco
+        return plain or from_stray_labels(self._tree, root, folders)
 
     def _why_no_dataset(self, shown: str, folders: list[str]) -> str:
         tree = self._tree
         for suffix, mark, name in _FOREIGN:
             for file in [os.path.join(folder, file) for folder in folders for file in tree.files(folder, suffix)[:3]]:
-                if mark in peek(file)[0]:
+                if re.search(mark, peek(file)[0] + "\n"):
                     return f"{file} is {name}, which is not supported. Export the labels as COCO, YOLO or Pascal VOC."
         images = sum(len(tree.images(folder)) for folder in folders)
+        if not images and (archives := tree.files(folders[0], *ARCHIVE_SUFFIXES)):
+            return (
+                f"{shown} holds archives ({', '.join(archives[:4])}) but no images. Unpack them into one folder, "
+                "or name them with --data.train_set and --data.val_set."
+            )
         if not images:
             return f"{shown} holds no images. Give the folder that has both the images and their labels."
         return (
@@ -140,11 +165,6 @@ class Finder:
     def _described(self, descriptor: Descriptor) -> Layout:
         root = os.path.dirname(descriptor.file)
         layout = Layout()
-        if not descriptor.entries:
-            folders = list(self._tree.walk(root, MAX_DEPTH))
-            layout = self._undescribed(root, folders) or layout
-            if not layout.splits and not layout.broken:
-                raise InputError(self._why_no_dataset(root, folders))
         for kind, entries in descriptor.entries.items():
             try:
                 layout.splits[kind] = self._entry_sources(descriptor, kind, layout)
@@ -153,20 +173,39 @@ class Finder:
                     layout.broken[kind] = str(error)
                 else:
                     layout.findings.add("absent_split", str(error), descriptor.file, split=kind)
+        if (
+            not layout.splits and not layout.broken
+        ):  # it names no split, or only Roboflow's three for an `export` folder
+            folders = list(self._tree.walk(root, MAX_DEPTH))
+            found = self._undescribed(root, folders)
+            if not found and not descriptor.entries:
+                raise InputError(self._why_no_dataset(root, folders))
+            layout = found or layout
+        else:
+            self._report_left_out(descriptor, layout)
         numbers = tuple(map(str, range(descriptor.class_count)))
         layout.names = descriptor.names
-        for sources in layout.splits.values():
-            sources[:] = [
-                replace(source, names=descriptor.names, spare_names=numbers, keypoints=descriptor.keypoints)
-                if isinstance(source, ImageSource)
-                else source
-                for source in sources
-            ]
-        return layout
+        return _amend(layout, names=descriptor.names, spare_names=numbers, keypoints=descriptor.keypoints)
+
+    def _report_left_out(self, descriptor: Descriptor, layout: Layout) -> None:
+        for subset in descriptor.subsets:
+            message = f"the subset {subset} is not used, since it names no split. List it under `train` or `val`."
+            layout.findings.add("unused_file", message, descriptor.file)
+        if "val" not in descriptor.entries:
+            tree, root = self._tree, os.path.dirname(descriptor.file)
+            tops = [os.path.join(root, name) for name in tree.structural_subfolders(root)]
+            below = [os.path.join(top, name) for top in tops for name in tree.structural_subfolders(top)]
+            plain = from_folders(tree, root, tops + below)
+            for source in plain.splits.get("val", ()) if plain else ():
+                message = (
+                    f"it has no `val` key, so {origin(source)} is not the validation split. Add the key to use it."
+                )
+                layout.findings.add("unused_file", message, descriptor.file)
 
     def _entry_sources(self, descriptor: Descriptor, kind: str, layout: Layout) -> list[Source]:
         root = os.path.dirname(descriptor.file)
-        sources, images = [], []
+        sources: list[Source] = []
+        images = []
         for entry in descriptor.entries[kind]:
             found = descriptor.resolve(self._tree, entry)
             written = os.path.normpath(os.path.join(root, descriptor.base, entry))
@@ -177,6 +216,8 @@ class Finder:
                 layout.findings.add("unused_file", message, descriptor.file)
             if found.lower().endswith(IMAGE_SUFFIXES):
                 images.append(found)
+            elif len(files := coco_files(self._tree, found)) == 1 and not self._has_labels(found):
+                sources.append(CocoSource(root, kind, files[0]))
             else:
                 sources.append(self._source(found, kind, root))
         return sources + ([ImageSource(root, kind, files=tuple(images))] if images else [])

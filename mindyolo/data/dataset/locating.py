@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from mindyolo.data.dataset.tree import Tree
-from mindyolo.data.dataset.words import fold, holds_labels, split_in, split_named, stem
+from mindyolo.data.dataset.words import before_upload, fold, holds_labels, split_in, split_named, stem
 from mindyolo.data.images import IMAGE_SUFFIXES
 from mindyolo.text import read_text
 
@@ -100,7 +100,7 @@ class Locator:
 
         def match(name: str) -> str:
             converted = fold(stem(name)) if name.lower().endswith(IMAGE_SUFFIXES) else ""  # a.png is now a.jpg
-            spellings = (name, fold(name), fold(unquote(name)), converted)
+            spellings = (name, fold(name), fold(unquote(name)), converted, fold(before_upload(name)))
             return name if name in exact else next((loose[key] for key in spellings if key in loose), "")
 
         return [match(name) for name in names]

@@ -3,8 +3,9 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mindyolo.data.dataset.tree import Tree
 from mindyolo.data.dataset.words import fold, is_structural
@@ -15,6 +16,13 @@ MAX_CLASSES = 100_000
 USUAL_YAML = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml")
 
 _NAMES_FILES = ("classes.txt", "class_names.txt", "names.txt", "label_list.txt", "labels.txt", "_darknet.labels")
+
+
+class Legend(NamedTuple):
+    """What is needed to read some YOLO labels: their class names, and whether long rows end in keypoints."""
+
+    names: tuple[str, ...] = ()
+    keypoints: bool = False
 
 
 def clean_name(name: object) -> str:
@@ -42,6 +50,16 @@ def whole_number(value: Any) -> int | None:
         return None
 
 
+def check_commas(names: Iterable[str], where: str, count_key: str) -> None:
+    """A full-width comma typed between two names joins them, which would shift every later class."""
+    for name in names:
+        if re.search("[\uff0c\u3001]", name):
+            raise InputError(
+                f"{where}: the name '{name}' has a full-width comma. Separate names with an ASCII one or, "
+                f"if this is one class, state the number of classes as {count_key}."
+            )
+
+
 def names_in_yaml(content: dict[Any, Any], path: str) -> tuple[str, ...]:
     """The names that a data.yaml gives, by class number; "" where a number has none."""
     given = content.get("names") or []
@@ -58,7 +76,9 @@ def names_in_yaml(content: dict[Any, Any], path: str) -> tuple[str, ...]:
         if number is None or not 0 <= number < MAX_CLASSES:
             raise InputError(f"{path}: the key {key!r} in `names` is not a class number. Write `0: cat`.")
         by_number[number] = clean_name(name)
-    if by_number and content.get("nc") is not None and whole_number(content["nc"]) != len(by_number):
+    if content.get("nc") is None:
+        check_commas(by_number.values(), path, "`nc`")
+    elif by_number and whole_number(content["nc"]) != len(by_number):
         raise InputError(
             f"{path}: `nc` is {content['nc']}, but `names` has {len(by_number)}. "
             "Look for a missing or full-width comma, or remove `nc`."
@@ -66,7 +86,7 @@ def names_in_yaml(content: dict[Any, Any], path: str) -> tuple[str, ...]:
     return tuple(by_number.get(number, "") for number in range(max(by_number, default=-1) + 1))
 
 
-def _names_in_folder(tree: Tree, folder: str) -> tuple[str, ...]:
+def _legend_in_folder(tree: Tree, folder: str) -> Legend:
     found: dict[str, tuple[str, ...]] = {}
     for name in tree.files(folder, *USUAL_YAML):
         if fold(name) in USUAL_YAML:
@@ -74,22 +94,34 @@ def _names_in_folder(tree: Tree, folder: str) -> tuple[str, ...]:
             tree.watch(path)
             content = read_yaml(Path(path))
             if isinstance(content, dict) and (names := names_in_yaml(content, path)):
-                return names
+                return Legend(names, bool(content.get("kpt_shape")))
     for name in filter(is_names_file, tree.files(folder, ".names", *_NAMES_FILES)):
         tree.watch(os.path.join(folder, name))
         if names := read_names_file(os.path.join(folder, name)):
             found[name] = names
     if len(set(found.values())) > 1:
         raise InputError(f"{folder}: {' and '.join(found)} give different class names. Keep the one that is right.")
-    return next(iter(found.values()), ())
+    return Legend(next(iter(found.values()), ()))
 
 
-def nearest_names(tree: Tree, label_folder: str, root: str) -> tuple[str, ...]:
+def nearest_legend(tree: Tree, label_folder: str, root: str) -> Legend:
     """The names that lie with some labels or in a folder above them, as far up as the dataset reaches."""
     folder = label_folder
-    while not (names := _names_in_folder(tree, folder)):
+    while not (legend := _legend_in_folder(tree, folder)).names:
         name = os.path.basename(folder)
         if not folder.startswith(root + os.sep) and (not is_structural(name) or fold(name) == "data"):
             break
         folder = os.path.dirname(folder)
-    return names
+    return legend
+
+
+def classes_file(tree: Tree, folder: str) -> str:
+    """The classes.txt that labelImg saves among the labels of a folder; "" if there is none."""
+    names = (name for name in tree.files(folder, "classes.txt") if fold(name) == "classes.txt")
+    return next((os.path.join(folder, name) for name in names), "")
+
+
+def only_classes_file(tree: Tree, folders: Iterable[str]) -> str:
+    """A classes.txt of these folders, if all of them that have one agree."""
+    files = [file for folder in folders if (file := classes_file(tree, folder))]
+    return files[0] if len(files) == 1 or len(set(map(read_names_file, files))) == 1 else ""

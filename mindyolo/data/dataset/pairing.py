@@ -1,11 +1,12 @@
 """Which label file belongs to an image: in a twin folder (`images` and `labels`), or beside it."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 from mindyolo.data.dataset.names import is_names_file
 from mindyolo.data.dataset.tree import Tree
-from mindyolo.data.dataset.words import fold, holds_images, holds_labels, split_named, stem
+from mindyolo.data.dataset.words import before_upload, fold, holds_images, holds_labels, split_named, stem
 
 TEXT, XML = ".txt", ".xml"
 
@@ -46,27 +47,35 @@ def label_folders(tree: Tree, image_folder: str) -> list[tuple[str, bool]]:
 class Pairing:
     """The label files that the images of one folder can have."""
 
-    def __init__(self, tree: Tree, image_folder: str) -> None:
+    def __init__(self, tree: Tree, image_folder: str, label_folder: str = "") -> None:
+        folders = [(label_folder, True)] if label_folder else label_folders(tree, image_folder)
         self._tables = [
             (folder, suffix, own, {stem(name): name for name in names})
-            for folder, own in label_folders(tree, image_folder)
+            for folder, own in folders
             for suffix in (TEXT, XML)
             if (names := tree.files(folder, suffix))
         ]
         self._image_stems = {stem(name) for name in tree.images(image_folder)}
         self._loose: dict[tuple[str, str], dict[str, str]] = {}
 
+    def _loose_table(self, table: dict[str, str], own: bool) -> dict[str, str]:
+        """The labels that fit no image exactly, by the names that they may have been meant for."""
+        spare = {key: name for key, name in table.items() if key not in self._image_stems}
+        # In a folder that serves several splits, a spare label may be another split's.
+        originals = {key: fold(before_upload(key)) for key in spare} if own else {}
+        claims = Counter(originals.values())
+        restored = {original: spare[key] for key, original in originals.items() if claims[original] == 1}
+        return restored | {fold(key): name for key, name in spare.items()}
+
     def labels(self, image_name: str) -> dict[str, str]:
         """The image's label files, by suffix."""
         found: dict[str, str] = {}
         image_stem = stem(image_name)
-        for folder, suffix, _, table in self._tables:
+        for folder, suffix, own, table in self._tables:
             name = table.get(image_stem) or table.get(image_name)
             if name is None:
                 if (folder, suffix) not in self._loose:
-                    self._loose[folder, suffix] = {
-                        fold(key): name for key, name in table.items() if key not in self._image_stems
-                    }
+                    self._loose[folder, suffix] = self._loose_table(table, own)
                 name = self._loose[folder, suffix].get(fold(image_stem))
             if name is not None and suffix not in found:
                 found[suffix] = f"{folder}/{name}"
@@ -90,3 +99,13 @@ def is_labelled(tree: Tree, image_folder: str) -> bool:
     if any(tree.files(folder, suffix) for folder in twins for suffix in (TEXT, XML)):
         return True
     return any(map(Pairing(tree, image_folder).labels, tree.images(image_folder)))
+
+
+def stray_label_folders(tree: Tree, image_folder: str, folders: list[str]) -> list[str]:
+    """Those of `folders`, beside or in the image folder, that have no images but label files named for its images."""
+    near = [folder for folder in folders if os.path.dirname(folder) in (image_folder, os.path.dirname(image_folder))]
+    return [
+        folder
+        for folder in near
+        if not tree.images(folder) and any(map(Pairing(tree, image_folder, folder).labels, tree.images(image_folder)))
+    ]

@@ -4,18 +4,20 @@ import os
 
 from mindyolo.data.dataset.draft import Draft, DraftImage
 from mindyolo.data.dataset.locating import listed_images, path_parts
-from mindyolo.data.dataset.names import nearest_names
+from mindyolo.data.dataset.names import Legend, classes_file, nearest_legend, read_names_file
 from mindyolo.data.dataset.pairing import TEXT, XML, Pairing
 from mindyolo.data.dataset.problems import LabelError
 from mindyolo.data.dataset.sources import ImageSource
 from mindyolo.data.dataset.tree import Tree, map_files
 from mindyolo.data.dataset.voc import parse_voc
-from mindyolo.data.dataset.words import fold
+from mindyolo.data.dataset.words import fold, stem
 from mindyolo.data.dataset.yolo import parse_yolo
 from mindyolo.errors import InputError
 from mindyolo.text import decode, read_bytes
 
 MAX_LABEL_BYTES = 64 << 20
+
+_UNSUPPORTED_SUFFIXES = (".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm", ".pfm")
 
 
 class SidecarReader:
@@ -24,7 +26,7 @@ class SidecarReader:
     def __init__(self, tree: Tree, source: ImageSource, draft: Draft) -> None:
         self._tree, self._source, self._draft = tree, source, draft
         self._pairings: dict[str, Pairing] = {}
-        self._names: dict[str, tuple[str, ...]] = {}
+        self._legends: dict[str, Legend] = {}
         self._tables: dict[tuple[str, ...], dict[int, int]] = {}
 
     def read(self) -> None:
@@ -58,6 +60,7 @@ class SidecarReader:
     def _add_images(self) -> None:
         tree, source = self._tree, self._source
         entries = [(0, f"{folder}/{name}", True) for folder in source.folders for name in tree.images(folder)]
+        entries += [(0, path, True) for folder in source.folders for path in self._unsupported_images(folder)]
         entries += [(0, path, True) for path in source.files]
         if source.list_file:
             entries += listed_images(tree, source.list_file, source.root, source.kind)
@@ -70,15 +73,26 @@ class SidecarReader:
                 if not found:
                     self._draft.findings.add("missing_image", f"there is no image {path}.", source.list_file, line)
 
+    def _unsupported_images(self, folder: str) -> list[str]:
+        """Labelled images of a format that cannot be read, with no converted copy. They count as unreadable."""
+        names = self._tree.files(folder, *_UNSUPPORTED_SUFFIXES)
+        converted = set(map(stem, self._tree.images(folder))) if names else set()
+        return [
+            f"{folder}/{name}" for name in names if stem(name) not in converted and self._pairing(folder).labels(name)
+        ]
+
+    def _pairing(self, folder: str) -> Pairing:
+        if folder not in self._pairings:
+            self._pairings[folder] = Pairing(self._tree, folder, self._source.label_folder)
+        return self._pairings[folder]
+
     def _label_of(self, image: str) -> str:
         folder, _, name = image.rpartition("/")
-        if folder not in self._pairings:
-            self._pairings[folder] = Pairing(self._tree, folder)
-        labels = self._pairings[folder].labels(name)
+        labels = self._pairing(folder).labels(name)
         if len(labels) < 2:
             return labels.get(TEXT) or labels.get(XML, "")
         # Text that has class names with it is a finished conversion; without them, the XML says more.
-        label = labels[TEXT if self._own_names(labels[TEXT]) else XML]
+        label = labels[TEXT if self._legend(labels[TEXT]).names else XML]
         self._draft.findings.add("two_labels", f"it has a YOLO and a VOC label; {label} is used.", image)
         return label
 
@@ -111,22 +125,49 @@ class SidecarReader:
         except InputError as error:
             return error
 
-    def _own_names(self, label: str) -> tuple[str, ...]:
+    def _legend(self, label: str) -> Legend:
         folder = label.rpartition("/")[0]
-        if folder not in self._names:
-            self._names[folder] = ()  # so that a bad names file is reported once
-            self._names[folder] = self._source.names or nearest_names(self._tree, folder, self._source.root)
-        return self._names[folder]
+        if folder not in self._legends:
+            self._legends[folder] = Legend()  # so that a bad names file is reported once
+            self._legends[folder] = self._find_legend(folder)
+        return self._legends[folder]
+
+    def _find_legend(self, folder: str) -> Legend:
+        tree, source, findings = self._tree, self._source, self._draft.findings
+        if source.names:
+            if file := classes_file(tree, folder):
+                tree.watch(file)
+                self._compare_order(file, read_names_file(file), source.names)
+            return Legend(source.names)
+        legend = nearest_legend(tree, folder, source.root)
+        if legend.names or not source.classes_file:
+            return legend
+        tree.watch(source.classes_file)
+        findings.add("odd_class", f"these labels have no classes.txt, so {source.classes_file} names them.", folder)
+        return Legend(read_names_file(source.classes_file))
+
+    def _compare_order(self, file: str, own: tuple[str, ...], used: tuple[str, ...]) -> None:
+        for number, name in enumerate(own):
+            if name in used and name not in used[number : number + 1]:
+                message = (
+                    f"'{name}' is class {number} here, but {used.index(name)} in the `names` that are used. "
+                    "If the labels were made with this file, put `names` in its order."
+                )
+                self._draft.findings.add("odd_class", message, file)
+                return
 
     def _table(self, label: str) -> tuple[dict[int, int], bool]:
         """The draft's class for each YOLO number, and whether those are all that are allowed."""
-        draft, names = self._draft, self._own_names(label) or self._source.spare_names
+        draft, names = self._draft, self._legend(label).names or self._source.spare_names
         if names not in self._tables:
             self._tables[names] = {at: draft.class_number(name, at) for at, name in enumerate(names) if name}
             if len(set(self._tables[names].values())) < len(self._tables[names]):
                 twice = next(name for at, name in enumerate(names) if name and name in names[:at])
                 message = f"two class numbers are both named '{twice}', so they are one class."
                 draft.findings.add("odd_class", message, os.path.dirname(label))
+            if () in self._tables and len(self._tables) > 1:
+                message = "some label folders have class names and others none, so their classes are kept apart. "
+                draft.findings.add("odd_class", f"{message}Give each folder a classes.txt.", self._source.root)
             draft.naming = "listed" if names else "numbered"
         return self._tables[names], bool(names)
 
@@ -134,7 +175,7 @@ class SidecarReader:
         draft = self._draft
         draft.formats["yolo"] = None
         table, closed = self._table(label)
-        rows = parse_yolo(decode(data, label)[0], self._source.keypoints)
+        rows = parse_yolo(decode(data, label)[0], self._source.keypoints or self._legend(label).keypoints)
         for row in rows:
             if row.number not in table:
                 if closed:

@@ -24,6 +24,10 @@ class ImageSource:
     """Class names by YOLO number, from the data.yaml; "" where a number has none."""
     spare_names: tuple[str, ...] = ()
     """The same, for labels that have no names file near them."""
+    label_folder: str = ""
+    """Where the labels lie, when that folder's name does not say so."""
+    classes_file: str = ""
+    """The dataset's one classes.txt, which serves the label folders that have no names near them."""
     keypoints: bool = False
     """Whether the numbers after a box are keypoints, and not a polygon."""
 

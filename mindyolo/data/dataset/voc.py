@@ -4,10 +4,12 @@ import codecs
 import functools
 import math
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.parsers import expat
 
+from mindyolo.data.dataset.draft import rotated
 from mindyolo.data.dataset.names import clean_name
 from mindyolo.data.dataset.problems import LabelError
 from mindyolo.text import decode
@@ -19,7 +21,7 @@ _FLAGS |= {"1": True, "1.0": True, "true": True, "yes": True}
 
 class VocObject(NamedTuple):
     name: str
-    box: list[float]
+    box: tuple[float, float, float, float]
     """xyxy pixels as written, with no shift by one."""
     difficult: bool
 
@@ -65,6 +67,25 @@ def _number(text: str) -> float:
         return math.nan
 
 
+def _rotation(children: dict[str, ElementTree.Element]) -> float:
+    """The angle in degrees that CVAT writes among an object's <attributes>."""
+    for attribute in map(_children, children.get("attributes", ())):
+        if _value(attribute, "name") == "rotation" and abs(angle := _number(_value(attribute, "value"))) <= 360:
+            return angle
+    return 0.0
+
+
+def _object_elements(root: ElementTree.Element) -> Iterator[ElementTree.Element]:
+    """The outermost <object>s in file order, whatever wraps them."""
+    waiting = root[::-1]
+    while waiting:
+        element = waiting.pop()
+        if _plain(element.tag) == "object":
+            yield element
+        else:
+            waiting += element[::-1]
+
+
 def _object(element: ElementTree.Element, position: int) -> VocObject:
     children = _children(element)
     name = clean_name(_value(children, "name"))
@@ -73,6 +94,8 @@ def _object(element: ElementTree.Element, position: int) -> VocObject:
     if "bndbox" not in children:
         other = "; rotated boxes are not supported" if "robndbox" in children else ""
         raise LabelError(f"object {position} ({name}) has no <bndbox>{other}. Give it an upright box or remove it.")
+    if len(element) > len(children) and sum(_plain(child.tag) == "bndbox" for child in element) > 1:
+        raise LabelError(f"object {position} ({name}) has more than one <bndbox>. Give each box its own <object>.")
     corners = _children(children["bndbox"])
     box = [_number(_value(corners, tag)) for tag in _CORNERS]
     for tag, number in zip(_CORNERS, box, strict=True):
@@ -81,7 +104,7 @@ def _object(element: ElementTree.Element, position: int) -> VocObject:
     difficult = _value(children, "difficult").lower()
     if difficult not in _FLAGS:
         raise LabelError(f"object {position} ({name}) has {difficult[:40]!r} as <difficult>. Write 0 or 1.")
-    return VocObject(name, box, _FLAGS[difficult])
+    return VocObject(name, rotated(box, _rotation(children)), _FLAGS[difficult])
 
 
 def parse_voc(data: bytes, path: str) -> VocFile:
@@ -102,6 +125,5 @@ def parse_voc(data: bytes, path: str) -> VocFile:
     children = _children(root)
     stated = _children(children["size"]) if "size" in children else {}
     size = _number(_value(stated, "width")), _number(_value(stated, "height"))
-    elements = [child for child in children.get("objects", root) if _plain(child.tag) == "object"]
-    objects = [_object(element, position) for position, element in enumerate(elements, 1)]
+    objects = [_object(element, position) for position, element in enumerate(_object_elements(root), 1)]
     return VocFile(_value(children, "filename"), size if all(0 < n < math.inf for n in size) else None, objects, guess)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from urllib.parse import unquote
 
 SPLITS = ("train", "val", "test")
 
@@ -14,6 +15,7 @@ _IMAGE_WORDS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "�
 _LABEL_WORDS = {"labels", "label", "annotations", "annotation", "anno", "annos", "ann", "anns", "xml", "xmls", "txt"}
 _LABEL_WORDS |= {"labeltxt", "标签", "标注"}
 _FILLERS = {"obj", "data", "set", "dataset", "split", "list", "dev", "default"}
+_UPLOAD_HASH = re.compile(r"^(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")  # not a date
 
 
 def fold(name: str) -> str:
@@ -34,6 +36,11 @@ def fold(name: str) -> str:
 def stem(name: str) -> str:
     """A file's name without its last suffix."""
     return name.rpartition(".")[0] or name
+
+
+def before_upload(name: str) -> str:
+    """A file's name without what Label Studio does to it: URL quoting of its path, and a hash in front."""
+    return _UPLOAD_HASH.sub("", re.split(r"[\\/]|\?d=", unquote(name))[-1])
 
 
 def _words(name: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mindyolo.data.dataset.names import MAX_CLASSES
@@ -44,10 +45,27 @@ def _loose_numbers(text: str, line: int) -> list[float]:
 def _has_keypoints(values: list[float]) -> bool:
     """Whether x, y, visibility triples follow the box. A polygon on the image's edge has 0 and 1 too, but no 2."""
     flags = values[6::3]
-    return len(values) % 3 == 1 and set(flags) <= {0, 1, 2} and (2 in flags or len(values) % 2 == 1)
+    telling = 2 in flags or len(values) % 2 == 1 or not any(values[4:])
+    return len(values) % 3 == 1 and set(flags) <= {0, 1, 2} and telling
 
 
-def _row(numbers: list[float], line: int, keypoints: bool) -> YoloRow:
+def _is_tracked(values: list[float]) -> bool:
+    """Whether a confidence and a track number follow the box. Track 1 alone could be the end of a triangle."""
+    return len(values) == 6 and values[5].is_integer() and values[5] >= PIXEL_THRESHOLD > max(values[:5])
+
+
+def _tails(rows: Iterable[list[float]], keypoints: bool) -> dict[int, str]:
+    """For each length of row that is a box and more, what the rest is. One telling row speaks for all of its length."""
+    tails = {}
+    for numbers in rows:
+        if len(numbers) > 6 and (keypoints or _has_keypoints(numbers[1:])):
+            tails[len(numbers)] = "the keypoints after each box"
+        elif len(numbers) > 6 and _is_tracked(numbers[1:]):
+            tails[len(numbers)] = "the last two columns, taken as a confidence and a track number"
+    return tails
+
+
+def _row(numbers: list[float], line: int, ignored: str) -> YoloRow:
     if len(numbers) < 5:
         raise LabelError(f"the row has {len(numbers)} values, not 5. {_FORM}", line)
     if not math.isfinite(sum(numbers)):
@@ -55,9 +73,8 @@ def _row(numbers: list[float], line: int, keypoints: bool) -> YoloRow:
     number, values = numbers[0], numbers[1:]
     if not number.is_integer() or not 0 <= number < MAX_CLASSES:
         raise LabelError(f"the class is {number:g}, but must be a whole number from 0.", line, "bad_class")
-    ignored = ""
-    if len(values) > 5 and (keypoints or _has_keypoints(values)):
-        values, ignored = values[:4], "the keypoints after each box"
+    if ignored:
+        values = values[:4]
     elif len(numbers) % 10 == 0 and all(value.is_integer() for value in numbers[::5]):
         raise LabelError("this looks like two rows or more on one line. Give each object a line.", line)
     elif len(values) % 2:
@@ -77,12 +94,13 @@ def _row(numbers: list[float], line: int, keypoints: bool) -> YoloRow:
 
 def parse_yolo(text: str, keypoints: bool) -> list[YoloRow]:
     """The rows of a label file. `keypoints` says that long rows are boxes with keypoints, and not polygons."""
-    rows = []
+    rows = {}
     for line, content in enumerate(text.split("\n"), 1):
         try:
             numbers = list(map(float, content.split()))
         except ValueError:
             numbers = _loose_numbers(content.partition("#")[0], line)
         if numbers:
-            rows.append(_row(numbers, line, keypoints))
-    return rows
+            rows[line] = numbers
+    tails = _tails(rows.values(), keypoints)
+    return [_row(numbers, line, tails.get(len(numbers), "")) for line, numbers in rows.items()]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import PositiveInt, field_validator
+from pydantic import PositiveInt, ValidationInfo, field_validator
 
 from mindyolo.config.section import Section
 
@@ -40,6 +40,12 @@ class DatasetConfig(Section):
     """Class names, in the order of the network's outputs; found from the dataset when absent."""
     cache_dir: str = ""
     """Where dataset indexes and unpacked archives are kept; $MINDYOLO_CACHE_DIR or ~/.cache/mindyolo when absent."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _left_empty(cls, value: Any, info: ValidationInfo) -> Any:
+        """`test_set:` with nothing after it names no split."""
+        return "" if value is None and cls.model_fields[str(info.field_name)].default == "" else value
 
     @field_validator("names", mode="before")
     @classmethod

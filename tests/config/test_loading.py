@@ -179,3 +179,8 @@ def test_when_to_evaluate():
     assert due(run_eval_interval=4) == [4, 8, 11]
     callback = {"name": "EvalWhileTrain", "stage_epochs": [7, 4], "stage_intervals": [5, 2], "isolated_epochs": 1}
     assert due(callback=[callback]) == [1, 5, 9, 11]
+
+
+def test_a_data_key_may_be_left_empty():
+    data = load_config("yolov5n", {"data": {"path": "pets", "dataset_name": None, "test_set": None}}).data
+    assert (data.dataset_name, data.test_set, data.nc) == ("", "", None)

@@ -163,7 +163,14 @@ def from_lists(tree: Tree, root: str, folders: list[str]) -> Layout | None:
         if both and "train" not in by_kind:
             source = ImageSource(_root_of(both, root), "train", list_file=both, without=by_kind.get("val", ""))
             found.setdefault("train", []).append((both, source))
-    return _settle(Layout(), found) if found else None
+    if not found:
+        return None
+    layout, roots = _settle(Layout(), found), {source.root for pairs in found.values() for _, source in pairs}
+    for folder in folders if root not in roots else ():
+        beside = os.path.dirname(folder) in map(os.path.dirname, roots) and folder not in roots
+        if beside and tree.child(folder, "JPEGImages"):  # as VOC2012 beside VOC2007
+            layout.findings.add("unused_file", "it has no ImageSets lists. Name it with --data.train_set.", folder)
+    return layout
 
 
 def _root_of(list_file: str, root: str) -> str:

@@ -42,6 +42,12 @@ def read_names_file(path: str) -> tuple[str, ...]:
     return tuple(match[1] for match in numbered if match) if all(numbered) else tuple(lines)
 
 
+def has_gap(path: str) -> bool:
+    """Whether a blank line stands between some of a file's names, but not between all."""
+    text = read_text(Path(path), 16 << 20).strip()
+    return bool(re.search(r"\n[ \t]*\n", text) and re.search(r"\S[ \t]*\n[ \t]*\S", text))
+
+
 def whole_number(value: Any) -> int | None:
     """The value of 3, 3.0 or "3"; None for anything else."""
     try:

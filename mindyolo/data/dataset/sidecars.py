@@ -4,7 +4,7 @@ import os
 
 from mindyolo.data.dataset.draft import Draft, DraftImage
 from mindyolo.data.dataset.locating import listed_images, path_parts
-from mindyolo.data.dataset.names import Legend, classes_file, nearest_legend, read_names_file
+from mindyolo.data.dataset.names import Legend, classes_file, has_gap, nearest_legend, read_names_file
 from mindyolo.data.dataset.pairing import TEXT, XML, Pairing
 from mindyolo.data.dataset.problems import LabelError
 from mindyolo.data.dataset.sources import ImageSource
@@ -140,6 +140,9 @@ class SidecarReader:
                 self._compare_order(file, read_names_file(file), source.names)
             return Legend(source.names)
         legend = nearest_legend(tree, folder, source.root)
+        if (file := classes_file(tree, folder)) and has_gap(file):
+            message = "its blank lines take no class number. If the labels count them, put a name on each."
+            findings.add("odd_class", message, file)
         if legend.names or not source.classes_file:
             return legend
         tree.watch(source.classes_file)

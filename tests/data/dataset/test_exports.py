@@ -221,3 +221,16 @@ def test_boxes_for_the_stored_pixels_turn_with_the_image(tmp_path, suffix):
 def test_what_is_ambiguous_or_foreign_is_named(tmp_path, paths, files, message):
     with pytest.raises(InputError, match=message):
         opened(lay_out(tmp_path, *paths.split(), files=files), splits=["train"])
+
+
+def test_a_voc_year_without_lists_is_reported(tmp_path):
+    for year in ("VOC2007", "VOC2012"):
+        lay_out(tmp_path / year, "JPEGImages/a.jpg", "JPEGImages/b.jpg", "Annotations/a.xml", "Annotations/b.xml")
+    lay_out(tmp_path / "VOC2007/ImageSets/Main", files={"train.txt": "a\n", "val.txt": "b\n"})
+    assert [(p.kind, p.file) for p in opened(tmp_path).problems] == [("unused_file", str(tmp_path / "VOC2012"))]
+
+
+@pytest.mark.parametrize(("text", "doubtful"), [("cat\ndog\n\nfox\n", True), ("\ncat\n\ndog\n\nfox\n\n", False)])
+def test_a_gap_in_classes_txt_is_reported(tmp_path, text, doubtful):
+    dataset = opened(lay_out(tmp_path, "val/a.jpg", "val/a.txt", files={"val/classes.txt": text}))
+    assert (dataset.names, "odd_class" in kinds(dataset)) == (["cat", "dog", "fox"], doubtful)

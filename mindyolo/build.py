@@ -65,7 +65,7 @@ def _compiler(config: Config) -> Compiler:
 
 
 def create_order(config: Config, split: Split, ranks: int) -> EpochOrder:
-    batch, stages = global_batch(config, ranks), config.data.train_transforms
+    batch, stages = global_batch(config, ranks), config.stages
     batches, images = len(split) // batch, len(split)
     if batches == 0:
         raise InputError(
@@ -154,7 +154,7 @@ def create_step(config: Config, classes: int, images: int, target: str, ranks: i
         apply_overflow=config.overflow_still_update,
         ema=(config.ema_decay, config.ema_ramp) if config.ema else None,
     )
-    loss = create_loss(config.loss, config.network, classes, config.img_size)
+    loss = create_loss(config, network.head)
     return TrainStep(network, loss, optimizer, scaler, rule, _compiler(config), doing)
 
 

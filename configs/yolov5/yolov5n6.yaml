@@ -1,4 +1,4 @@
-__BASE__: [../coco.yaml, hyp.scratch-low.yaml, yolov5-p6-base.yaml]
+__BASE__: [../coco.yaml, hyp.scratch-low.yaml, yolov5-p6-base.yaml, ../auto.yaml]
 
 per_batch_size: 32
 

@@ -1,4 +1,4 @@
-__BASE__: [../coco.yaml, hyp.scratch-high.yaml, yolov5-p5-base.yaml]
+__BASE__: [../coco.yaml, hyp.scratch-high.yaml, yolov5-p5-base.yaml, ../auto.yaml]
 
 per_batch_size: 16
 sync_bn: true

@@ -1,6 +1,7 @@
 """Fits a weight file to a network, and reports what was and was not loaded."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,51 +9,65 @@ import numpy as np
 
 from mindyolo.checkpoint.container import read_ckpt
 from mindyolo.checkpoint.weights import Weights
+from mindyolo.config.parts import NetworkConfig
 from mindyolo.errors import InputError
-from mindyolo.models.heads import BOX_COLUMNS
+from mindyolo.models.assembly import head_class
 from mindyolo.models.network import ROW_PREFIX, Network
 
 logger = logging.getLogger(__name__)
 
 
-def class_count(weights: Weights) -> int | None:
-    """How many classes the file's head predicts; None if it has no head."""
-    for name, anchors in weights.tensors.items():
-        bias = weights.tensors.get(name.removesuffix("anchors") + "m.0.bias")
-        if name.endswith(".anchors") and anchors.ndim == 3 and bias is not None:
-            return int(len(bias) // anchors.shape[1] - BOX_COLUMNS)
+def class_count(weights: Weights, config: NetworkConfig) -> int | None:
+    """How many classes the file's head predicts; None if it has no head of this network's."""
+    head, prefix = head_class(config), f"{ROW_PREFIX}{len(config.backbone) + len(config.head) - 1}."
+    anchors = len(config.anchors[0]) // 2 if head.leading_rows else 1
+    for name, values in weights.tensors.items():
+        if name.endswith(".bias") and re.fullmatch(head.class_outputs, name.removeprefix(prefix)):
+            return len(values) // anchors - head.leading_rows
     return None
 
 
 def stored_anchors(weights: Weights) -> list[list[float]] | None:
     """The anchors that the file was trained with, in the config's form."""
     grid = next((values for name, values in weights.tensors.items() if name.endswith(".anchor_grid")), None)
-    return None if grid is None else grid.reshape(len(grid), -1).astype(float).tolist()
+    if grid is None:  # YOLOv4's tensors do not have them
+        return weights.description.get("settings", {}).get("network", {}).get("anchors") or None
+    return list(grid.reshape(len(grid), -1).astype(float).tolist())
 
 
 def _refit_classes(
     weights: Weights, network: Network, fresh: Mapping[str, np.ndarray], names: Sequence[str]
 ) -> dict[str, np.ndarray]:
     """The head's tensors for `names`: box outputs and known classes are the file's, other classes start afresh."""
-    count, old_names = class_count(weights), weights.names or []
-    if count is None or (count == len(names) and old_names in ([], list(names))):
+    head, old_names = network.head, weights.names or []
+    anchors, lead = max(head.anchor_sizes.shape[1], 1), head.leading_rows
+
+    def matching(pattern: str | None) -> list[str]:
+        own = (name for name in fresh if name.startswith(network.head_prefix) and name in weights.tensors)
+        return [name for name in own if pattern and re.fullmatch(pattern, name.removeprefix(network.head_prefix))]
+
+    outputs, branch = matching(head.class_outputs), matching(head.class_branch)
+    count = next((len(weights.tensors[name]) // anchors - lead for name in outputs if name.endswith(".bias")), 0)
+    if count < 1 or (count == len(names) and old_names in ([], list(names))):
         return {}
+    told = (weights.path, count, len(names))
+    if count != len(names) and any(weights.tensors[n].shape != fresh[n].shape for n in branch if n not in outputs):
+        logger.warning("%s was trained on %d classes and this run has %d: the class branches were reset.", *told)
+        return {name: fresh[name] for name in branch}
     known = {new: old_names.index(name) for new, name in enumerate(names) if name in old_names}
-    old_columns = [*range(BOX_COLUMNS), *(BOX_COLUMNS + old for old in known.values())]
-    new_columns = [*range(BOX_COLUMNS), *(BOX_COLUMNS + new for new in known)]
-    anchors, refitted = network.head.anchor_count, {}
-    for name, values in fresh.items():
-        stored = weights.tensors.get(name)
-        expected = (anchors * (BOX_COLUMNS + count), *values.shape[1:])
-        if name.startswith(network.head_prefix) and stored is not None and stored.shape == expected:
-            merged = values.reshape(anchors, BOX_COLUMNS + len(names), -1).copy()
-            merged[:, new_columns] = stored.reshape(anchors, BOX_COLUMNS + count, -1)[:, old_columns]
-            refitted[name] = merged.reshape(values.shape)
+    old_rows = [*range(lead), *(lead + old for old in known.values())]
+    new_rows = [*range(lead), *(lead + new for new in known)]
+    refitted = {}
+    for name in outputs:
+        merged, stored = fresh[name].reshape(anchors, lead + len(names), -1).copy(), weights.tensors[name]
+        if stored.size == anchors * (lead + count) * merged.shape[2]:
+            merged[:, new_rows] = stored.reshape(anchors, lead + count, -1)[:, old_rows]
+            refitted[name] = merged.reshape(fresh[name].shape)
     if refitted:
         kept = f"; {len(known)} were matched by name and kept" if known else ""
         logger.warning(
             "%s was trained on %d classes and this run has %d: the class outputs of %d were reset%s.",
-            *(weights.path, count, len(names), len(names) - len(known), kept),
+            *(*told, len(names) - len(known), kept),
         )
     return refitted
 
@@ -98,8 +113,8 @@ def fit_weights(
         logger.warning("Left out of %s, as strict_load is False: tensors %s.", weights.path, "; ".join(problems))
     part = ": the backbone; the rest starts afresh" if backbone_only else ""
     logger.info("Loaded %d of %d tensors from %s%s.", len(loaded), len(fresh), weights.path, part)
-    anchors = stored_anchors(weights)
-    if anchors is not None and np.ravel(anchors).tolist() != network.head.anchor_sizes.ravel().tolist():
+    anchors, own = stored_anchors(weights), network.head.anchor_sizes.ravel()
+    if anchors is not None and not np.array_equal(np.ravel(anchors).astype(np.float32), own):
         logger.warning("%s was trained with other anchors; this run uses those of its config.", weights.path)
     return {name: loaded.get(name, values).astype(np.float32) for name, values in fresh.items()}
 

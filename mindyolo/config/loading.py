@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from mindyolo.config.auto import take_auto
 from mindyolo.config.cloud import apply_cloud_paths
 from mindyolo.config.problems import Layer, explain
 from mindyolo.config.recipes import find_config
@@ -84,7 +85,9 @@ def build_config(layers: Sequence[Layer]) -> Config:
     """Merge `layers`, weakest first, and check the result."""
     layers = [(source, _expand(values)) for source, values in layers]
     merged: dict[str, Any] = {}
-    for source, values in layers:
+    auto: list[str] = []
+    for source, written in layers:
+        values, auto = take_auto(written, auto)
         if isinstance(merged.get("data"), dict) and isinstance(values.get("data"), dict):
             merged["data"] = _inherited_data(merged["data"], values["data"])
         if "per_batch_size" in values:
@@ -93,7 +96,7 @@ def build_config(layers: Sequence[Layer]) -> Config:
             merged.pop("batch_size", None)
         merged = _deep_merge(merged, values)
     try:
-        config = Config.model_validate(merged)
+        config = Config.model_validate(merged | {"auto_keys": auto})
     except ValidationError as error:
         raise explain(error, layers) from None
     if needs_eval := [key for key in _NEEDS_EVAL if getattr(config, key)]:

@@ -1,6 +1,7 @@
 """What to tell the user about settings that are accepted but have no effect, or a risky one."""
 
-from mindyolo.config.parts import EvalWhileTrain
+from mindyolo.config.losses import KEYS
+from mindyolo.config.parts import EvalWhileTrain, YoloxSwitchTrain
 from mindyolo.config.schema import Config, RetiredSettings
 from mindyolo.config.transforms import JOBLESS_STEPS, Perspective
 
@@ -23,6 +24,20 @@ def _changed(config: Config, key: str) -> bool:
     return bool(getattr(config, key) != Config.model_fields[key].get_default(call_default_factory=True))
 
 
+def _stray_keys(config: Config) -> list[str]:
+    network, read = config.network, ("name", "options", *KEYS[config.standard_loss])
+    unused = {
+        "anchors": network.anchors and not network.uses("anchors"),
+        "reg_max": network.reg_max != 16 and not network.uses("reg_max"),
+        "scale": network.scale and not network.uses("C3k2"),
+        **{key: key in network.model_fields_set for key in ("nc", "input_size")},
+    }
+    return [
+        *(f"network.{key}" for key, is_unused in unused.items() if is_unused),
+        *(f"loss.{key}" for key in sorted(config.loss.model_fields_set) if key not in read),
+    ]
+
+
 def retired_notices(config: Config) -> list[str]:
     """One line for each thing that upstream used and that has no job here."""
     lines = [
@@ -30,13 +45,7 @@ def retired_notices(config: Config) -> list[str]:
         for key, field in RetiredSettings.model_fields.items()
         if key in config.model_fields_set
     ]
-    stray = [
-        f"{name}.{key}"
-        for name, section in (("network", config.network), ("loss", config.loss))
-        for key, field in type(section).model_fields.items()
-        if field.exclude and key in section.model_fields_set
-    ]
-    if stray:
+    if stray := _stray_keys(config):
         lines.append(f"Not used by this network: {', '.join(stray)}.")
     steps = config.data.all_steps()
     if jobless := sorted({step.func_name for step in steps if isinstance(step, JOBLESS_STEPS)}):
@@ -69,7 +78,16 @@ def training_notices(config: Config) -> list[str]:
         lines.append("As in upstream, the name 'nesterov' does not turn Nesterov on; set optimizer.nesterov True.")
     if optimizer.gp_weight_decay and not optimizer.group_param:
         lines.append("optimizer.gp_weight_decay has no effect without optimizer.group_param; use weight_decay.")
-    stages = config.data.train_transforms
+    if optimizer.adaptive and (optimizer.warmup_bias_lr or 0) > 10 * optimizer.lr_init:
+        lines.append(f"optimizer.warmup_bias_lr suits SGD; for {optimizer.optimizer}, set it to 0 or auto.")
+    if not optimizer.adaptive and optimizer.beta2 != type(optimizer).model_fields["beta2"].default:
+        lines.append("optimizer.beta2 has no effect on SGD; it is a setting of adamw and muon.")
+    if any(isinstance(entry, YoloxSwitchTrain) for entry in config.callback):
+        if config.standard_loss != "YOLOXLoss":
+            lines.append(f"The YoloxSwitchTrain callback has no effect on {config.standard_loss}.")
+        elif (config.first_l1_epoch or 0) > config.epochs:
+            lines.append("The run ends before YoloxSwitchTrain's switch_epoch_num, so the L1 term never begins.")
+    stages = config.stages
     if len(stages.stage_epochs) > 1 and sum(stages.stage_epochs) != config.epochs:
         lines.append(
             f"stage_epochs {stages.stage_epochs} do not sum to {config.epochs} epochs; "

@@ -1,5 +1,6 @@
 """The nested sections of a config: data, network, loss, optimizer and callbacks."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -9,6 +10,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -17,9 +19,9 @@ from mindyolo.config.dataset import DatasetConfig
 from mindyolo.config.rows import Row, parse_rows
 from mindyolo.config.section import Section
 from mindyolo.config.transforms import EvalSteps, ImageNorm, ImageTranspose, Stages, Step, walk
-from mindyolo.config.values import Counts, Share, Text, any_case
+from mindyolo.config.values import Counts, Text, any_case
 
-_LATER_FAMILIES = ("yolov3", "yolov4", "yolov7", "yolov8", "yolov9", "yolov10", "yolov11", "yolox")
+_OPTIMIZERS = ("sgd", "momentum", "nesterov", "adamw", "muon")
 Momentum = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -60,8 +62,8 @@ class DataConfig(DatasetConfig):
 class NetworkConfig(Section):
     """Network"""
 
-    model_name: Literal["yolov5"]
-    """The family."""
+    model_name: Literal["yolov3", "yolov4", "yolov5", "yolov7", "yolov8", "yolov9", "yolov10", "yolov11", "yolox"]
+    """The family, which gives the default loss."""
     depth_multiple: PositiveFloat
     """Scales the repeats of each row."""
     width_multiple: PositiveFloat
@@ -70,77 +72,68 @@ class NetworkConfig(Section):
     """Caps channels before width_multiple."""
     stride: list[PositiveInt] = Field(min_length=1, max_length=5)
     """The stride of each output level."""
-    anchors: list[list[PositiveFloat]]
-    """For each level, a flat list of width and height pairs in pixels."""
+    anchors: list[list[PositiveFloat]] = Field(default_factory=list)
+    """YOLOv3 to v7: for each level, a flat list of width and height pairs in pixels."""
+    reg_max: Annotated[int, Field(ge=2)] = 16
+    """From YOLOv8 on: the bins of each side's distribution."""
+    scale: Literal["n", "s", "m", "b", "l", "x"] | None = None
+    """YOLO11's size letter; from m on, every C3k2 holds C3 blocks."""
     backbone: list[Any]
     """Layer rows."""
     head: list[Any] = Field(min_length=1)
     """Layer rows; the last is the detection head."""
+    replace_rows: dict[NonNegativeInt, Any] = Field(default_factory=dict)
+    """Rows that take the place of those with these numbers."""
     verbose_log: bool = False
     """Print the layer table."""
-    reg_max: int | None = Field(None, exclude=True)
-    scale: str | None = Field(None, exclude=True)
     nc: Any = Field(None, exclude=True)
     input_size: Any = Field(None, exclude=True)
 
+    def _written_rows(self) -> list[Any]:
+        return [self.replace_rows.get(index, row) for index, row in enumerate([*self.backbone, *self.head])]
+
+    def uses(self, word: str) -> bool:
+        """Whether a row names this layer or symbol."""
+        return re.search(rf"\b{word}\b", str(self._written_rows())) is not None
+
     def rows(self, nc: int) -> list[Row]:
         symbols = {"nc": nc, "anchors": self.anchors, "stride": self.stride, "reg_max": self.reg_max}
-        return parse_rows([*self.backbone, *self.head], self.depth_multiple, symbols)
+        return parse_rows(self._written_rows(), self.depth_multiple, symbols)
 
-    @model_validator(mode="before")
+    @field_validator("anchors")
     @classmethod
-    def _family_is_built(cls, values: Any) -> Any:
-        if isinstance(values, dict) and values.get("model_name") in _LATER_FAMILIES:
-            raise ValueError(f"the family '{values['model_name']}' is not built yet; this release trains yolov5")
-        return values
+    def _a_list_for_each_level(cls, anchors: list[list[float]], info: ValidationInfo) -> list[list[float]]:
+        """YOLOv4's configs list the pairs one by one."""
+        levels = len(info.data.get("stride", ()))
+        if levels and len(anchors) > levels and len(anchors) % levels == 0 and {len(pair) for pair in anchors} == {2}:
+            each = len(anchors) // levels
+            return [[side for pair in anchors[n * each : (n + 1) * each] for side in pair] for n in range(levels)]
+        return anchors
 
     @model_validator(mode="after")
     def _consistent(self) -> "NetworkConfig":
         lengths = {len(level) for level in self.anchors}
-        if len(self.anchors) != len(self.stride) or len(lengths) != 1 or min(lengths) % 2 or not min(lengths):
+        uneven = len(self.anchors) != len(self.stride) or len(lengths) != 1 or min(lengths) % 2 or not min(lengths)
+        if uneven and (self.anchors or self.uses("anchors")):
             raise ValueError(f"anchors needs {len(self.stride)} equally long lists of width and height pairs")
-        self.rows(nc=1)
+        if max(self.replace_rows, default=0) >= (count := len(self.rows(nc=1))):
+            raise ValueError(f"replace_rows names row {max(self.replace_rows)}, but the rows are 0 to {count - 1}")
         return self
-
-
-class LossConfig(Section):
-    """Loss"""
-
-    name: Literal["YOLOv5Loss"] = "YOLOv5Loss"
-    """The loss function."""
-    box: NonNegativeFloat = 0.05
-    """Gain of the box term."""
-    obj: NonNegativeFloat = 1.0
-    """Gain of the objectness term."""
-    cls: NonNegativeFloat = 0.5
-    """Gain of the class term."""
-    scale_gains: bool = False
-    """Scale the gains by class count, level count and image size, as the original YOLOv5 does."""
-    anchor_t: Annotated[float, Field(gt=1)] = 4.0
-    """A box matches an anchor when no side ratio reaches this."""
-    label_smoothing: Share = 0.0
-    """Class targets become 1 - e/2 and e/2."""
-    fl_gamma: NonNegativeFloat = 0.0
-    """Focal-loss exponent; 0 is plain cross-entropy."""
-    cls_pw: PositiveFloat = 1.0
-    """Weight of positives in the class term."""
-    obj_pw: PositiveFloat = 1.0
-    """Weight of positives in the objectness term."""
-    iou_t: Any = Field(None, exclude=True)
-    loss_item_name: Any = Field(None, exclude=True)
 
 
 class OptimizerConfig(Section):
     """Optimizer and schedule"""
 
-    optimizer: Annotated[Literal["sgd", "momentum", "nesterov"], any_case("sgd", "momentum", "nesterov")] = "momentum"
-    """All three are SGD with momentum; the key `nesterov` picks the variant."""
+    optimizer: Annotated[Literal["sgd", "momentum", "nesterov", "adamw", "muon"], any_case(*_OPTIMIZERS)] = "momentum"
+    """The first three are all SGD with momentum. muon moves the hidden kernels, and leaves the rest to AdamW."""
     lr_init: NonNegativeFloat = 0.01
     """Base learning rate."""
     momentum: Momentum = 0.9
-    """Momentum after the warm-up."""
+    """Momentum after the warm-up; AdamW's beta1."""
+    beta2: Momentum = 0.99
+    """AdamW's decay of the mean square."""
     nesterov: bool = False
-    """Use Nesterov momentum."""
+    """Use Nesterov momentum, in SGD and Muon."""
     group_param: Literal["yolov3", "yolov4", "yolov5", "yolov7", "yolov8", "filter_bias_and_bn"] | None = None
     """Picks the parameter groups, the warm-up and the default lr_scheduler."""
     lr_scheduler: Literal["linear", "cosine", "constant", "yolox"] | None = None
@@ -169,6 +162,16 @@ class OptimizerConfig(Section):
     """An extra divisor of the gradients."""
     checkpoint_path: Text = ""
     """An upstream optim_*.ckpt file whose momentum is loaded."""
+
+    @property
+    def adaptive(self) -> bool:
+        return self.optimizer in ("adamw", "muon")
+
+    @model_validator(mode="after")
+    def _momentum_file_is_for_sgd(self) -> "OptimizerConfig":
+        if self.checkpoint_path and self.adaptive:
+            raise ValueError(f"checkpoint_path holds SGD's momentum, which {self.optimizer} cannot use; leave it out")
+        return self
 
 
 class EvalWhileTrain(Section):
@@ -205,7 +208,16 @@ class ProfilerCallback(Section):
     profiler_step_num: PositiveInt = 1
 
 
-Callback = Annotated[EvalWhileTrain | SummaryCallback | ProfilerCallback, Field(discriminator="name")]
+class YoloxSwitchTrain(Section):
+    name: Literal["YoloxSwitchTrain"]
+    switch_epoch_num: NonNegativeInt = 285
+    is_switch_loss: bool = True
+    is_switch_data_aug: Literal[False] = False
+
+
+Callback = Annotated[
+    EvalWhileTrain | SummaryCallback | ProfilerCallback | YoloxSwitchTrain, Field(discriminator="name")
+]
 
 
 class HookConfig(Section):

@@ -26,6 +26,8 @@ def _keys_beside(location: Sequence[str | int]) -> list[str]:
     models: list[type[BaseModel]] = [Config]
     for part in location[:-1]:
         fields = [model.model_fields[part] for model in models if isinstance(part, str) and part in model.model_fields]
+        if "[" in str(part):
+            continue
         if fields:
             models = [inner for field in fields for inner in models_in(field.annotation)]
         elif isinstance(part, str):  # the tag that chose one member of a union
@@ -91,10 +93,7 @@ def _describe(problem: Any, layers: Sequence[Layer]) -> str:
 
 
 def explain(error: ValidationError, layers: Sequence[Layer]) -> InputError:
-    problems = error.errors()
-    # A family that is not built yet explains every other complaint about its recipe.
-    problems = [problem for problem in problems if "family" in problem["msg"]] or problems
-    lines = list(dict.fromkeys(_describe(problem, layers) for problem in problems))
+    lines = list(dict.fromkeys(_describe(problem, layers) for problem in error.errors()))
     if len(lines) > _MOST_SHOWN:
         lines[_MOST_SHOWN:] = [f"... and {len(lines) - _MOST_SHOWN} more."]
     return InputError("\n".join(lines))

@@ -1,5 +1,6 @@
 """Finds config files, the shipped recipes among them."""
 
+import re
 from pathlib import Path
 
 from mindyolo.errors import InputError, suggest
@@ -7,6 +8,7 @@ from mindyolo.errors import InputError, suggest
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the recipes inside the package; a checkout holds them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+PUBLISHED = SHIPPED / "published.yaml"
 
 
 def shipped_recipes() -> list[Path]:
@@ -14,21 +16,32 @@ def shipped_recipes() -> list[Path]:
     return sorted(path for path in SHIPPED.glob("*/yolo*.yaml") if not path.stem.endswith("-base"))
 
 
+def _spelling(name: str) -> str:
+    """The same for yolo11n, yolov11-n and YOLOv11n.yaml."""
+    return re.sub(r"[-_]|\.ya?ml$", "", name.lower().replace("yolov", "yolo"))
+
+
 def find_config(written: str | Path, included_by: Path | None = None) -> Path:
     """Resolve a `--config` value, or a `__BASE__` entry of the file `included_by`.
 
-    A file on disk wins. Otherwise a shipped file is found by its name, alone or under upstream's folders.
+    A file on disk wins. Otherwise a shipped file is found by its name, in any usual spelling, with or without its folders.
     """
     path = Path(written).expanduser()
     on_disk = included_by.parent / path if included_by else path
     if on_disk.is_file():
         return on_disk.resolve()
-    shipped = sorted(SHIPPED.rglob("*.yaml"))
+    shipped = sorted(path for path in SHIPPED.rglob("*.yaml") if path != PUBLISHED)
     folders = [part for part in path.parent.parts if part != ".."]
+    found = []
     for candidate in shipped:
         home = ["configs", *candidate.parent.relative_to(SHIPPED).parts]
-        if path.name in (candidate.name, candidate.stem) and folders == home[len(home) - len(folders) :]:
-            return candidate
+        if _spelling(path.name) == _spelling(candidate.name) and folders == home[len(home) - len(folders) :]:
+            found.append(candidate)
+    if len(found) > 1:
+        names = " or ".join(str(each.relative_to(SHIPPED)) for each in found)
+        raise InputError(f"{included_by or '--config'}: {written} could be {names}. Give its folder too.")
+    if found:
+        return found[0]
     hint = suggest(path.name, [file.name for file in (*shipped, *on_disk.parent.glob("*.y*ml"))])
     if included_by:
         raise InputError(f"{included_by}: its __BASE__ file {on_disk} does not exist.{hint}")

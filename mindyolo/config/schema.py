@@ -4,17 +4,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from mindyolo.config.losses import KEYS, LossConfig, loss_of_family, with_default_gains
 from mindyolo.config.parts import (
     Callback,
     DataConfig,
     EvalWhileTrain,
     HookConfig,
-    LossConfig,
     NetworkConfig,
     OptimizerConfig,
+    YoloxSwitchTrain,
 )
 from mindyolo.config.section import Section
-from mindyolo.config.values import Amount, Counts, Indices, Seconds, Share, Text, any_case
+from mindyolo.config.transforms import Stages
+from mindyolo.config.values import Amount, Counts, Indices, Seconds, Share, Text, Words, any_case
 
 FORMAT_VERSION = 1
 _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
@@ -47,6 +49,10 @@ class RunSettings(Section):
     """Draw each batch's size from multi_scale_sizes."""
     multi_scale_sizes: Counts = Field(default_factory=list)
     """When absent, five sizes from 0.5 to 1.5 times img_size. Each is compiled once."""
+    close_mosaic: NonNegativeInt | None = None
+    """Train the last N epochs in the last stage of train_transforms, or with one stage, without mosaic and mixup."""
+    plugins: Words = Field(default_factory=list)
+    """Python files or modules that register your own layers, losses and transforms."""
     task: Literal["detect"] = "detect"
     """Only detection is built."""
     recipe_name: Text = ""
@@ -71,7 +77,7 @@ class WeightSettings(Section):
     """Weights"""
 
     weight: Text = ""
-    """A .ckpt file, ours or upstream's: the initial weights, or those to evaluate."""
+    """A .ckpt file or URL, to start from or to evaluate. coco downloads the recipe's published checkpoint."""
     ema_weight: Text = ""
     """Initial averaged weights; a copy of the initial weights when absent."""
     strict_load: bool = True
@@ -183,7 +189,7 @@ class OutputSettings(Section):
     hooks: list[HookConfig] = Field(default_factory=list)
     """Your own hooks: a list of mappings, each with a name such as my_hooks.py:Notify."""
     callback: list[Callback] = Field(default_factory=list)
-    """Upstream's callbacks: EvalWhileTrain, SummaryCallback, ProfilerCallback."""
+    """Upstream's callbacks: EvalWhileTrain, SummaryCallback, ProfilerCallback, YoloxSwitchTrain."""
 
 
 class DeviceSettings(Section):
@@ -282,6 +288,42 @@ class Config(
     data: DataConfig = Field(default_factory=DataConfig)
     loss: LossConfig = Field(default_factory=LossConfig)
     optimizer: OptimizerConfig = Field(default_factory=OptimizerConfig)
+    auto_keys: list[str] = Field(default_factory=list, exclude=True)
+    """Set by the loader: the keys that are `auto`. They hold their inherited values until the run has chosen."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _loss_follows_the_family(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        network, loss = values.get("network"), values.get("loss", {})
+        if not isinstance(network, dict) or not isinstance(loss, dict):
+            return values
+        family = loss_of_family(str(network.get("model_name")))
+        loss = {"name": family} | loss if family in KEYS else loss
+        name = str(loss.get("name"))
+        return values | {"loss": with_default_gains(loss, name if name in KEYS else family)}
+
+    @property
+    def standard_loss(self) -> str:
+        """The built-in loss that runs. A registered one is given the items of the family's."""
+        return self.loss.name if self.loss.name in KEYS else loss_of_family(self.network.model_name)
+
+    @property
+    def stages(self) -> Stages:
+        """The stages that the run goes through."""
+        stages = self.data.train_transforms
+        return stages if self.close_mosaic is None else stages.closing(self.close_mosaic, self.epochs)
+
+    @property
+    def first_l1_epoch(self) -> int | None:
+        """When YOLOX's L1 term begins, counted from 1."""
+        if self.loss.use_l1 is True:
+            return 1
+        for entry in self.callback:
+            if isinstance(entry, YoloxSwitchTrain) and entry.is_switch_loss:
+                return entry.switch_epoch_num + 1
+        return self.epochs - self.stages.lengths(self.epochs)[-1] + 1 if self.loss.use_l1 else None
 
     @property
     def compiled(self) -> bool:

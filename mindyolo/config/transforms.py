@@ -1,9 +1,20 @@
 """The steps of `train_transforms` and `test_transforms`, and their stages."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
 
 from mindyolo.config.section import Section
 from mindyolo.config.values import Share
@@ -20,18 +31,25 @@ class Mosaic(Step):
     mosaic9_prob: Share = 0.0
     post_transform: "Steps" = Field(default_factory=list)
 
-    @model_validator(mode="after")
-    def _four_tiles_only(self) -> "Mosaic":
-        if self.mosaic9_prob:
-            raise ValueError("the nine-image mosaic is not built yet; set mosaic9_prob to 0")
-        return self
-
 
 class CopyPaste(Step):
     """`prob` is the share of objects that are pasted."""
 
     func_name: Literal["copy_paste"] = "copy_paste"
     sorted: bool = False
+
+
+class PasteIn(Step):
+    func_name: Literal["pastein"] = "pastein"
+    num_sample: PositiveInt = 30
+
+
+class Registered(Step):
+    """A user's transform. Its other keys are the function's arguments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    func_name: str
 
 
 class Perspective(Step):
@@ -104,7 +122,7 @@ class ResampleSegments(Step):
 
 JOBLESS_STEPS = (LabelNorm, LabelPad, ResampleSegments)
 _WARP_KEYS = ("degrees", "translate", "scale", "shear", "perspective")
-_NOT_BUILT = ("pastein", "segment_poly2mask")
+_NOT_BUILT = ("segment_poly2mask",)
 
 
 def _upgrade(steps: Any) -> Any:
@@ -130,9 +148,22 @@ def _upgrade(steps: Any) -> Any:
     return upgraded
 
 
-_Geometry = Mosaic | CopyPaste | Perspective | Mixup | Flip | Letterbox
+_Geometry = Mosaic | CopyPaste | PasteIn | Perspective | Mixup | Flip | Letterbox
 _Format = ImageNorm | ImageTranspose | LabelNorm | LabelPad | ResampleSegments
-AnyStep = Annotated[_Geometry | LightEffects | Hsv | _Format, Field(discriminator="func_name")]
+_BuiltIn = _Geometry | LightEffects | Hsv | _Format
+BUILT_IN_STEPS = [name for step in get_args(_BuiltIn) for name in get_args(step.model_fields["func_name"].annotation)]
+
+
+def _origin(step: Any) -> str:
+    name = step.get("func_name") if isinstance(step, dict) else getattr(step, "func_name", None)
+    return "[registered]" if isinstance(name, str) and name not in BUILT_IN_STEPS else "[built in]"
+
+
+AnyStep = Annotated[
+    Annotated[_BuiltIn, Field(discriminator="func_name"), Tag("[built in]")]
+    | Annotated[Registered, Tag("[registered]")],
+    Discriminator(_origin),
+]
 Steps = Annotated[list[AnyStep], BeforeValidator(_upgrade)]
 EvalSteps = list[Annotated[Letterbox | _Format, Field(discriminator="func_name")]]
 Mosaic.model_rebuild()
@@ -147,6 +178,21 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
             yield from walk(step.post_transform)
         elif isinstance(step, Mixup):
             yield from walk(step.pre_transform)
+
+
+def has_mosaic(steps: Sequence[Step]) -> bool:
+    return any(isinstance(step, Mosaic) and step.prob for step in steps)
+
+
+def _without_mosaic(steps: Sequence[Any]) -> list[Any]:
+    """`steps` on single images. A warp that followed the mosaic is kept."""
+    kept = []
+    for step in steps:
+        if isinstance(step, Mosaic):
+            kept += _without_mosaic(step.post_transform)
+        elif not isinstance(step, Mixup | CopyPaste):
+            kept.append(step)
+    return kept
 
 
 class Stages(Section):
@@ -165,6 +211,14 @@ class Stages(Section):
         if len(self.stage_epochs) != len(self.trans_list):
             raise ValueError(f"{len(self.stage_epochs)} stage_epochs for {len(self.trans_list)} lists in trans_list")
         return self
+
+    def closing(self, last: int, epochs: int) -> "Stages":
+        """These stages, ending in one of `last` epochs. A single stage gets a second, without mosaic and mixup."""
+        last, lists = min(last, epochs), self.trans_list
+        if len(lists) == 1:
+            lists = [lists[0], _without_mosaic(lists[0])]
+        lengths = [epochs - last, *[0] * (len(lists) - 2), last]
+        return self.model_copy(update={"stage_epochs": lengths, "trans_list": lists})
 
     def lengths(self, epochs: int) -> list[int]:
         """Epochs of each stage. Lengths that do not sum to `epochs` give way to a first and a last stage."""

@@ -56,6 +56,7 @@ def any_case(*choices: str) -> BeforeValidator:
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Words = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else _as_list(value))]
 Indices = Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(_as_list)]
 Counts = Annotated[list[Annotated[int, Field(gt=0)]], BeforeValidator(_as_list)]
 Amount = Annotated[int | float, BeforeValidator(_as_amount)]  # an int counts batches; a float is a share of them

@@ -69,7 +69,7 @@ class Evaluator:
                 outputs = self.graph(Tensor(images)).asnumpy()
                 group.doing("evaluating", watchdog.SLOW)
                 for output, placement in zip(outputs, placements, strict=False):
-                    rows = detect(output, *self._thresholds)
+                    rows = detect(output, *self._thresholds, self._network.head.has_objectness)
                     boxes = placement.to_original(rows[:, :4])
                     found.append(np.column_stack([np.full(len(rows), placement.index), boxes, rows[:, 4:]]))
                 bar.advance(len(placements))

@@ -12,9 +12,9 @@ import numpy as np
 
 from mindyolo.data.batches import Batch
 from mindyolo.engine.graph import Doing, Graph
-from mindyolo.losses import YOLOv5Loss
+from mindyolo.losses import Loss
 from mindyolo.models import Network
-from mindyolo.optim import EMA, SGD
+from mindyolo.optim import EMA, Optimizer
 from mindyolo.optim.bank import read, state, write
 from mindyolo.optim.scaler import LossScaler
 from mindyolo.optim.schedule import Rates
@@ -46,20 +46,20 @@ class UpdateRule:
 
 
 class _Objective(nn.Cell):
-    def __init__(self, network: Network, loss: YOLOv5Loss, scaler: LossScaler) -> None:
+    def __init__(self, network: Network, loss: Loss, scaler: LossScaler) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.loss, self.scale = network, loss, scaler.scale
 
     def construct(self, images: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
         """The items are means over the batch, and the objective a sum, so that ranks and batches simply add up."""
         items = self.loss(self.network(images), *targets)
-        return items.sum() * images.shape[0] * self.scale, ops.stop_gradient(items)
+        return items.sum() * (images.shape[0] * self.loss.per_image) * self.scale, ops.stop_gradient(items)
 
 
 class _Backward(nn.Cell):
     """Adds one batch to `total`: its scaled gradient, its loss items, and a 1 that counts it."""
 
-    def __init__(self, objective: _Objective, optimizer: SGD, statistics: RunningStatistics) -> None:
+    def __init__(self, objective: _Objective, optimizer: Optimizer, statistics: RunningStatistics) -> None:
         super().__init__(auto_prefix=False)
         self.objective, self.optimizer, self.statistics = objective, optimizer, statistics
         self.differentiate = ms.value_and_grad(objective, None, optimizer.trained, has_aux=True)
@@ -75,7 +75,7 @@ class _Update(nn.Cell):
     """Check, reduce, unscale, clip, step, average. After an overflow on any rank, every rank changes nothing."""
 
     def __init__(
-        self, optimizer: SGD, statistics: RunningStatistics, scaler: LossScaler, items: int, rule: UpdateRule
+        self, optimizer: Optimizer, statistics: RunningStatistics, scaler: LossScaler, items: int, rule: UpdateRule
     ) -> None:
         super().__init__(auto_prefix=False)
         self.optimizer, self.statistics, self.scaler = optimizer, statistics, scaler
@@ -114,8 +114,8 @@ class TrainStep:
     def __init__(
         self,
         network: Network,
-        loss: YOLOv5Loss,
-        optimizer: SGD,
+        loss: Loss,
+        optimizer: Optimizer,
         scaler: LossScaler,
         rule: UpdateRule,
         compiler: Compiler,
@@ -183,6 +183,7 @@ class TrainStep:
         scaler = self.scaler
         counters = {"loss_scale": scaler.scale, "clean_updates": scaler.clean, "overflows": scaler.overflows}
         counters |= {"overflow_streak": scaler.streak, "loss_sums": self._rule.loss_sums}
+        counters |= {"adam_filled": self.optimizer.filled} if self.optimizer.adaptive else {}
         return counters | ({"ema_updates": self.ema.updates} if self.ema else {})
 
     def counters(self) -> dict[str, Any]:

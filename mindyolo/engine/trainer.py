@@ -90,6 +90,7 @@ class Trainer:
         progress, cadence, first_batch = self.progress, self.cadence, self.progress.batch
         position = (progress.epoch - 1) * self.schedule.batches + first_batch
         start, waited, compiled = time.monotonic(), 0.0, self._compile_seconds()
+        self.step.loss.begin_epoch(progress.epoch)
         for _ in range(self.schedule.batches_in_update(position)):
             self.group.doing("waiting for data")
             asked = time.monotonic()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mindyolo.config.auto import value_at
 from mindyolo.config.schema import Config
 from mindyolo.data.batches import BatchMaker
 from mindyolo.data.dataset import Dataset
@@ -30,6 +31,16 @@ def weight_description(settings: Mapping[str, Any], names: Sequence[str]) -> dic
     return {"names": list(names), "settings": kept | {"data": {"test_transforms": steps}}}
 
 
+def describe_choices(config: Config, values: Mapping[str, Any]) -> None:
+    """`values` are what the run has put in place of `config`'s own."""
+    if values:
+        settings = config.model_dump()
+        lines = [f"  {key:<27}{value}  (the recipe has {value_at(settings, key)})" for key, value in values.items()]
+        logger.info("Chosen for this dataset and run length; give any as a flag to overrule it:\n%s", "\n".join(lines))
+    elif config.auto_keys:
+        logger.info("Every auto value stays as the recipe has it.")
+
+
 def describe_run(
     config: Config,
     dataset: Dataset,
@@ -48,7 +59,8 @@ def describe_run(
     summed = f", {'up to ' * schedule.ramp_accumulation}{schedule.accumulate} an update" * (schedule.accumulate > 1)
     precision = "float32" if config.ms_amp_level == "O0" else f"float16 ({config.ms_amp_level})"
     scaling = f", {config.ms_loss_scaler} loss scale" * (config.ms_loss_scaler != "none")
-    gains = ", ".join(f"{name[1:]} {gain:g}" for name, gain in zip(step.loss.item_names, step.loss.gains, strict=True))
+    gains = ", ".join(f"{name.removeprefix('l')} {gain:g}" for name, gain in step.loss.named_gains.items())
+    rule = {"adamw": "AdamW", "muon": "Muon"}.get(optimizer.optimizer, f"{'Nesterov ' * optimizer.nesterov}SGD")
     lines = {
         "Run": str(folder),
         "Model": f"{config.recipe_name}, {step.optimizer.size:,} trained values{frozen}",
@@ -56,7 +68,7 @@ def describe_run(
         "Batches": f"{order.batches} an epoch of {order.batch_size} images{per_rank}{summed}, "
         f"at {', '.join(map(str, order.sizes))} px",
         "Loader": f"{workers} worker{'s' * (workers != 1)} a rank, room for {maker.capacity} boxes an image",
-        "Update": f"{'Nesterov ' * optimizer.nesterov}SGD, {schedule.shape} rate from "
+        "Update": f"{rule}, {schedule.shape} rate from "
         f"{optimizer.lr_init * optimizer.start_factor:g}, {schedule.warmup} batches of warm-up, "
         f"decay {max(step.optimizer.decays):.3g}",
         "Step": f"{'compiled' if config.compiled else 'eager'}, {precision}{scaling}"

@@ -20,7 +20,8 @@ from mindyolo.errors import InputError, RunError
 from mindyolo.files import write_atomic
 from mindyolo.jobs.session import Session, open_session
 from mindyolo.metrics.table import headline, score_table
-from mindyolo.models.network import ROW_PREFIX, scaled_width
+from mindyolo.models.assembly import scaled_width
+from mindyolo.models.network import ROW_PREFIX
 
 logger = logging.getLogger(__name__)
 # What a config says about its training run has no bearing on an evaluation.
@@ -99,7 +100,7 @@ def _with_stored_anchors(config: Config, weights: Weights) -> Config:
 
 
 def _open_dataset(config: Config, weights: Weights, split: str, session: Session) -> Dataset:
-    count = class_count(weights)
+    count = class_count(weights, config.network)
     if config.single_cls and count != 1:
         raise InputError(f"single_cls needs weights of one class, but {weights.path} has {count}. Leave the flag out.")
     dataset = session.open_dataset(config, [split.partition("/")[0]], None if config.single_cls else weights.names)

@@ -12,14 +12,16 @@ from typing import Any
 from mindyolo import build
 from mindyolo.checkpoint.folder import RunFolder
 from mindyolo.checkpoint.state import State
+from mindyolo.checkpoint.transfer import stored_anchors
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.checkpoint.writer import CheckpointWriter, tidy
 from mindyolo.config.loading import dump_config, plain_settings
+from mindyolo.config.losses import KEYS
 from mindyolo.config.notices import training_notices
 from mindyolo.config.schema import Config
 from mindyolo.config.values import count_of
 from mindyolo.data.batches import BatchMaker
-from mindyolo.data.dataset import Dataset
+from mindyolo.data.dataset import Dataset, Split
 from mindyolo.data.order import EpochOrder
 from mindyolo.engine.evaluator import EvalSet
 from mindyolo.engine.hook import Hook, Hooks, Progress, Run
@@ -32,8 +34,8 @@ from mindyolo.errors import Reported, RunError
 from mindyolo.files import write_atomic
 from mindyolo.hooks.loading import load_hook
 from mindyolo.hooks.records import MetricsLog
-from mindyolo.jobs import resuming
-from mindyolo.jobs.describing import describe_run, weight_description
+from mindyolo.jobs import adapting, resuming
+from mindyolo.jobs.describing import describe_choices, describe_run, weight_description
 from mindyolo.jobs.results import TrainResult
 from mindyolo.jobs.session import Session, open_session
 from mindyolo.metrics.table import headline, score_table
@@ -62,11 +64,35 @@ class _Plan:
         return {"settings": plain_settings(self.config), "global_batch": self.order.batch_size, "splits": splits}
 
 
-def _plan(config: Config, session: Session) -> _Plan:
+def _adapt(config: Config, split: Split, state: State | None, group: Group) -> Config:
+    """Settle what the config leaves to the run. Rank 0 decides, since only it reads the weights."""
+    order = build.create_order(config, split, group.size)
+    length = adapting.RunLength(order.batches, order.batch_size, build.create_schedule(config, order).accumulate)
+
+    def choose() -> dict[str, Any]:
+        if state:
+            return adapting.chosen_before(config, state.document["settings"])
+        reads_anchors = config.weight and config.network.anchors and "network.anchors" in config.auto_keys
+        anchors = stored_anchors(load_weights(Path(config.weight).expanduser())) if reads_anchors else None
+        return adapting.choose(config, split, length, anchors)
+
+    values = group.on_leader("choosing the auto values", choose)
+    describe_choices(config, values)
+    if "mean_over" in KEYS[config.standard_loss] and config.loss.mean_over is None:
+        # Kept from the run's start, so that the gradient has one size on any number of ranks.
+        before = state.document["settings"]["loss"].get("mean_over") if state else None
+        values["loss.mean_over"] = before or order.batch_size // group.size
+    return adapting.with_values(config, values)
+
+
+def _plan(config: Config, state: State | None, session: Session) -> _Plan:
     group = session.group
     build.global_batch(config, group.size)  # refused before the dataset is read
     needs = {"train": True, "val": config.run_eval and not config.overfit_batches, "test": config.run_test}
     dataset = session.open_dataset(config, [kind for kind, needed in needs.items() if needed])
+    config = _adapt(config, dataset.splits["train"], state, group)
+    for notice in training_notices(config):
+        logger.warning(notice)
     group.doing("building the network", watchdog.SLOW)
     if not config.single_cls:
         data = config.data.model_copy(update={"nc": len(dataset.names), "names": dataset.names})
@@ -181,12 +207,10 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
         contextlib.ExitStack() as cleanup,
     ):
         group, config = session.group, build.resolve_precision(config, session.target)
-        for notice in training_notices(config):
-            logger.warning(notice)
         folder, state = _claim(config, group, cleanup)
         if state:  # the files of one run keep one name
             config = config.model_copy(update={"recipe_name": state.document["settings"]["recipe_name"]})
-        plan, metrics = _plan(config, session), MetricsLog(folder.metrics)
+        plan, metrics = _plan(config, state, session), MetricsLog(folder.metrics)
         config, step, names = plan.config, plan.step, plan.dataset.names
         ours = [
             *[metrics] * group.is_leader,

@@ -8,20 +8,42 @@ _EPS = 1e-7
 _FOCAL_ALPHA = 0.25
 
 
-def complete_iou(centres: Tensor, sizes: Tensor, true_centres: Tensor, true_sizes: Tensor) -> Tensor:
-    """CIoU of boxes given as (2, ...) centres and sizes; the result has the shape (...)."""
-    low, high = centres - sizes / 2, centres + sizes / 2
-    true_low, true_high = true_centres - true_sizes / 2, true_centres + true_sizes / 2
-    shared_width, shared_height = ops.unstack(ops.relu(ops.minimum(high, true_high) - ops.maximum(low, true_low)))
-    width, height = ops.unstack(sizes)
-    true_width, true_height = ops.unstack(true_sizes)
-    shared = shared_width * shared_height
-    iou = shared / (width * height + true_width * true_height - shared + _EPS)
-    diagonal = ops.square(ops.maximum(high, true_high) - ops.minimum(low, true_low)).sum(0) + _EPS
-    distance = ops.square(centres - true_centres).sum(0) / diagonal
-    angle = ops.atan(true_width / (true_height + _EPS)) - ops.atan(width / (height + _EPS))
-    aspect = ops.square(angle) * (4 / math.pi**2)
-    return iou - distance - aspect * ops.stop_gradient(aspect / (aspect + (1 - iou) + _EPS))
+Box = tuple[Tensor, Tensor, Tensor, Tensor]
+"""Centre x, centre y, width and height. The tensors of two boxes broadcast against each other."""
+
+
+def _shared_sides(first: Box, second: Box) -> tuple[Tensor, Tensor]:
+    """The width and height of the intersection; negative by the gap where there is none."""
+    sides: tuple[Tensor, ...] = ()
+    for axis in (0, 1):
+        half, other_half = first[axis + 2] / 2, second[axis + 2] / 2
+        high = ops.minimum(first[axis] + half, second[axis] + other_half)
+        sides = (*sides, high - ops.maximum(first[axis] - half, second[axis] - other_half))
+    return sides[0], sides[1]
+
+
+def _iou_from(width: Tensor, height: Tensor, first: Box, second: Box) -> Tensor:
+    shared = ops.relu(width) * ops.relu(height)
+    return shared / (first[2] * first[3] + (second[2] * second[3] + _EPS) - shared)
+
+
+def iou(first: Box, second: Box) -> Tensor:
+    width, height = _shared_sides(first, second)
+    return _iou_from(width, height, first, second)
+
+
+def complete_iou(first: Box, second: Box) -> Tensor:
+    """IoU, less a term for the distance between the centres and one for the difference in aspect."""
+    width, height = _shared_sides(first, second)
+    overlap = _iou_from(width, height, first, second)
+    diagonal = ops.square(first[2] + second[2] - width) + ops.square(first[3] + second[3] - height)
+    distance = (ops.square(first[0] - second[0]) + ops.square(first[1] - second[1])) / (diagonal + _EPS)
+    aspect = ops.square(_slant(first) - _slant(second))
+    return overlap - distance - aspect * ops.stop_gradient(aspect / (aspect + ((1 + _EPS) - overlap) + _EPS))
+
+
+def _slant(box: Box) -> Tensor:
+    return ops.atan(box[2] / (box[3] + _EPS)) * (2 / math.pi)
 
 
 class CrossEntropy(nn.Cell):

@@ -31,14 +31,14 @@ def suppress(corners: np.ndarray, classes: np.ndarray, threshold: float, limit: 
     return kept[:limit]
 
 
-def detect(output: np.ndarray, conf_thres: float, iou_thres: float | None) -> np.ndarray:
+def detect(output: np.ndarray, conf_thres: float, iou_thres: float | None, objectness: bool = True) -> np.ndarray:
     """(detections, 6) x1, y1, x2, y2, score, class, best first. An `iou_thres` of None suppresses nothing.
 
-    `output` is (boxes, 5 + classes): centre, size, objectness and class scores. A box may be found as several classes.
+    `output` has a row for each box: centre, size, `objectness` and class scores. A box may be found as several classes.
     """
-    output = output[output[:, 4] > conf_thres]
+    output = output[(output[:, 4] if objectness else output[:, 4:].max(axis=1)) > conf_thres]
     output = output[np.isfinite(output).all(axis=1)]
-    table = output[:, 5:] * output[:, 4:5]
+    table = output[:, 5:] * output[:, 4:5] if objectness else output[:, 4:]
     rows, classes = np.nonzero(table > conf_thres)
     scores = table[rows, classes]
     order = np.arange(len(scores))

@@ -6,28 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from mindyolo.data.anchors import TINY_SIDE, anchor_matches, input_sides
 from mindyolo.data.dataset import Dataset, Split
 
 FORMAT_VERSION = 1
 SMALL_AREA, LARGE_AREA = 32**2, 96**2  # COCO's bounds, in pixels of the original image
-TINY_SIDE = 2  # input pixels; augmentation drops boxes that are thinner
-
-_CHUNK = 1 << 16
-
-
-def input_sides(split: Split, img_size: int) -> np.ndarray:
-    """(boxes, 2) width and height of the boxes that are not crowds, once each image's long side is `img_size`."""
-    scales = np.repeat(img_size / split.sizes.max(axis=1), np.diff(split.starts))
-    return ((split.boxes[:, 2:] - split.boxes[:, :2]) * scales[:, None])[~split.crowd]
-
-
-def anchor_matches(sides: np.ndarray, anchors: np.ndarray, limit: float) -> np.ndarray:
-    """For each of (boxes, 2) sizes, how many of the (anchors, 2) are within a factor of `limit` on both sides."""
-    counts = np.zeros(len(sides), np.int32)
-    for start in range(0, len(sides), _CHUNK):
-        ratios = sides[start : start + _CHUNK, None] / anchors
-        counts[start : start + _CHUNK] = ((ratios < limit) & (ratios * limit > 1)).all(axis=2).sum(axis=1)
-    return counts
 
 
 def _box_sizes(split: Split, img_size: int) -> dict[str, Any]:

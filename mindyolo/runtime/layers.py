@@ -23,7 +23,7 @@ class Numerics:
         return ms.float16 if self.amp_level in half_at else ms.float32
 
 
-def _parameter(name: str, values: np.ndarray, trained: bool = True) -> Parameter:
+def new_parameter(name: str, values: np.ndarray, trained: bool = True) -> Parameter:
     return Parameter(Tensor(values.astype(np.float32)), name=name, requires_grad=trained)
 
 
@@ -47,8 +47,8 @@ class Conv2d(nn.Cell):
             raise ValueError("channels, kernel, stride, groups and dilation must be at least 1, and padding at least 0")
         if c1 % g or c2 % g:
             raise ValueError(f"{g} groups do not divide {c1} and {c2} channels")
-        self.weight = _parameter("weight", np.zeros((c2, c1 // g, k, k)))
-        self.bias = _parameter("bias", np.zeros(c2)) if bias else None
+        self.weight = new_parameter("weight", np.zeros((c2, c1 // g, k, k)))
+        self.bias = new_parameter("bias", np.zeros(c2)) if bias else None
         self.convolve = ops.Conv2D(c2, k, pad_mode="pad", pad=p, stride=s, dilation=d, group=g)
         self.add_bias = ops.BiasAdd()
         self.cast = ops.Cast()
@@ -71,10 +71,10 @@ class BatchNorm(nn.Cell):
 
     def __init__(self, numerics: Numerics, channels: int, momentum: float = 0.97, eps: float = 1e-3) -> None:
         super().__init__()
-        self.moving_mean = _parameter("moving_mean", np.zeros(channels), trained=False)
-        self.moving_variance = _parameter("moving_variance", np.ones(channels), trained=False)
-        self.gamma = _parameter("gamma", np.ones(channels))
-        self.beta = _parameter("beta", np.zeros(channels))
+        self.moving_mean = new_parameter("moving_mean", np.zeros(channels), trained=False)
+        self.moving_variance = new_parameter("moving_variance", np.ones(channels), trained=False)
+        self.gamma = new_parameter("gamma", np.ones(channels))
+        self.beta = new_parameter("beta", np.zeros(channels))
         self.frozen, self.ranks, self.momentum, self.eps = numerics.freeze_bn, numerics.sync_ranks, momentum, eps
         self.by_all_reduce = self.ranks > 1 and numerics.target != "Ascend"
         self.widen = numerics.amp_level == "O2" or (numerics.amp_level == "O3" and self.by_all_reduce)
@@ -110,9 +110,27 @@ class BatchNorm(nn.Cell):
         return self.cast(y, ms.float16) if self.widen else y
 
 
-def same_max_pool(size: int) -> Any:
-    """Max pooling that keeps the shape, and takes no account of the padding."""
-    return ops.MaxPool(kernel_size=size, strides=1, pad_mode="same")
+def max_pool(size: int, stride: int, pad_mode: str) -> Any:
+    """With `same`, it takes no account of the padding."""
+    return ops.MaxPool(kernel_size=size, strides=stride, pad_mode=pad_mode)
+
+
+def average_pool(size: int) -> Any:
+    return ops.AvgPool(kernel_size=size, strides=1, pad_mode="valid")
+
+
+def zero_pad(width: int) -> Any:
+    return ops.Pad(((0, 0), (0, 0), (width, width), (width, width)))
+
+
+def largest(values: Tensor, count: int) -> Tensor:
+    """The `count` largest along the last axis, falling."""
+    return ops.topk(values, count)[0]
+
+
+def cumulative_sum(values: Tensor) -> Tensor:
+    """Along the last axis."""
+    return ops.cumsum(values, values.ndim - 1)
 
 
 def take(values: Tensor, indices: Tensor) -> Tensor:

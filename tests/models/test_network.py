@@ -1,4 +1,5 @@
 import math
+import os
 import subprocess
 import sys
 
@@ -68,7 +69,7 @@ def test_cpu_convolutions_do_not_use_onednns_reference_kernel():
     done = subprocess.run(
         [sys.executable, "-c", program],
         cwd=ROOT,
-        env={"ONEDNN_VERBOSE": "1"},
+        env={key: value for key, value in os.environ.items() if "ONEDNN" not in key} | {"ONEDNN_VERBOSE": "1"},
         capture_output=True,
         text=True,
         check=True,

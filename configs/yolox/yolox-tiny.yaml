@@ -1,0 +1,8 @@
+__BASE__: [../coco.yaml, hyp.scratch-tiny.yaml, yolox-base.yaml, ../auto.yaml]
+
+per_batch_size: 8
+img_size: 416
+
+network:
+  depth_multiple: 0.33
+  width_multiple: 0.375

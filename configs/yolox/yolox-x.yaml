@@ -1,0 +1,7 @@
+__BASE__: [../coco.yaml, hyp.scratch.yaml, yolox-base.yaml, ../auto.yaml]
+
+per_batch_size: 8
+
+network:
+  depth_multiple: 1.33
+  width_multiple: 1.25

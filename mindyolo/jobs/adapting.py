@@ -1,0 +1,125 @@
+"""Chooses the values of the keys that are `auto`, from the dataset and the run's length.
+
+The published recipes were tuned for hundreds of thousands of updates on COCO. In a run of a thousand, their warm-up
+never ends, their average hardly averages, and SGD has barely begun.
+"""
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mindyolo.config.auto import value_at
+from mindyolo.config.losses import RATIO_MATCHED
+from mindyolo.config.schema import Config
+from mindyolo.config.transforms import has_mosaic
+from mindyolo.data.anchors import TINY_SIDE, anchor_matches, fit_anchors, input_sides
+from mindyolo.data.dataset import Split
+
+logger = logging.getLogger(__name__)
+_COCO_IMAGES, _COCO_SAMPLES = 50_000, 2_000_000  # from either on, the recipe stands as published
+_LEAST_MATCHED, _LEAST_ANCHORS_PER_BOX = 0.98, 2.0
+_RATES = {"muon": 0.004, "adamw": 0.002}  # from scratch, for a run of up to a thousand updates
+_FINE_TUNING = 0.25  # of those rates
+
+
+@dataclass(frozen=True)
+class RunLength:
+    batches: int
+    """In an epoch."""
+    batch_size: int
+    accumulate: int
+
+
+def _optimizer(config: Config, updates: int, published: bool) -> dict[str, Any]:
+    name = "muon" if "optimizer.optimizer" in config.auto_keys and not published else config.optimizer.optimizer
+    if name not in _RATES:
+        return {}
+    rate = _RATES[name] * min(max((1000 / updates) ** 0.25, 0.25), 1) * (_FINE_TUNING if config.weight else 1)
+    return {
+        "optimizer.optimizer": name,
+        "optimizer.lr_init": float(f"{rate:.2g}"),
+        "optimizer.gp_weight_decay": 0.05,
+        "optimizer.warmup_bias_lr": 0.0,
+    }
+
+
+def _short_run(config: Config, length: RunLength, updates: int) -> dict[str, Any]:
+    epochs, stages = config.epochs, config.data.train_transforms
+    thirty_updates = 30 * length.accumulate / length.batches
+    warmup = max(min(config.optimizer.warmup_epochs, epochs / 20), min(thirty_updates, epochs / 5))
+    last_stage = stages.stage_epochs[-1] if len(stages.stage_epochs) > 1 else 10
+    values: dict[str, Any] = {
+        "optimizer.warmup_epochs": float(f"{warmup:.2g}"),
+        "optimizer.min_warmup_step": 0,
+        "optimizer.cooldown_epochs": min(config.optimizer.cooldown_epochs, epochs // 20),
+        # The average ends as one over the last twentieth of the run, or the last 20 updates if that is fewer.
+        "ema_ramp": min(config.ema_ramp, max(round(updates / math.log(max(updates / 20, math.e))), 1)),
+    }
+    if has_mosaic(stages.trans_list[0]) and not config.overfit_batches:
+        values["close_mosaic"] = min(last_stage, epochs // 3)
+    if config.standard_loss in RATIO_MATCHED:
+        values["loss.scale_gains"] = True
+    return values
+
+
+def _anchors(config: Config, split: Split, of_weights: list[list[float]] | None) -> dict[str, Any]:
+    """Weights keep the anchors that they were trained with. Others are refitted if they leave boxes unmatched."""
+    network, limit = config.network, config.loss.anchor_t
+    if not network.anchors:
+        return {}
+    old = np.array(network.anchors).reshape(len(network.stride), -1, 2)
+    if config.weight:
+        if of_weights is None or np.size(of_weights) != old.size:
+            return {}
+        same = np.allclose(np.ravel(of_weights), old.ravel())
+        return {} if same else {"network.anchors": of_weights}
+    sides = input_sides(split, config.img_size)
+    sides = sides[sides.min(axis=1) >= TINY_SIDE]
+    if not len(sides):
+        return {}
+    before = anchor_matches(sides, old.reshape(-1, 2), limit)
+    if (before > 0).mean() >= _LEAST_MATCHED and before.mean() >= _LEAST_ANCHORS_PER_BOX:
+        return {}
+    new = fit_anchors(sides, old.size // 2)
+    after = anchor_matches(sides, new, limit)
+    if ((after > 0).mean(), after.mean()) <= ((before > 0).mean(), before.mean()):
+        return {}
+    logger.info(
+        "The recipe's anchors match %.1f%% of the boxes, %.1f to a box. Refitted ones match %.1f%%, %.1f to a box.",
+        *(100 * (before > 0).mean(), before.mean(), 100 * (after > 0).mean(), after.mean()),
+    )
+    by_stride = np.argsort(np.argsort(network.stride))
+    return {"network.anchors": new.reshape(len(old), -1)[by_stride].tolist()}
+
+
+def choose(
+    config: Config, split: Split, length: RunLength, anchors_of_weights: list[list[float]] | None = None
+) -> dict[str, Any]:
+    """The `auto` keys that this run changes, with their values."""
+    updates = config.epochs * math.ceil(length.batches / length.accumulate)
+    published = len(split) >= _COCO_IMAGES or config.epochs * length.batches * length.batch_size >= _COCO_SAMPLES
+    values = _optimizer(config, updates, published) | ({} if published else _short_run(config, length, updates))
+    if "network.anchors" in config.auto_keys:
+        values |= _anchors(config, split, anchors_of_weights)
+    settings = config.model_dump(mode="json")
+    return {key: values[key] for key in config.auto_keys if key in values and values[key] != value_at(settings, key)}
+
+
+def chosen_before(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """What a resumed run chose when it began. It holds even if the run has since been made longer."""
+    old, new = (each.model_dump() for each in (Config.model_validate(stored), config))
+    return {key: value_at(old, key) for key in config.auto_keys if value_at(old, key) != value_at(new, key)}
+
+
+def with_values(config: Config, values: Mapping[str, Any]) -> Config:
+    """`config` with `values` under their dotted keys, and nothing left to choose."""
+    update: dict[str, Any] = {"auto_keys": []}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        owner = update.get(section, getattr(config, section)) if section else None
+        update |= {section: owner.model_copy(update={name: value})} if owner else {name: value}
+    return config.model_copy(update=update)

@@ -1,0 +1,94 @@
+"""Parts of the assigners, which choose in the graph the predictions that each box teaches.
+
+Their tables are (batch, boxes, cells); no table has the classes as a further axis. Nothing is scattered, since that is
+slow on Ascend and has no fixed order among equals.
+"""
+
+from mindyolo.losses.terms import Box
+from mindyolo.runtime.framework import Tensor, ms, ops
+from mindyolo.runtime.layers import cumulative_sum, largest, take
+
+_EPS = 1e-8
+_IOU_COST = 3.0
+_NO_CANDIDATE = 1e9
+
+
+def split_labels(labels: Tensor) -> tuple[Tensor, Tensor, Box]:
+    """From (batch, boxes, 5) padded labels: which are real, their classes, and their boxes, each (batch, boxes, 1)."""
+    classes, x, y, width, height = ops.split(labels, 1, 2)
+    return classes >= 0, ops.cast(ops.relu(classes), ms.int32), (x, y, width, height)
+
+
+def as_columns(centres: Tensor, sizes: Tensor) -> Box:
+    """From (batch, 2, cells) centres and sizes, a box of four (batch, 1, cells) tensors."""
+    x, y = ops.split(centres, 1, 1)
+    width, height = ops.split(sizes, 1, 1)
+    return x, y, width, height
+
+
+def rows_of(table: Tensor, numbers: Tensor) -> Tensor:
+    """For each image, the rows that `numbers` (batch, n) name in its part of `table` (batch, rows, columns)."""
+    batch, rows, columns = table.shape
+    firsts = ops.arange(batch, dtype=ms.int32).reshape(batch, 1) * rows
+    return take(table.reshape(batch * rows, columns), numbers + firsts)
+
+
+def owned(labels: Tensor, owners: Tensor) -> tuple[Tensor, Box]:
+    """The class and box of each cell's owner, each (batch, 1, cells)."""
+    classes, x, y, width, height = ops.split(rows_of(labels, owners).transpose(0, 2, 1), 1, 1)
+    return classes, (x, y, width, height)
+
+
+def one_hot(numbers: Tensor, count: int) -> Tensor:
+    """(batch, count, cells) from (batch, 1, cells)."""
+    return ops.cast(ops.cast(numbers, ms.int32) == ops.arange(count, dtype=ms.int32).reshape(count, 1), ms.float32)
+
+
+def class_costs(objectness: Tensor, classes: Tensor, wanted: Tensor) -> Tensor:
+    """(batch, boxes, cells): the cross-entropy of each cell's scores against each box's class.
+
+    It is the cost of calling every class absent, with the wanted class's term exchanged.
+    """
+    scores = ops.sqrt(ops.sigmoid(classes) * ops.sigmoid(objectness))
+    absent, present = -ops.log(ops.maximum(1 - scores, _EPS)), -ops.log(ops.maximum(scores, _EPS))
+    return absent.sum(1, keepdims=True) + rows_of(present - absent, wanted.squeeze(2))
+
+
+def sim_ota(overlaps: Tensor, costs: Tensor, allowed: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Which cells are assigned (1 or 0), and to which box, each (batch, cells).
+
+    A box takes its cheapest `allowed` cells: as many as its `most` best overlaps sum to, and at least one.
+    A cell that several boxes take goes to the box for which it is cheapest.
+    """
+    most = min(most, overlaps.shape[2])
+    allowed = ops.cast(allowed, ms.float32)
+    count = ops.maximum(ops.floor(largest(overlaps * allowed, most).sum(2, keepdims=True)), 1.0)
+    merit = (ops.log(overlaps + _EPS) * _IOU_COST - costs) * allowed + (allowed - 1) * _NO_CANDIDATE
+    best = largest(merit, most)
+    last = (best * ops.cast(ops.arange(1, most + 1, dtype=ms.float32) == count, ms.float32)).sum(2, keepdims=True)
+    # Among cells as cheap as the last one, the first in the row fill the count.
+    left, equal = count - ops.cast(best > last, ms.float32).sum(2, keepdims=True), ops.cast(merit == last, ms.float32)
+    taken = (ops.cast(merit > last, ms.float32) + equal * ops.cast(cumulative_sum(equal) <= left, ms.float32)) * allowed
+    takers = taken.sum(1)
+    return ops.minimum(takers, 1.0), ops.where(takers > 1, _best_row(merit), _best_row(taken))
+
+
+def task_aligned(overlaps: Tensor, scores: Tensor, inside: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Each cell's target score, which is 0 for background, and its box, each (batch, cells).
+
+    A box takes the `most` cells inside it that best unite a high score with a high overlap. A cell that several boxes
+    take goes to the box that it overlaps most. A box's targets are scaled so that the best equals its best overlap.
+    """
+    cube = overlaps * overlaps * overlaps
+    merit = ops.sqrt(scores) * cube * cube * inside
+    taken = ops.cast(merit >= largest(merit, min(most, merit.shape[2]))[:, :, -1:], ms.float32) * ops.sign(merit)
+    takers = taken.sum(1)
+    owners = ops.where(takers > 1, _best_row(overlaps * inside), _best_row(taken))
+    owns = one_hot(owners.expand_dims(1), merit.shape[1]) * ops.minimum(takers, 1.0).expand_dims(1)
+    merit = merit * owns
+    scale = (overlaps * owns).amax(2, True) / (merit.amax(2, True) + 1e-9)
+    return (merit * scale).sum(1), owners
+
+
+def _best_row(table: Tensor) -> Tensor:
+    return ops.cast(ops.argmax(table, 1), ms.int32)

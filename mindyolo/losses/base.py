@@ -1,0 +1,23 @@
+"""What the train step asks of a loss."""
+
+from mindyolo.data.batches import Encoder
+from mindyolo.runtime.framework import Tensor, ms, nn
+
+
+class Loss(nn.Cell):
+    """Called with the head's outputs and the encoder's arrays, it gives a vector of items, with their gains."""
+
+    item_names: tuple[str, ...]
+
+    def __init__(self, encoder: Encoder, gains: tuple[float, ...], per_image: float = 1.0) -> None:
+        """The step differentiates the items' sum, times the images in the batch, times `per_image`."""
+        super().__init__(auto_prefix=False)
+        self.encoder, self.gains, self.per_image = encoder, gains, per_image
+        self.gain_vector = Tensor(gains, ms.float32)
+
+    @property
+    def named_gains(self) -> dict[str, float]:
+        return dict(zip(self.item_names, self.gains, strict=True))
+
+    def begin_epoch(self, epoch: int) -> None:
+        """Called before each update, for a loss that changes as the run goes. `epoch` counts from 1."""

@@ -1,0 +1,54 @@
+"""YOLOv4's loss: sums over the matches, and no penalty on a good prediction that was not matched."""
+
+import numpy as np
+
+from mindyolo.config.schema import Config
+from mindyolo.data.matching import OverlapMatcher
+from mindyolo.losses.assignment import split_labels
+from mindyolo.losses.base import Loss
+from mindyolo.losses.terms import CrossEntropy, complete_iou, iou
+from mindyolo.losses.yolov5 import matched_outputs
+from mindyolo.models.heads.anchored import YOLOv4Head
+from mindyolo.runtime.framework import Tensor, ms, ops
+
+_DIVISOR = 8  # upstream's, which the recipes' rate and optimizer.loss_scale are tuned to
+
+
+class YOLOv4Loss(Loss):
+    item_names = ("lbox", "lobj", "lcls")
+
+    def __init__(self, config: Config, head: YOLOv4Head) -> None:
+        rule = config.loss
+        matcher = OverlapMatcher(head.anchor_sizes.astype(float), head.strides, rule.iou_threshold)
+        super().__init__(matcher, (rule.box, rule.obj, rule.cls), 1 / (rule.mean_over or 1) / _DIVISOR)
+        self.head, self.ignore_threshold, self.smoothing = head, rule.ignore_threshold, rule.label_smoothing
+        self.class_numbers = Tensor(np.arange(head.nc, dtype=np.int32).reshape(-1, 1, 1))
+        self.entropy, self.softplus = CrossEntropy(1, 0), ops.Softplus()
+
+    def construct(self, outputs: tuple[Tensor, ...], places: Tensor, values: Tensor, labels: Tensor) -> Tensor:
+        """The arrays are described at OverlapMatcher."""
+        batch, (real_boxes, _, true_boxes) = labels.shape[0], split_labels(labels)
+        decoded: tuple[Tensor, ...] = ()
+        background = ops.zeros((), ms.float32)
+        for level in range(self.head.levels):
+            _, _, height, width = outputs[level].shape
+            boxes = self.head.boxes(outputs[level], level)
+            columns = ops.stop_gradient(boxes).transpose(0, 2, 1, 3, 4).reshape(batch, 4, -1)
+            best = (iou(ops.split(columns, 1, 1), true_boxes) * ops.cast(real_boxes, ms.float32)).amax(1)
+            logits = outputs[level].reshape(batch, -1, self.head.columns, height, width)[:, :, 4:5]
+            counted = ops.cast(best < self.ignore_threshold, ms.float32).reshape(logits.shape)
+            as_background = self.softplus(logits) * counted
+            background = background + as_background.sum()
+            decoded = (*decoded, ops.concat((boxes, as_background), 2).reshape(batch, -1, height, width))
+
+        planes, cells, classes = ops.unstack(places)
+        matched = matched_outputs(outputs, planes, cells, self.head.columns)
+        found = matched_outputs(decoded, planes, cells, 5)  # the box, and what it has cost as background
+        size_weights, real, sets_objectness = values[4], values[5], values[6]
+        box = ((1 - complete_iou(ops.unstack(found[:4]), ops.unstack(values[:4]))) * size_weights * real).sum()
+        objectness = background + ((self.softplus(-matched[4]) - found[4]) * sets_objectness).sum()
+        classification = ops.zeros_like(box)
+        if self.head.nc > 1:
+            targets = ops.cast(classes == self.class_numbers, ms.float32) * (1 - self.smoothing) + self.smoothing / 2
+            classification = (self.entropy(matched[5:], targets).sum(0) * real).sum()
+        return ops.stack((box, objectness, classification)) * self.gain_vector / batch

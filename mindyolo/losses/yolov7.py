@@ -1,0 +1,56 @@
+"""YOLOv7's loss: YOLOv5's terms, on those of YOLOv5's matches that SimOTA keeps."""
+
+import numpy as np
+
+from mindyolo.config.schema import Config
+from mindyolo.data.matching import CandidateMatcher
+from mindyolo.losses.assignment import class_costs, owned, sim_ota, split_labels
+from mindyolo.losses.terms import complete_iou, iou
+from mindyolo.losses.yolov5 import YOLOv5Loss, matched_outputs
+from mindyolo.models.heads import Head
+from mindyolo.runtime.framework import Tensor, ms, ops
+from mindyolo.runtime.layers import cumulative_sum, take
+
+_MOST = 10
+
+
+class YOLOv7Loss(YOLOv5Loss):
+    def __init__(self, config: Config, head: Head) -> None:
+        super().__init__(config, head)
+        self.encoder = CandidateMatcher(self.encoder)
+        self.strides = Tensor(np.array(head.strides, np.float32).reshape(-1, 1))
+
+    def _by_image(self, rows: Tensor, batch: int) -> Tensor:
+        """(batch, columns, levels * room) from (columns, levels, batch * room)."""
+        columns = rows.shape[0] if rows.ndim == 3 else 1
+        return rows.reshape(columns * self.levels, batch, -1).transpose(1, 0, 2).reshape(batch, columns, -1)
+
+    def _by_level(self, cells: Tensor) -> Tensor:
+        """(levels, batch * room) from (batch, levels * room)."""
+        return cells.reshape(cells.shape[0], self.levels, -1).transpose(1, 0, 2).reshape(self.levels, -1)
+
+    def construct(self, outputs: tuple[Tensor, ...], places: Tensor, values: Tensor, labels: Tensor) -> Tensor:  # type: ignore[override]
+        """The arrays are described at CandidateMatcher."""
+        batch = labels.shape[0]
+        planes, cells, last_alike = ops.unstack(places)
+        matched = matched_outputs(outputs, planes, cells, self.columns)
+        x, y, width, height = self.boxes(matched, values[2:4])
+        in_pixels = ops.stack((x + values[0], y + values[1], width, height)) * self.strides
+        predicted = ops.split(self._by_image(in_pixels, batch), 1, 1)
+
+        real, wanted, true_boxes = split_labels(labels)
+        logits = self._by_image(ops.stop_gradient(matched[4:]), batch)
+        costs = class_costs(logits[:, :1], logits[:, 1:], wanted)
+        allowed = ops.logical_and(self._by_image(values[4], batch) > 0, real)
+        overlaps = iou(ops.stop_gradient(predicted), true_boxes)
+        assigned, owners = ops.stop_gradient(sim_ota(overlaps, costs, allowed, _MOST))
+        classes, box = owned(labels, owners)
+
+        assigned = self._by_level(assigned)
+        # Of the assigned candidates that share a cell, the last sets its objectness.
+        so_far = cumulative_sum(assigned)
+        sets_objectness = assigned * ops.cast(take(so_far.reshape(-1), last_alike) == so_far, ms.float32)
+        overlap = self._by_level(complete_iou(predicted, box))
+        return self.items(
+            outputs, matched, overlap, ops.cast(self._by_level(classes), ms.int32), assigned, sets_objectness
+        )

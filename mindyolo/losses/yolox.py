@@ -1,0 +1,65 @@
+"""YOLOX's loss: SimOTA assignment, squared IoU, and an L1 term that joins late in the run."""
+
+import numpy as np
+
+from mindyolo.config.schema import Config
+from mindyolo.data.matching import padded_labels
+from mindyolo.losses.assignment import as_columns, class_costs, one_hot, owned, sim_ota, split_labels
+from mindyolo.losses.base import Loss
+from mindyolo.losses.terms import CrossEntropy, iou
+from mindyolo.models.heads.base import cells_of
+from mindyolo.models.heads.yolox import YOLOXHead
+from mindyolo.runtime.framework import Parameter, Tensor, ms, ops
+
+_RADIUS = 2.5  # cells around a box's centre
+_OFF_CENTRE = 1000.0  # the cost of a cell that is not both in the box and near its centre
+
+
+class YOLOXLoss(Loss):
+    item_names = ("lbox", "lobj", "lcls", "lboxl1")
+
+    def __init__(self, config: Config, head: YOLOXHead) -> None:
+        rule = config.loss
+        super().__init__(padded_labels, (rule.box, rule.obj, rule.cls, 1.0), 1 / (rule.mean_over or 1))
+        self.head, self.most, self.first_l1_epoch = head, rule.num_candidate_ota, config.first_l1_epoch
+        self.entropy = CrossEntropy(1, 0)
+        # A value in the graph, so that the switch needs no new compilation.
+        self.l1_weight = Parameter(Tensor(np.float32(self._uses_l1(1))), name="loss.l1_weight", requires_grad=False)
+        self._epoch = 1
+
+    def _uses_l1(self, epoch: int) -> bool:
+        return self.first_l1_epoch is not None and epoch >= self.first_l1_epoch
+
+    def begin_epoch(self, epoch: int) -> None:
+        if self._uses_l1(epoch) != self._uses_l1(self._epoch):
+            ops.assign(self.l1_weight, Tensor(np.float32(self._uses_l1(epoch))))
+        self._epoch = epoch
+
+    def construct(self, outputs: tuple[Tensor, ...], labels: Tensor) -> Tensor:
+        raw, objectness, logits = self.head.parts(outputs)
+        centres, steps = cells_of(outputs, self.head.strides)
+        box_centres, box_sizes = self.head.boxes(raw, centres, steps)
+        predicted = as_columns(box_centres, box_sizes)
+
+        real, wanted, true_boxes = split_labels(labels)
+        x, y, width, height = true_boxes
+        across, down = ops.abs(centres[0] - x), ops.abs(centres[1] - y)
+        inside = ops.logical_and(across < width / 2, down < height / 2)
+        near = ops.maximum(across, down) < steps * _RADIUS
+        allowed = ops.logical_and(ops.logical_or(inside, near), real)
+        costs = class_costs(ops.stop_gradient(objectness), ops.stop_gradient(logits), wanted)
+        costs = costs + (1 - ops.cast(ops.logical_and(inside, near), ms.float32)) * _OFF_CENTRE
+        overlaps = iou(ops.stop_gradient(predicted), true_boxes)
+        assigned, owners = ops.stop_gradient(sim_ota(overlaps, costs, allowed, self.most))
+        weights = assigned.expand_dims(1)
+        classes, box = owned(labels, owners)
+
+        overlap = iou(predicted, box)
+        box_term = ((1 - ops.square(overlap)) * weights).sum()
+        class_targets = one_hot(classes, self.head.nc) * ops.stop_gradient(overlap)
+        class_term = (self.entropy(logits, class_targets).sum(1, keepdims=True) * weights).sum()
+        offsets = (ops.concat(box[:2], 1) - centres) / steps + 0.5
+        raw_targets = ops.concat((offsets, ops.log(ops.concat(box[2:], 1) / steps + 1e-8)), 1)
+        l1_term = (ops.abs(raw - raw_targets) * weights).sum() * self.l1_weight
+        items = ops.stack((box_term, self.entropy(objectness, weights).sum(), class_term, l1_term))
+        return items * self.gain_vector / ops.maximum(assigned.sum(), 1.0)

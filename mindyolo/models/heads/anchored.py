@@ -1,0 +1,130 @@
+"""Heads with anchors. Each level is (batch, anchors * (5 + classes), height, width), anchor by anchor."""
+
+import math
+from collections.abc import MutableMapping
+
+import numpy as np
+
+from mindyolo.config.losses import RATIO_MATCHED
+from mindyolo.models.heads.base import BOX_COLUMNS, Head, cell_corners, each_level
+from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.runtime.layers import Conv2d, Numerics, new_parameter
+
+LARGEST_EXPONENT = 10.0  # of a size that is predicted as a logarithm; it keeps areas finite
+
+
+class _Anchored(Head):
+    class_outputs = r"m\.\d\.(bias|weight)"
+    leading_rows = BOX_COLUMNS
+
+    def __init__(
+        self, numerics: Numerics, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
+    ) -> None:
+        super().__init__(channels, nc, stride)
+        self.columns = BOX_COLUMNS + nc
+        self.anchor_sizes = np.array(anchors, np.float32).reshape(len(stride), -1, 2)
+        self.anchor_count = self.anchor_sizes.shape[1]
+        self.level_anchors = tuple(Tensor(level.reshape(1, -1, 2, 1, 1)) for level in self.anchor_sizes)
+        self.m = nn.CellList([Conv2d(numerics, c1, self.anchor_count * self.columns, 1, bias=True) for c1 in channels])
+
+    def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return each_level(self.m, features)
+
+    def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
+        """About 8 objects in a 640-pixel image, each of any one class."""
+        for level, stride in enumerate(self.strides):
+            prior = np.zeros((self.anchor_count, self.columns), np.float32)
+            prior[:, 4] = math.log(8 / (640 / stride) ** 2)
+            prior[:, BOX_COLUMNS:] = math.log(0.6 / (self.nc - 0.999999))
+            tensors[f"m.{level}.bias"] += prior.reshape(-1)
+
+
+class YOLOv5Head(_Anchored):
+    """YOLOv3's too."""
+
+    losses = RATIO_MATCHED
+
+    def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
+        decoded: tuple[Tensor, ...] = ()
+        for level in range(self.levels):
+            batch, _, height, width = outputs[level].shape
+            values = ops.sigmoid(outputs[level]).reshape(batch, self.anchor_count, self.columns, height, width)
+            centres = (values[:, :, :2] * 2 - 0.5 + cell_corners(height, width)) * self.strides[level]
+            sizes = ops.square(values[:, :, 2:4] * 2) * self.level_anchors[level]
+            joined = ops.concat((centres, sizes, values[:, :, 4:]), 2).reshape(-1, self.columns, height * width)
+            decoded = (*decoded, joined.transpose(0, 2, 1).reshape(batch, -1, self.columns))
+        return ops.concat(decoded, 1)
+
+    def constants(self) -> dict[str, np.ndarray]:
+        strides = np.array(self.strides, np.int32)
+        return {
+            "stride": strides,
+            "anchors": self.anchor_sizes / strides.reshape(-1, 1, 1).astype(np.float32),
+            "anchor_grid": self.anchor_sizes.reshape(len(strides), 1, -1, 1, 1, 2),
+        }
+
+
+class _Implicit(nn.Cell):
+    """A learnt value for each channel."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.implicit = new_parameter("implicit", np.zeros((1, channels, 1, 1)))
+
+
+class YOLOv7Head(YOLOv5Head):
+    """Adds a learnt shift before each convolution, and a learnt gain after it."""
+
+    class_outputs = r"m\.\d\.(bias|weight)|im\.\d\.implicit"
+
+    def __init__(
+        self, numerics: Numerics, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
+    ) -> None:
+        super().__init__(numerics, channels, nc, anchors, stride)
+        self.ia = nn.CellList([_Implicit(c1) for c1 in channels])
+        self.im = nn.CellList([_Implicit(self.anchor_count * self.columns) for _ in channels])
+
+    def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        outputs: tuple[Tensor, ...] = ()
+        for level in range(self.levels):
+            shifted = features[level] + ops.cast(self.ia[level].implicit, features[level].dtype)
+            outputs = (*outputs, ops.cast(self.m[level](shifted), ms.float32) * self.im[level].implicit)
+        return outputs
+
+    def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
+        super().initialise(tensors)
+        for level in range(self.levels):
+            tensors[f"im.{level}.implicit"][...] = 1
+
+    def constants(self) -> dict[str, np.ndarray]:
+        to_corners = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]], np.float32)
+        return super().constants() | {"convert_matrix": to_corners}
+
+
+class YOLOv4Head(_Anchored):
+    """Sizes are logarithms. A centre can reach a little past its cell, further on the finer levels."""
+
+    losses = ("YOLOv4Loss",)
+
+    def __init__(
+        self, numerics: Numerics, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
+    ) -> None:
+        super().__init__(numerics, channels, nc, anchors, stride)
+        self.reaches = tuple(1 + 1.6 / each for each in stride)
+
+    def boxes(self, output: Tensor, level: int) -> Tensor:
+        """(batch, anchors, 4, height, width): centre and size in input pixels."""
+        batch, _, height, width = output.shape
+        raw, reach = output.reshape(batch, self.anchor_count, self.columns, height, width), self.reaches[level]
+        centres = ops.sigmoid(raw[:, :, :2]) * reach - (reach - 1) / 2 + cell_corners(height, width)
+        sizes = ops.exp(ops.minimum(raw[:, :, 2:4], LARGEST_EXPONENT)) * self.level_anchors[level]
+        return ops.concat((centres * self.strides[level], sizes), 2)
+
+    def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
+        decoded: tuple[Tensor, ...] = ()
+        for level in range(self.levels):
+            batch, _, height, width = outputs[level].shape
+            scores = ops.sigmoid(outputs[level].reshape(batch, self.anchor_count, -1, height, width)[:, :, 4:])
+            joined = ops.concat((self.boxes(outputs[level], level), scores), 2).reshape(batch, -1, height * width)
+            decoded = (*decoded, joined.transpose(0, 2, 1).reshape(batch, -1, self.columns))
+        return ops.concat(decoded, 1)

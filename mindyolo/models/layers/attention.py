@@ -1,0 +1,77 @@
+"""Self-attention over the pixels of the coarsest level, as YOLOv10 and YOLO11 use it."""
+
+from mindyolo.models.layers.convolutions import ConvNormAct, depthwise
+from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.runtime.layers import Numerics
+
+_HEAD_WIDTH = 64
+
+
+class _Attention(nn.Cell):
+    """Queries and keys are half as wide as values. A depthwise convolution of the values stands for position."""
+
+    def __init__(self, numerics: Numerics, channels: int) -> None:
+        super().__init__()
+        self.heads = max(channels // _HEAD_WIDTH, 1)
+        if channels % self.heads:
+            raise ValueError(f"its {channels} inner channels do not divide among {self.heads} heads")
+        self.key_width = channels // self.heads // 2
+        self.qkv = ConvNormAct(numerics, channels, channels + 2 * self.heads * self.key_width, act=False)
+        self.proj = ConvNormAct(numerics, channels, channels, act=False)
+        self.pe = depthwise(numerics, channels, act=False)
+        self.compare, self.mix = ops.BatchMatMul(transpose_a=True), ops.BatchMatMul(transpose_b=True)
+        self.softmax = ops.Softmax(-1)
+
+    def construct(self, x: Tensor) -> Tensor:
+        batch, channels, height, width = x.shape
+        joined = self.qkv(x)
+        # In float32, since the products of queries and keys can pass float16's range.
+        rows = ops.cast(joined, ms.float32).reshape(batch * self.heads, -1, height * width)
+        queries, keys = rows[:, : self.key_width], rows[:, self.key_width : 2 * self.key_width]
+        values = rows[:, 2 * self.key_width :]
+        weights = self.softmax(self.compare(queries, keys) * self.key_width**-0.5)
+        mixed = ops.cast(self.mix(values, weights), joined.dtype).reshape(batch, channels, height, width)
+        return self.proj(mixed + self.pe(ops.cast(values, joined.dtype).reshape(batch, channels, height, width)))
+
+
+class _Block(nn.Cell):
+    def __init__(self, numerics: Numerics, c: int) -> None:
+        super().__init__()
+        self.attn = _Attention(numerics, c)
+        self.ffn = nn.SequentialCell([ConvNormAct(numerics, c, 2 * c), ConvNormAct(numerics, 2 * c, c, act=False)])
+
+    def attend(self, x: Tensor) -> Tensor:
+        x = x + self.attn(x)
+        return x + self.ffn(x)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.attend(x)
+
+
+class PSA(_Block):
+    """One block of attention on half of the channels."""
+
+    def __init__(self, numerics: Numerics, c1: int, c2: int, e: float = 0.5) -> None:
+        c = int(c1 * e)
+        super().__init__(numerics, c)
+        self.cv1, self.cv2 = ConvNormAct(numerics, c1, 2 * c), ConvNormAct(numerics, 2 * c, c2)
+        self.halve = ops.Split(1, 2)
+
+    def construct(self, x: Tensor) -> Tensor:
+        kept, attended = self.halve(self.cv1(x))
+        return self.cv2(ops.concat((kept, self.attend(attended)), 1))
+
+
+class C2PSA(nn.Cell):
+    """`n` blocks of attention on half of the channels."""
+
+    def __init__(self, numerics: Numerics, c1: int, c2: int, n: int, e: float = 0.5) -> None:
+        super().__init__()
+        c = int(c1 * e)
+        self.cv1, self.cv2 = ConvNormAct(numerics, c1, 2 * c), ConvNormAct(numerics, 2 * c, c2)
+        self.m = nn.SequentialCell([_Block(numerics, c) for _ in range(n)])
+        self.halve = ops.Split(1, 2)
+
+    def construct(self, x: Tensor) -> Tensor:
+        kept, attended = self.halve(self.cv1(x))
+        return self.cv2(ops.concat((kept, self.m(attended)), 1))

@@ -1,0 +1,93 @@
+"""Update rules. Each turns a bank's gradient into the direction that the learning rate multiplies."""
+
+import math
+
+from mindyolo.config.parts import OptimizerConfig
+from mindyolo.optim.bank import Bank
+from mindyolo.runtime.framework import Parameter, Tensor, nn, ops
+
+_EPS = 1e-8
+# Five rounds of this odd quintic take all but the smallest singular values to between 0.68 and 1.2.
+_QUINTIC, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
+_ADAMS_RMS = 0.2  # of a typical Adam direction. Muon's is scaled to it, so that one rate and decay serve both
+
+
+class SGD(nn.Cell):
+    """Momentum on the gradient plus the decay."""
+
+    def __init__(self, bank: Bank, decay: float, config: OptimizerConfig) -> None:
+        super().__init__(auto_prefix=False)
+        self.velocity, self.decay, self.nesterov = bank.like("velocity"), decay, config.nesterov
+
+    def stored(self) -> dict[str, Parameter]:
+        """The rule's vectors, by the suffix that their tensors have in a state."""
+        return {"": self.velocity}
+
+    def push(self, slope: Tensor, momentum: Tensor, apply: Tensor) -> Tensor:
+        velocity = self.velocity * momentum + slope
+        ops.assign(self.velocity, ops.where(apply, velocity, self.velocity))
+        return slope + velocity * momentum if self.nesterov else velocity
+
+    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, apply: Tensor) -> Tensor:
+        return self.push(slope + values * self.decay if self.decay > 0 else slope, momentum, apply)
+
+
+class AdamW(nn.Cell):
+    def __init__(self, bank: Bank, decay: float, config: OptimizerConfig) -> None:
+        super().__init__(auto_prefix=False)
+        self.mean, self.square = bank.like("mean"), bank.like("square")
+        self.decay, self.beta2 = decay, config.beta2
+
+    def stored(self) -> dict[str, Parameter]:
+        return {"": self.mean, "/square": self.square}
+
+    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, apply: Tensor) -> Tensor:
+        mean = self.mean * momentum + slope * (1 - momentum)
+        square = self.square * self.beta2 + ops.square(slope) * (1 - self.beta2)
+        ops.assign(self.mean, ops.where(apply, mean, self.mean))
+        ops.assign(self.square, ops.where(apply, square, self.square))
+        direction = mean / ((ops.sqrt(square / filled[1]) + _EPS) * filled[0])
+        return direction + values * self.decay if self.decay > 0 else direction
+
+
+class Orthogonalise(nn.Cell):
+    """Newton-Schulz rounds on (count, rows, columns) matrices. They multiply along the longer side."""
+
+    def __init__(self, wide: bool) -> None:
+        super().__init__()
+        self.wide = wide
+        self.gram = ops.BatchMatMul(transpose_a=not wide, transpose_b=wide)
+        self.times = ops.BatchMatMul()
+
+    def construct(self, x: Tensor) -> Tensor:
+        x = x * ops.rsqrt(ops.square(x).sum((1, 2), keepdims=True) + _EPS**3)
+        for _ in range(_ROUNDS):
+            gram = self.gram(x, x)
+            factor = gram * _QUINTIC[1] + self.times(gram, gram) * _QUINTIC[2]
+            x = x * _QUINTIC[0] + (self.times(factor, x) if self.wide else self.times(x, factor))
+        return x
+
+
+class Muon(SGD):
+    """Momentum, with each kernel's direction made nearly orthogonal as a matrix of (outputs, all else)."""
+
+    def __init__(self, bank: Bank, decay: float, config: OptimizerConfig) -> None:
+        super().__init__(bank, decay, config)
+        self.spans = tuple((offset, length) for _, _, offset, length, _ in bank.runs)
+        self.matrices = tuple((count, shape[0] // count, math.prod(shape[1:])) for _, count, _, _, shape in bank.runs)
+        self.gains = tuple(_ADAMS_RMS * math.sqrt(max(shape[1:])) for shape in self.matrices)
+        self.wide, self.tall, self.slice = Orthogonalise(True), Orthogonalise(False), ops.Slice()
+
+    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, apply: Tensor) -> Tensor:
+        pushed = self.push(slope, momentum, apply)
+        parts: tuple[Tensor, ...] = ()
+        for index in range(len(self.spans)):
+            (offset, length), shape = self.spans[index], self.matrices[index]
+            stacked = self.slice(pushed, (offset,), (length,)).reshape(shape)
+            even = self.wide(stacked) if shape[1] <= shape[2] else self.tall(stacked)
+            parts = (*parts, even.reshape(-1) * self.gains[index])
+        direction = ops.concat(parts)
+        return direction + values * self.decay if self.decay > 0 else direction
+
+
+RULES: dict[str, type[SGD | AdamW]] = {"sgd": SGD, "adamw": AdamW, "muon": Muon}

@@ -24,7 +24,7 @@ def _spelling(name: str) -> str:
 def find_config(written: str | Path, included_by: Path | None = None) -> Path:
     """Resolve a `--config` value, or a `__BASE__` entry of the file `included_by`.
 
-    A file on disk wins. Otherwise a shipped file is found by its name, in any usual spelling, with or without its folders.
+    A file on disk wins. Otherwise a shipped file is found by any usual spelling of its name, with its folders or not.
     """
     path = Path(written).expanduser()
     on_disk = included_by.parent / path if included_by else path

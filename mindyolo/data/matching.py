@@ -151,14 +151,11 @@ class OverlapMatcher:
     threshold: float
 
     def __call__(self, labels: Labels, shape: Shape, capacity: int) -> Arrays:
-        """`places` as AnchorMatcher's; `values` (7, levels, room) float32; and the padded labels.
-
-        The values are the box in pixels (4), a weight from 2 for a point to 1 for the whole image, and the two marks.
-        """
+        """`places` as AnchorMatcher's; `values` (6, levels, room), the box in pixels and the two marks; the labels."""
         levels, anchor_count = self.anchors.shape[:2]
         room = len(labels) * capacity * anchor_count
         places = np.zeros((levels, room, 3), np.int32)
-        values = np.tile(np.array([0, 0, 1, 1, 0, 0, 0], np.float32), (levels, room, 1))
+        values = np.tile(np.array([0, 0, 1, 1, 0, 0], np.float32), (levels, room, 1))
         images, table = _joined(labels)
         anchors, areas = self.anchors.reshape(-1, 1, 2), table[:, 3] * table[:, 4]
         shared = np.minimum(anchors, table[:, 3:]).prod(axis=2)
@@ -170,7 +167,5 @@ class OverlapMatcher:
             corners = np.clip((table[box, 1:3] / stride).astype(np.int64), 0, grid - 1)
             found = Matches(box, anchor, corners, images[box] * anchor_count + anchor, corners @ (1, grid[0]))
             places[level, : len(box)] = np.column_stack([found.plane, found.cell, table[box, 0]])
-            values[level, : len(box)] = np.column_stack(
-                [table[box, 1:], 2 - areas[box] / (shape[0] * shape[1]), [1] * len(box), _is_last(found.place)]
-            )
+            values[level, : len(box)] = np.column_stack([table[box, 1:], [1] * len(box), _is_last(found.place)])
         return *_columns_first(places, values), *padded_labels(labels, shape, capacity)

@@ -12,34 +12,42 @@ Box = tuple[Tensor, Tensor, Tensor, Tensor]
 """Centre x, centre y, width and height. The tensors of two boxes broadcast against each other."""
 
 
-def _shared_sides(first: Box, second: Box) -> tuple[Tensor, Tensor]:
-    """The width and height of the intersection; negative by the gap where there is none."""
-    sides: tuple[Tensor, ...] = ()
-    for axis in (0, 1):
-        half, other_half = first[axis + 2] / 2, second[axis + 2] / 2
-        high = ops.minimum(first[axis] + half, second[axis] + other_half)
-        sides = (*sides, high - ops.maximum(first[axis] - half, second[axis] - other_half))
-    return sides[0], sides[1]
+def _along(axis: int, first: Box, second: Box) -> tuple[Tensor, Tensor, Tensor]:
+    """On one axis: the distance between the centres, the length that both cover, and the length of their hull.
+
+    It takes no minimum or maximum, which on CPU cost ten times a subtraction when they broadcast.
+    """
+    half, other_half = first[axis + 2] / 2, second[axis + 2] / 2
+    distance, middle = ops.abs(first[axis] - second[axis]), half + other_half
+    spread = distance + ops.relu(ops.abs(half - other_half) - distance)
+    return distance, ops.relu(middle - spread), middle + spread
 
 
-def _iou_from(width: Tensor, height: Tensor, first: Box, second: Box) -> Tensor:
-    shared = ops.relu(width) * ops.relu(height)
-    return shared / (first[2] * first[3] + (second[2] * second[3] + _EPS) - shared)
+def _shared_and_union(width: Tensor, height: Tensor, first: Box, second: Box) -> tuple[Tensor, Tensor]:
+    shared = width * height
+    return shared, first[2] * first[3] + (second[2] * second[3] + _EPS) - shared
 
 
 def iou(first: Box, second: Box) -> Tensor:
-    width, height = _shared_sides(first, second)
-    return _iou_from(width, height, first, second)
+    shared, union = _shared_and_union(_along(0, first, second)[1], _along(1, first, second)[1], first, second)
+    return shared / union
+
+
+def generalised_iou(first: Box, second: Box) -> Tensor:
+    """IoU, less the share of the box around both that neither covers."""
+    (_, width, hull_width), (_, height, hull_height) = _along(0, first, second), _along(1, first, second)
+    shared, union = _shared_and_union(width, height, first, second)
+    return shared / union - 1 + union / (hull_width * hull_height + _EPS)
 
 
 def complete_iou(first: Box, second: Box) -> Tensor:
     """IoU, less a term for the distance between the centres and one for the difference in aspect."""
-    width, height = _shared_sides(first, second)
-    overlap = _iou_from(width, height, first, second)
-    diagonal = ops.square(first[2] + second[2] - width) + ops.square(first[3] + second[3] - height)
-    distance = (ops.square(first[0] - second[0]) + ops.square(first[1] - second[1])) / (diagonal + _EPS)
+    (across, width, hull_width), (down, height, hull_height) = _along(0, first, second), _along(1, first, second)
+    shared, union = _shared_and_union(width, height, first, second)
+    overlap = shared / union
+    distance = (ops.square(across) + ops.square(down)) / (ops.square(hull_width) + ops.square(hull_height) + _EPS)
     aspect = ops.square(_slant(first) - _slant(second))
-    return overlap - distance - aspect * ops.stop_gradient(aspect / (aspect + ((1 + _EPS) - overlap) + _EPS))
+    return overlap - distance - aspect * ops.stop_gradient(aspect / (aspect + (1 + 10 * _EPS - overlap)))
 
 
 def _slant(box: Box) -> Tensor:

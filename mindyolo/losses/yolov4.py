@@ -6,7 +6,7 @@ from mindyolo.config.schema import Config
 from mindyolo.data.matching import OverlapMatcher
 from mindyolo.losses.assignment import split_labels
 from mindyolo.losses.base import Loss
-from mindyolo.losses.terms import CrossEntropy, complete_iou, iou
+from mindyolo.losses.terms import CrossEntropy, generalised_iou, iou
 from mindyolo.losses.yolov5 import matched_outputs
 from mindyolo.models.heads.anchored import YOLOv4Head
 from mindyolo.runtime.framework import Tensor, ms, ops
@@ -44,8 +44,8 @@ class YOLOv4Loss(Loss):
         planes, cells, classes = ops.unstack(places)
         matched = matched_outputs(outputs, planes, cells, self.head.columns)
         found = matched_outputs(decoded, planes, cells, 5)  # the box, and what it has cost as background
-        size_weights, real, sets_objectness = values[4], values[5], values[6]
-        box = ((1 - complete_iou(ops.unstack(found[:4]), ops.unstack(values[:4]))) * size_weights * real).sum()
+        real, sets_objectness = values[4], values[5]
+        box = 2 * ((1 - generalised_iou(ops.unstack(found[:4]), ops.unstack(values[:4]))) * real).sum()
         objectness = background + ((self.softplus(-matched[4]) - found[4]) * sets_objectness).sum()
         classification = ops.zeros_like(box)
         if self.head.nc > 1:

@@ -11,7 +11,7 @@ from mindyolo.models.heads.base import cells_of
 from mindyolo.models.heads.yolox import YOLOXHead
 from mindyolo.runtime.framework import Parameter, Tensor, ms, ops
 
-_RADIUS = 2.5  # cells around a box's centre
+_RADIUS = 1.5  # cells around a box's centre
 _OFF_CENTRE = 1000.0  # the cost of a cell that is not both in the box and near its centre
 
 
@@ -44,11 +44,13 @@ class YOLOXLoss(Loss):
         real, wanted, true_boxes = split_labels(labels)
         x, y, width, height = true_boxes
         across, down = ops.abs(centres[0] - x), ops.abs(centres[1] - y)
-        inside = ops.logical_and(across < width / 2, down < height / 2)
-        near = ops.maximum(across, down) < steps * _RADIUS
-        allowed = ops.logical_and(ops.logical_or(inside, near), real)
+        real = ops.cast(real, ms.float32)
+        inside = ops.cast(ops.logical_and(across < width / 2, down < height / 2), ms.float32) * real
+        near = ops.cast(ops.maximum(across, down) < steps * _RADIUS, ms.float32)
+        # A box may take a cell of any box. One too small to hold a cell's centre also has those near it.
+        allowed = ops.maximum(inside.amax(1, True), near * (1 - inside.amax(2, True))) * real
         costs = class_costs(ops.stop_gradient(objectness), ops.stop_gradient(logits), wanted)
-        costs = costs + (1 - ops.cast(ops.logical_and(inside, near), ms.float32)) * _OFF_CENTRE
+        costs = costs + (1 - inside * near) * _OFF_CENTRE
         overlaps = iou(ops.stop_gradient(predicted), true_boxes)
         assigned, owners = ops.stop_gradient(sim_ota(overlaps, costs, allowed, self.most))
         weights = assigned.expand_dims(1)

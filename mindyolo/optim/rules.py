@@ -61,10 +61,11 @@ class Orthogonalise(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         x = x * ops.rsqrt(ops.square(x).sum((1, 2), keepdims=True) + _EPS**3)
+        diagonal = ops.eye(min(x.shape[1:])) * _QUINTIC[0]
         for _ in range(_ROUNDS):
             gram = self.gram(x, x)
-            factor = gram * _QUINTIC[1] + self.times(gram, gram) * _QUINTIC[2]
-            x = x * _QUINTIC[0] + (self.times(factor, x) if self.wide else self.times(x, factor))
+            factor = diagonal + gram * _QUINTIC[1] + self.times(gram, gram) * _QUINTIC[2]
+            x = self.times(factor, x) if self.wide else self.times(x, factor)
         return x
 
 

@@ -3,8 +3,19 @@
 __version__ = "1.0.0"
 
 from mindyolo.api import train
+from mindyolo.config.plugins import register_layer, register_loss, register_transform
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.errors import InputError, MindYoloError
 from mindyolo.jobs.results import TrainResult
 
-__all__ = ["Hook", "InputError", "MindYoloError", "Run", "TrainResult", "train"]
+__all__ = [
+    "Hook",
+    "InputError",
+    "MindYoloError",
+    "Run",
+    "TrainResult",
+    "register_layer",
+    "register_loss",
+    "register_transform",
+    "train",
+]

@@ -1,17 +1,18 @@
 """Turns a config into the objects of a run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from mindyolo.checkpoint.transfer import fit_weights, load_momentum
-from mindyolo.checkpoint.weights import load_weights
+from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.parts import ProfilerCallback, SummaryCallback
 from mindyolo.config.schema import Config
 from mindyolo.config.transforms import Letterbox, Stages
 from mindyolo.config.values import count_of
 from mindyolo.data.augment.pipeline import box_capacity, object_counts
+from mindyolo.data.augment.registered import Transforms
 from mindyolo.data.augment.sample import GREY
 from mindyolo.data.batches import BatchMaker, Encoder, EvalBatches
 from mindyolo.data.dataset import Dataset, Split
@@ -107,7 +108,8 @@ def create_maker(config: Config, split: Split, order: EpochOrder, encoder: Encod
             f"{counts.max()} boxes. Raise it, or leave it out."
         )
     capacity = config.data.max_boxes or box_capacity(split, order.stages.trans_list)
-    return BatchMaker(split, order.stages.trans_list, config.seed, capacity, encoder, config.data.rgb)
+    transforms = Transforms.named_in(config.data.all_steps())
+    return BatchMaker(split, order.stages.trans_list, config.seed, capacity, encoder, config.data.rgb, transforms)
 
 
 def loader_cores(layout: Layout) -> int:
@@ -158,7 +160,9 @@ def create_step(config: Config, classes: int, images: int, target: str, ranks: i
     return TrainStep(network, loss, optimizer, scaler, rule, _compiler(config), doing)
 
 
-def initialise(step: TrainStep, config: Config, names: Sequence[str], group: Group) -> None:
+def initialise(
+    step: TrainStep, config: Config, names: Sequence[str], group: Group, open_weights: Callable[[str], Weights]
+) -> None:
     """Give every rank rank 0's first weights: random ones, or those of the config's files."""
     tensors: Tensors = {}
 
@@ -167,10 +171,10 @@ def initialise(step: TrainStep, config: Config, names: Sequence[str], group: Gro
         weights = network.initial_tensors(config.seed)
         options: dict[str, Any] = {"strict": config.strict_load, "training": True}
         if config.weight:
-            weights = fit_weights(load_weights(Path(config.weight).expanduser()), network, weights, names, **options)
+            weights = fit_weights(open_weights(config.weight), network, weights, names, **options)
         tensors.update(prefixed("weights", weights))
         if config.ema_weight:
-            averaged = load_weights(Path(config.ema_weight).expanduser())
+            averaged = open_weights(config.ema_weight)
             tensors.update(prefixed("ema", fit_weights(averaged, network, weights, names, **options)))
             # With the count at 0, the first update would replace the loaded average.
             updates = averaged.description.get("ema_updates") or round(5 * config.ema_ramp)

@@ -17,7 +17,12 @@ Score weights with the 12 COCO figures and a table per class, on one device or s
 Our weight files need no config. Inside their run's folder they need no --data either.
 """
 _OWN = [
-    Flag("weight", "Input", "A .ckpt file, ours or upstream's."),
+    Flag(
+        "weight",
+        "Input",
+        "A .ckpt file or URL, ours or upstream's. coco downloads the published checkpoint of --config.",
+    ),
+    Flag("plugins", "Input", "Python files or modules that register the network's own layers.", list[str]),
     Flag("data", "Input", "A dataset folder, a YOLO data.yaml or a COCO JSON file."),
     Flag("config", "Input", "A YAML file or a shipped recipe, in place of the settings in the weights. Also spelt -c."),
     Flag("split", "Input", "train, val, test, or a named set such as val/night.", default="val"),

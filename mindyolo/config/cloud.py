@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from mindyolo.config.recipes import is_local
 from mindyolo.config.schema import CloudSettings, Config
 from mindyolo.config.sources import SOURCE_KEYS, map_paths
 from mindyolo.errors import InputError
 
 
 def _weight(config: Config) -> str:
-    if not config.ckpt_url and not Path(config.ckpt_dir).exists():
+    if (config.weight and not is_local(config.weight)) or not (config.ckpt_url or Path(config.ckpt_dir).exists()):
         return config.weight
     place = Path(config.ckpt_url or config.ckpt_dir)
     if not place.is_dir():

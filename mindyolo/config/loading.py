@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from mindyolo.config.auto import take_auto
 from mindyolo.config.cloud import apply_cloud_paths
-from mindyolo.config.problems import Layer, explain
-from mindyolo.config.recipes import find_config
+from mindyolo.config.problems import Layer, explain, source_of
+from mindyolo.config.recipes import find_config, is_local
+from mindyolo.config.registered import name_problems
 from mindyolo.config.schema import FORMAT_VERSION, Config
 from mindyolo.config.sources import SOURCE_KEYS, map_paths
 from mindyolo.errors import InputError
@@ -81,7 +82,7 @@ def _inherited_data(base: dict[str, Any], update: dict[str, Any]) -> dict[str, A
     return {key: value for key, value in base.items() if key not in dropped}
 
 
-def build_config(layers: Sequence[Layer]) -> Config:
+def build_config(layers: Sequence[Layer], check_names: bool = True) -> Config:
     """Merge `layers`, weakest first, and check the result."""
     layers = [(source, _expand(values)) for source, values in layers]
     merged: dict[str, Any] = {}
@@ -99,6 +100,9 @@ def build_config(layers: Sequence[Layer]) -> Config:
         config = Config.model_validate(merged | {"auto_keys": auto})
     except ValidationError as error:
         raise explain(error, layers) from None
+    if check_names and not config.plugins:  # else the job checks them, once it has run the plugins
+        for key, problem in name_problems(config):
+            raise InputError(f"{source_of(key, layers)}: {problem}")
     if needs_eval := [key for key in _NEEDS_EVAL if getattr(config, key)]:
         if not config.run_eval and "run_eval" in layers[-1][1]:
             raise InputError(f"{needs_eval[0]} needs evaluation, but run_eval is False. Remove one of the two.")
@@ -113,13 +117,18 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
     return config.model_copy(update={"recipe_name": config.recipe_name or found.stem})
 
 
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
 def plain_settings(config: Config) -> dict[str, Any]:
     """The settings that repeat a run from any folder, as plain values."""
-    absolute = map_paths(config.data, lambda path: str(Path(path).expanduser().absolute()))
+    absolute = map_paths(config.data, _absolute)
     left_out = {"name", "resume", "per_batch_size" if config.batch_size else "batch_size"}
     values = config.model_copy(update={"data": absolute}).model_dump(mode="json", exclude=left_out)
     for owner, key in ((values, "weight"), (values, "ema_weight"), (values["optimizer"], "checkpoint_path")):
-        owner[key] = owner[key] and str(Path(owner[key]).expanduser().absolute())
+        owner[key] = _absolute(owner[key]) if is_local(owner[key]) else owner[key]
+    values["plugins"] = [_absolute(plugin) if plugin.endswith(".py") else plugin for plugin in config.plugins]
     return {"format_version": values.pop("format_version"), **values}
 
 

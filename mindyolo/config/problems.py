@@ -57,7 +57,7 @@ def nearest_key(key: str, beside: Sequence[str]) -> str:
     return next((hint.replace(name, full) for name, full in leaves.items() if f"'{name}'" in hint), "")
 
 
-def _source(location: Sequence[str | int], layers: Sequence[Layer]) -> str:
+def source_of(location: Sequence[str | int], layers: Sequence[Layer]) -> str:
     """The last layer that wrote as much of `location` as any did."""
 
     def depth(values: Any) -> int:
@@ -89,7 +89,7 @@ def _describe(problem: Any, layers: Sequence[Layer]) -> str:
         cause = f"{key}{': ' if key else ''}{str(context['error']).rstrip('.')}."
     else:
         cause = f"{key} is {problem['input']!r:.80}, but {problem['msg'].replace('Input should', 'it should', 1)}."
-    return f"{_source(location, layers)}: {cause}" if location else cause
+    return f"{source_of(location, layers)}: {cause}" if location else cause
 
 
 def explain(error: ValidationError, layers: Sequence[Layer]) -> InputError:

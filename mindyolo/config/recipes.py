@@ -9,6 +9,15 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the recipes inside the package; a checkout holds them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 PUBLISHED = SHIPPED / "published.yaml"
+COCO_WEIGHTS = "coco"
+
+
+def is_url(weight: str) -> bool:
+    return weight.lower().startswith(("http://", "https://"))
+
+
+def is_local(weight: str) -> bool:
+    return weight not in ("", COCO_WEIGHTS) and "://" not in weight
 
 
 def shipped_recipes() -> list[Path]:

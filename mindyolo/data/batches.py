@@ -3,13 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mindyolo import boxes
 from mindyolo.config.transforms import Step
 from mindyolo.data.augment.pipeline import Draw
+from mindyolo.data.augment.registered import Transforms
 from mindyolo.data.augment.sample import GREY, Colour, Sample, Shape, letterbox, load, margins
 from mindyolo.data.dataset import Split
 from mindyolo.data.order import SAMPLE_STREAM, BatchPlan
@@ -43,11 +44,12 @@ class BatchMaker:
     """Room for boxes in a sample; at least as many as the fullest image has."""
     encoder: Encoder
     rgb: bool = True
+    transforms: Transforms = field(default_factory=Transforms)
 
     def sample(self, plan: BatchPlan, slot: int) -> tuple[Sample, bool]:
         """A sample whose boxes all fit, and whether that took more than one draw."""
         rng = np.random.default_rng([self.seed, SAMPLE_STREAM, plan.epoch, plan.first_position + slot])
-        draw = Draw(self.split, plan.shape, rng)
+        draw = Draw(self.split, plan.shape, rng, self.transforms)
         for attempt in range(_REDRAWS):
             sample = draw.sample(plan.images[slot], self.stages[plan.stage])
             if len(sample.boxes) <= self.capacity:

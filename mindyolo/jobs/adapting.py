@@ -18,6 +18,7 @@ from mindyolo.config.schema import Config
 from mindyolo.config.transforms import has_mosaic
 from mindyolo.data.anchors import TINY_SIDE, anchor_matches, fit_anchors, input_sides
 from mindyolo.data.dataset import Split
+from mindyolo.models.assembly import scaled_width
 
 logger = logging.getLogger(__name__)
 _COCO_IMAGES, _COCO_SAMPLES = 50_000, 2_000_000  # from either on, the recipe stands as published
@@ -34,8 +35,17 @@ class RunLength:
     accumulate: int
 
 
-def _optimizer(config: Config, updates: int, published: bool) -> dict[str, Any]:
-    name = "muon" if "optimizer.optimizer" in config.auto_keys and not published else config.optimizer.optimizer
+def _affords_muon(config: Config, length: RunLength) -> bool:
+    """Muon's work grows with the network's width and not with the batch. Past this, it is twice the passes' own."""
+    firsts = [row.arguments[0] for row in config.network.rows(nc=1) if row.arguments]
+    widest = max(scaled_width(first, config.network) for first in firsts if isinstance(first, int))
+    return length.batch_size * length.accumulate * config.img_size**2 >= 250 * widest
+
+
+def _optimizer(config: Config, length: RunLength, updates: int, published: bool) -> dict[str, Any]:
+    name: str = config.optimizer.optimizer
+    if "optimizer.optimizer" in config.auto_keys and not published:
+        name = "muon" if _affords_muon(config, length) else "adamw"
     if name not in _RATES:
         return {}
     rate = _RATES[name] * min(max((1000 / updates) ** 0.25, 0.25), 1) * (_FINE_TUNING if config.weight else 1)
@@ -102,7 +112,9 @@ def choose(
     """The `auto` keys that this run changes, with their values."""
     updates = config.epochs * math.ceil(length.batches / length.accumulate)
     published = len(split) >= _COCO_IMAGES or config.epochs * length.batches * length.batch_size >= _COCO_SAMPLES
-    values = _optimizer(config, updates, published) | ({} if published else _short_run(config, length, updates))
+    values = _optimizer(config, length, updates, published)
+    if not published:
+        values |= _short_run(config, length, updates)
     if "network.anchors" in config.auto_keys:
         values |= _anchors(config, split, anchors_of_weights)
     settings = config.model_dump(mode="json")

@@ -15,7 +15,7 @@ from mindyolo.optim.schedule import Schedule
 from mindyolo.runtime.group import Group
 
 logger = logging.getLogger(__name__)
-_FOR_INFERENCE = ("recipe_name", "network", "img_size", "single_cls", "rect", "conf_thres", "iou_thres", "exec_nms")
+FOR_INFERENCE = ("recipe_name", "network", "img_size", "single_cls", "rect", "conf_thres", "iou_thres", "exec_nms")
 _NAMES_SHOWN = 8
 
 
@@ -27,7 +27,7 @@ def weight_description(settings: Mapping[str, Any], names: Sequence[str]) -> dic
         {"func_name": "image_norm", "scale": data.pixel_scale},
         {"func_name": "image_transpose", "bgr2rgb": data.rgb},
     ]
-    kept = {key: settings[key] for key in _FOR_INFERENCE}
+    kept = {key: settings[key] for key in FOR_INFERENCE}
     return {"names": list(names), "settings": kept | {"data": {"test_transforms": steps}}}
 
 

@@ -9,18 +9,21 @@ from typing import Any
 from mindyolo import build
 from mindyolo.checkpoint.folder import RunFolder
 from mindyolo.checkpoint.transfer import class_count, fit_weights, stored_anchors
-from mindyolo.checkpoint.weights import Weights, load_weights
-from mindyolo.config.loading import build_config, read_layers
+from mindyolo.checkpoint.weights import Weights
+from mindyolo.config.loading import build_config, load_config, read_layers
+from mindyolo.config.plugins import load_plugins
 from mindyolo.config.problems import Layer
-from mindyolo.config.recipes import SHIPPED, find_config, shipped_recipes
+from mindyolo.config.recipes import COCO_WEIGHTS, SHIPPED, find_config, shipped_recipes
 from mindyolo.config.schema import Config
 from mindyolo.config.sources import SOURCE_KEYS
 from mindyolo.data.dataset import Dataset
 from mindyolo.errors import InputError, RunError
 from mindyolo.files import write_atomic
+from mindyolo.jobs.describing import FOR_INFERENCE
+from mindyolo.jobs.fetching import open_weights
 from mindyolo.jobs.session import Session, open_session
 from mindyolo.metrics.table import headline, score_table
-from mindyolo.models.assembly import scaled_width
+from mindyolo.models.assembly import create_model, scaled_width
 from mindyolo.models.network import ROW_PREFIX
 
 logger = logging.getLogger(__name__)
@@ -35,16 +38,24 @@ _OF_TRAINING = {
 }
 
 
+def _fits(config: Config, weights: Weights) -> bool:
+    count, rows = class_count(weights, config.network), config.network.rows(nc=1)
+    first = next(row for row in rows if row.arguments)
+    stems = (v for name, v in weights.tensors.items() if name.startswith(f"{ROW_PREFIX}{first.index}."))
+    if not count or len(next(stems, ())) != scaled_width(first.arguments[0], config.network):
+        return False  # which spares building most of the networks
+    network = create_model(config.network, count)
+    shapes = {name: values.shape for name, values in (network.named_parameters() | network.constants()).items()}
+    return shapes == {name: values.shape for name, values in weights.tensors.items()}
+
+
 def _recipe_of(weights: Weights) -> Path:
-    """The shipped recipe that has the head row and first width of one of upstream's files."""
-    stem = weights.tensors.get(f"{ROW_PREFIX}0.conv.weight")
-    for path in shipped_recipes():
-        network = build_config(read_layers(path)).network
-        rows = network.rows(nc=1)
-        same_head = f"{ROW_PREFIX}{len(rows) - 1}.anchors" in weights.tensors
-        if same_head and stem is not None and len(stem) == scaled_width(rows[0].arguments[0], network):
-            return path
-    raise InputError(f"{weights.path} does not describe its network, and fits no shipped recipe. Give its --config.")
+    """The shipped recipe that has the tensors of one of upstream's files."""
+    found = [path for path in shipped_recipes() if _fits(load_config(path), weights)]
+    if len(found) != 1:
+        fits = f"fits {' and '.join(path.stem for path in found)} alike" if found else "fits no shipped recipe"
+        raise InputError(f"{weights.path} does not describe its network, and {fits}. Give its --config.")
+    return found[0]
 
 
 def _layers_of(weights: Weights) -> list[Layer]:
@@ -57,10 +68,12 @@ def _layers_of(weights: Weights) -> list[Layer]:
         if (config := RunFolder(folder).config).is_file() and weights.path.absolute().is_relative_to(
             folder / "weights"
         ):
-            data = build_config(read_layers(config)).data
+            data = build_config(read_layers(config), check_names=False).data
             keys = {*SOURCE_KEYS, "dataset_dir", "dataset_name", "cache_dir", "names"}
             layers = [(str(config), {"data": data.model_dump(include=keys)})]
-    return [*layers, (str(weights.path), {"ms_amp_level": "auto", **weights.description["settings"]})]
+    # Only these keys, so that no file can name code to run.
+    own = {key: value for key, value in weights.description["settings"].items() if key in (*FOR_INFERENCE, "data")}
+    return [*layers, (str(weights.path), {"ms_amp_level": "auto", **own})]
 
 
 def load_eval_config(path: str | Path | None, overrides: Mapping[str, Any]) -> tuple[Config, Weights]:
@@ -68,23 +81,24 @@ def load_eval_config(path: str | Path | None, overrides: Mapping[str, Any]) -> t
     flags: Layer = ("The command line", dict(overrides))
     if path is not None:
         layers = [*read_layers(find_config(path)), ("eval", _OF_TRAINING)]
-        file = build_config([*layers, flags]).weight
+        config = build_config([*layers, flags], check_names=False)
     else:  # the flags may still find the file through ckpt_url
-        file = build_config([*read_layers(shipped_recipes()[0]), (flags[0], _paths_only(overrides))]).weight
-    if not file:
+        config = build_config([*read_layers(shipped_recipes()[0]), (flags[0], _paths_only(overrides))])
+        if config.weight == COCO_WEIGHTS:
+            raise InputError("--weight coco needs a recipe, as in --config yolov5s.yaml.")
+    if not (file := config.weight):
         raise InputError("Name the weights to evaluate: --weight runs/NAME/weights/best.ckpt")
-    weights = load_weights(Path(file).expanduser())
+    weights = open_weights(file, config)
     if path is None:
         layers = [*_layers_of(weights), ("eval", _OF_TRAINING)]
     elif weights.description.get("settings", {}).get("single_cls"):
         layers.append((file, {"single_cls": True}))
-    return build_config([*layers, flags]), weights
+    return build_config([*layers, flags], check_names=False), weights
 
 
 def _paths_only(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: value for key, value in overrides.items() if key in ("weight", "ckpt_url", "ckpt_dir", "enable_modelarts")
-    }
+    keys = ("weight", "ckpt_url", "ckpt_dir", "enable_modelarts", "data.cache_dir")
+    return {key: value for key, value in overrides.items() if key in keys}
 
 
 def _with_stored_anchors(config: Config, weights: Weights) -> Config:
@@ -125,6 +139,7 @@ def run_evaluation(
         raise InputError(f"The split '{split}' is not one of train, val, test, or a named set such as val/night.")
     if json_path and (json_path.is_dir() or any(parent.is_file() for parent in json_path.parents)):
         raise InputError(f"--json {json_path} cannot be written: give the path of a file.")
+    load_plugins(config.plugins)
     with open_session(config, notices) as session:
         group, config = session.group, _with_stored_anchors(build.resolve_precision(config, session.target), weights)
         dataset = _open_dataset(config, weights, split, session)

@@ -18,6 +18,7 @@ from mindyolo.checkpoint.writer import CheckpointWriter, tidy
 from mindyolo.config.loading import dump_config, plain_settings
 from mindyolo.config.losses import KEYS
 from mindyolo.config.notices import training_notices
+from mindyolo.config.registered import load_registered
 from mindyolo.config.schema import Config
 from mindyolo.config.values import count_of
 from mindyolo.data.batches import BatchMaker
@@ -36,6 +37,7 @@ from mindyolo.hooks.loading import load_hook
 from mindyolo.hooks.records import MetricsLog
 from mindyolo.jobs import adapting, resuming
 from mindyolo.jobs.describing import describe_choices, describe_run, weight_description
+from mindyolo.jobs.fetching import open_weights
 from mindyolo.jobs.results import TrainResult
 from mindyolo.jobs.session import Session, open_session
 from mindyolo.metrics.table import headline, score_table
@@ -73,7 +75,7 @@ def _adapt(config: Config, split: Split, state: State | None, group: Group) -> C
         if state:
             return adapting.chosen_before(config, state.document["settings"])
         reads_anchors = config.weight and config.network.anchors and "network.anchors" in config.auto_keys
-        anchors = stored_anchors(load_weights(Path(config.weight).expanduser())) if reads_anchors else None
+        anchors = stored_anchors(open_weights(config.weight, config)) if reads_anchors else None
         return adapting.choose(config, split, length, anchors)
 
     values = group.on_leader("choosing the auto values", choose)
@@ -158,7 +160,7 @@ def _start(
     if state:
         resuming.check_same_run(state.document, identity)
     else:
-        build.initialise(plan.step, config, plan.dataset.names, group)
+        build.initialise(plan.step, config, plan.dataset.names, group, lambda name: open_weights(name, config))
     _open_folder(plan, folder, state, session)
     writer = cleanup.enter_context(contextlib.closing(CheckpointWriter(folder))) if group.is_leader else None
     keep = (config.keep_checkpoint_max, config.eval_plan.keep_checkpoint_max)
@@ -200,6 +202,7 @@ def _finish(trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLo
 def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | None = None) -> TrainResult:
     """`started` is when the command began, on `time.monotonic`'s clock."""
     started = time.monotonic() if started is None else started
+    load_registered(config)
     users_hooks = [*map(load_hook, config.hooks), *hooks]
     with (
         contextlib.closing(Interrupts()) as interrupts,

@@ -8,28 +8,44 @@ import cv2
 import numpy as np
 
 from mindyolo import boxes
-from mindyolo.config.transforms import CopyPaste, Perspective
+from mindyolo.config.transforms import Perspective
 from mindyolo.data.augment.sample import GREY, Sample, Shape, join
 
 _SMALLEST_SIDE = 2  # pixels
 _WIDEST_ASPECT = 20
 _LEAST_VISIBLE = 0.1  # of a box's area; an outline shows exactly what is left, so it needs a tenth of this
-_MOST_COVERED = 0.3
 
 
 def mosaic(tiles: Sequence[Sample], shape: Shape, rng: np.random.Generator) -> Sample:
     """Four images around a random point of a canvas twice the size of `shape`."""
+    x, y = int(rng.uniform(0.25, 0.75) * 2 * shape[1]), int(rng.uniform(0.25, 0.75) * 2 * shape[0])
+    corners = [
+        (x if quadrant % 2 else x - tile.image.shape[1], y if quadrant // 2 else y - tile.image.shape[0])
+        for quadrant, tile in enumerate(tiles)
+    ]
+    return _compose(tiles, corners, shape)
+
+
+def mosaic9(tiles: Sequence[Sample], shape: Shape, rng: np.random.Generator) -> Sample:
+    """Three rows of three images, the first in the middle, seen through a window twice the size of `shape`."""
+    x, y = int(rng.uniform(0, shape[1])), int(rng.uniform(0, shape[0]))
+    below = y + max(tile.image.shape[0] for tile in tiles[:3])
+    corners = []
+    for number, tile in enumerate(tiles):
+        (height, width), middle = tile.image.shape[:2], tiles[number - number % 3]
+        corners.append(((x, x - width, x + middle.image.shape[1])[number % 3], (y, y - height, below)[number // 3]))
+    return _compose(tiles, corners, shape)
+
+
+def _compose(tiles: Sequence[Sample], corners: Sequence[tuple[int, int]], shape: Shape) -> Sample:
     height, width = 2 * shape[0], 2 * shape[1]
-    canvas = np.full((height, width, 3), GREY, np.uint8)
-    centre_x, centre_y = int(rng.uniform(0.25, 0.75) * width), int(rng.uniform(0.25, 0.75) * height)
-    parts = []
-    for quadrant, tile in enumerate(tiles):
+    canvas, parts = np.full((height, width, 3), GREY, np.uint8), []
+    for tile, (left, top) in zip(tiles, corners, strict=True):
         tile_height, tile_width = tile.image.shape[:2]
-        left = centre_x if quadrant % 2 else centre_x - tile_width
-        top = centre_y if quadrant // 2 else centre_y - tile_height
         x1, y1, x2, y2 = max(left, 0), max(top, 0), min(left + tile_width, width), min(top + tile_height, height)
-        canvas[y1:y2, x1:x2] = tile.image[y1 - top : y2 - top, x1 - left : x2 - left]
-        parts.append(tile.placed(canvas, shift=(left, top)))
+        if x1 < x2 and y1 < y2:
+            canvas[y1:y2, x1:x2] = tile.image[y1 - top : y2 - top, x1 - left : x2 - left]
+            parts.append(tile.placed(canvas, shift=(left, top)))
     whole = join(canvas, parts)
     clipped = boxes.clip(whole.boxes, width, height)
     uncut = (clipped == whole.boxes).all(axis=1)
@@ -42,27 +58,6 @@ def flip(sample: Sample, horizontal: bool) -> Sample:
     if horizontal:
         return sample.placed(cv2.flip(sample.image, 1), scale=(-1, 1), shift=(width, 0))
     return sample.placed(cv2.flip(sample.image, 0), scale=(1, -1), shift=(0, height))
-
-
-def copy_paste(sample: Sample, step: CopyPaste, rng: np.random.Generator) -> Sample:
-    """Paste the mirror images of a share of the outlined objects, where they hide little of any other."""
-    outlined = sample.outlines.outlined(len(sample.boxes))
-    if not outlined.any():
-        return sample
-    mirror = flip(sample, horizontal=True)
-    covered = (boxes.intersection(mirror.boxes, sample.boxes) / np.maximum(boxes.area(sample.boxes), 1e-9)).max(axis=1)
-    if step.sorted:  # the share is taken from the objects that have room, the freest first
-        free = np.flatnonzero(outlined & (covered < _MOST_COVERED))
-        picked = free[np.argsort(covered[free], kind="stable")][: round(step.prob * len(free))]
-    else:
-        picked = rng.permutation(np.flatnonzero(outlined))[: round(step.prob * outlined.sum())]
-    pasted = mirror.select(np.isin(np.arange(len(covered)), picked) & (covered < _MOST_COVERED))
-    if not len(pasted.boxes):
-        return sample
-    mask = np.zeros(sample.image.shape[:2], np.uint8)
-    for ring in pasted.outlines.rings():  # one at a time, or overlapping rings would cancel out
-        cv2.fillPoly(mask, [np.round(ring - 0.5).astype(np.int32)], 1)
-    return join(cv2.copyTo(mirror.image, mask, sample.image.copy()), [sample, pasted])
 
 
 def _shift(x: float, y: float) -> np.ndarray:

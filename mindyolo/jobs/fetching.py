@@ -1,0 +1,45 @@
+"""Opens the weights that a config names: a file, a URL, or the recipe's published checkpoint."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from mindyolo.checkpoint.download import download
+from mindyolo.checkpoint.weights import Weights, load_weights
+from mindyolo.config.loading import load_config
+from mindyolo.config.recipes import COCO_WEIGHTS, PUBLISHED, is_url, shipped_recipes
+from mindyolo.config.schema import Config
+from mindyolo.data.dataset.cache import cache_folder
+from mindyolo.errors import InputError
+from mindyolo.text import read_yaml
+
+
+def _layers(config: Config) -> object:
+    """What decides a network's tensors and their meaning, however its rows are spelt."""
+    network = config.network
+    rows = [(row.sources, row.repeats, row.layer, row.arguments[:1]) for row in network.rows(nc=1)]
+    return rows, network.width_multiple, network.max_channels, network.uses("Mish"), network.uses("LeakyReLU")
+
+
+def _published(config: Config) -> tuple[str, list[str] | None]:
+    """The address and classes of the checkpoint of the shipped recipe that has this network."""
+    urls = read_yaml(PUBLISHED)
+    for path in shipped_recipes():
+        if path.parent.name == config.network.model_name and _layers(recipe := load_config(path)) == _layers(config):
+            if path.stem not in urls:
+                raise InputError(f"No checkpoint of {path.stem} is published. Train it from scratch, or give a file.")
+            mirror, url = os.environ.get("MINDYOLO_WEIGHTS_URL"), urls[path.stem]
+            return f"{mirror.rstrip('/')}/{url.rpartition('/')[2]}" if mirror else url, recipe.data.names
+    raise InputError("--weight coco needs the layers of a shipped recipe, and this config has others. Give a file.")
+
+
+def open_weights(written: str, config: Config) -> Weights:
+    if written == COCO_WEIGHTS:
+        url, names = _published(config)
+        weights = load_weights(download(url, cache_folder(config.data.cache_dir)))
+        return replace(weights, description={"names": names} | weights.description)
+    if is_url(written):
+        return load_weights(download(written, cache_folder(config.data.cache_dir)))
+    if "://" in written:
+        raise InputError(f"{written.partition('://')[0]}:// cannot be read. Give a file, or an http or https address.")
+    return load_weights(Path(written).expanduser())

@@ -1,0 +1,74 @@
+"""Has the smallest model of each family learn eight real images by heart, through the compiled step.
+
+    python scripts/check_overfit.py ../shared/data/cones-cubes [yolov8n yolox-nano ...]
+
+It uses the recipe's auto values, and compares the first loss with the eager one. It saves nothing: with one batch an
+epoch, train.py would spend most of its time on checkpoints.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from mindyolo import build
+from mindyolo.config.loading import load_config
+from mindyolo.jobs import adapting
+from mindyolo.jobs.session import open_session
+from mindyolo.runtime.framework import Tensor
+
+SMALLEST = ["yolov5n", "yolov8n", "yolo11n", "yolov10n", "yolov9t", "yolox-nano", "yolov7-tiny", "yolov4", "yolov3"]
+IMAGES, GOAL = 8, 0.9
+
+
+def overfit(recipe: str, data: str, size: int, updates: int) -> bool:
+    settings = {"img_size": size, "per_batch_size": IMAGES, "overfit_batches": 1, "epochs": updates}
+    config = load_config(recipe, {"data": data, "log_level": "ERROR", "loss.mean_over": IMAGES, **settings})
+    with open_session(config) as session, tempfile.TemporaryDirectory() as folder:
+        config, group = build.resolve_precision(config, session.target), session.group
+        dataset = session.open_dataset(config, ["train"])
+        split, names = dataset.splits["train"], dataset.names
+        config = adapting.with_values(config, adapting.choose(config, split, adapting.RunLength(1, IMAGES, 1)))
+        order = build.create_order(config, split, 1)
+        schedule = build.create_schedule(config, order)
+        step = build.create_step(config, len(names), IMAGES, session.target, 1, group.doing)
+        first = step.network.initial_tensors(config.seed)
+        step.load(first)
+        batch = build.create_maker(config, split, order, step.loss.encoder)(order.plans(0, 0, 1)[0])
+        eager = step.loss(step.network(Tensor(batch.images)), *map(Tensor, batch.targets)).asnumpy()
+        step.load(first)
+        for update in range(updates):
+            step.loss.begin_epoch(update + 1)
+            step.accumulate(batch)
+            step.update(schedule.rates(update))
+            losses = step.losses(reset=True)
+            if update == 0:
+                compiled = np.array([losses[name] for name in step.loss.item_names])
+        network = build.create_eval_network(config, len(names))
+        evaluator = build.create_evaluator(config, network, names, group, Path(folder, "lock"))
+        (images,) = build.create_validation(config, dataset, order, 1)
+        scores = evaluator.evaluate(step.averaged_weights() or step.weights(), images)
+    difference = np.abs(compiled - eager).max() / eager.sum()
+    print(
+        f"{recipe:<12} mAP50 {scores['map50']:.3f}, mAP {scores['map']:.3f} on {scores['boxes']} boxes, with "
+        f"{config.optimizer.optimizer}; compiled and eager losses differ by {difference:.1e}",
+        flush=True,
+    )
+    return bool(scores["map50"] >= GOAL and difference < 1e-4)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("recipes", nargs="*", default=SMALLEST)
+    parser.add_argument("--img_size", type=int, default=96)
+    parser.add_argument("--updates", type=int, default=200)
+    arguments = parser.parse_args()
+    results = [overfit(recipe, arguments.data, arguments.img_size, arguments.updates) for recipe in arguments.recipes]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

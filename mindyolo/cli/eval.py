@@ -20,7 +20,7 @@ _OWN = [
     Flag(
         "weight",
         "Input",
-        "A .ckpt file or URL, ours or upstream's. coco downloads the published checkpoint of --config.",
+        "A .ckpt file or URL, ours or upstream's. coco is the published checkpoint of --config.",
     ),
     Flag("plugins", "Input", "Python files or modules that register the network's own layers.", list[str]),
     Flag("data", "Input", "A dataset folder, a YOLO data.yaml or a COCO JSON file."),

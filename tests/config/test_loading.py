@@ -49,7 +49,9 @@ def test_upstreams_relative_bases_find_the_shipped_files(write, base):
         ("epochs: many", "epochs is 'many', but it should be a valid integer"),
         ("optimizer: {lr_init: .nan}", "optimizer.lr_init is nan"),
         ("task: segment", "segmentation (--task segment) is not built yet"),
-        ("network: {model_name: yolov8}\nloss: {dfl: 1.5}", "the family 'yolov8' is not built yet"),
+        ("network: {model_name: yolov6}", "network.model_name is 'yolov6'"),
+        ("network: {replace_rows: {25: [-1, 1, MP, []]}}", "the rows are 0 to 24"),
+        ("loss: {options: {gain: 1}}", "options is for a registered loss"),
         ("img_size: 300", "use 288 or 320"),
         ("freeze: [25]", "rows are 0 to 24"),
         ("network: {anchors: [[1, 2]]}", "anchors needs 3 equally long lists"),
@@ -74,11 +76,24 @@ def test_an_error_names_the_base_file_that_holds_it(write):
 
 def test_missing_circular_and_mistaken_files(write):
     with pytest.raises(InputError, match=r"Did you mean 'yolov5s\.yaml'"):
-        load_config("yolo5s.yaml")
+        load_config("yollov5s.yaml")
     with pytest.raises(InputError, match="circle"):
         load_config(write("__BASE__: [mine.yaml]"))
     with pytest.raises(InputError, match="Give it as --data"):
         load_config(write("train: images\nnames: [a]"))
+
+
+@pytest.mark.parametrize(
+    ("written", "recipe"),
+    [("yolo11n", "yolov11-n"), ("YOLOv11n.yaml", "yolov11-n"), ("yolov8-x", "yolov8x"), ("yolox_s.yml", "yolox-s")],
+)
+def test_any_usual_spelling_finds_a_recipe(written, recipe):
+    assert load_config(written).recipe_name == recipe
+
+
+def test_a_base_that_several_families_have_needs_its_folder(write):
+    with pytest.raises(InputError, match=r"could be yolov3/hyp\.scratch\.yaml or yolov4/"):
+        load_config(write("__BASE__: [yolov5n, hyp.scratch.yaml]"))
 
 
 def test_another_dataset_does_not_inherit_cocos_description(write):

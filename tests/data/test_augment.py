@@ -5,8 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindyolo.config.dataset import DatasetConfig
-from mindyolo.config.transforms import CopyPaste, Flip, Hsv, Letterbox, LightEffects, Mixup, Mosaic, Perspective
-from mindyolo.data.augment import colour, geometry
+from mindyolo.config.transforms import (
+    CopyPaste,
+    Flip,
+    Hsv,
+    Letterbox,
+    LightEffects,
+    Mixup,
+    Mosaic,
+    PasteIn,
+    Perspective,
+)
+from mindyolo.data.augment import colour, geometry, pasting
 from mindyolo.data.augment.outlines import Outlines
 from mindyolo.data.augment.pipeline import Draw
 from mindyolo.data.augment.sample import Sample
@@ -65,6 +75,7 @@ PIPELINES = {
     "flips": [Flip(func_name="fliplr", prob=0.5), Flip(func_name="flipud", prob=0.5)],
     "warp": [Perspective(translate=0.3, scale=0.5)],
     "mosaic alone": [Mosaic()],
+    "nine": [Mosaic(mosaic9_prob=1), Perspective(scale=0.2)],
     "recipe": [Mosaic(), CopyPaste(prob=0.5), Perspective(), Flip(func_name="fliplr", prob=0.5)],
     "nested": [Mosaic(prob=0.5, post_transform=[Perspective(scale=0.2)]), Letterbox()],
 }
@@ -77,7 +88,7 @@ def test_a_box_follows_its_pixels(split, name, seed, index, shape):
     sample = Draw(split, shape, np.random.default_rng(seed)).sample(index, PIPELINES[name])
     assert sample.image.shape == (*shape, 3) and sample.image.dtype == np.uint8
     assert (sample.boxes >= 0).all() and (sample.boxes[:, 2:] <= shape[::-1]).all()
-    assert len(sample.boxes) or "warp" in name or name in ("recipe", "nested", "mosaic alone")
+    assert len(sample.boxes) or "warp" in name or name in ("recipe", "nine", "nested", "mosaic alone")
     # A mosaic cuts an outlined object's box, not its outline, so that box may be a corner wider.
     assert_follows(
         sample, slack=1.5, tight=not (split.has_polygons and any(isinstance(s, Mosaic) for s in PIPELINES[name]))
@@ -109,18 +120,49 @@ def test_colour_steps_and_mixup_move_no_box(split, seed):
 def test_copy_paste_mirrors_outlined_objects_and_leaves_its_input_alone(split):
     source = Draw(split, (128, 128), np.random.default_rng(0)).sample(2, [])
     before = source.image.copy()
-    pasted = geometry.copy_paste(source, CopyPaste(prob=1), np.random.default_rng(0))
+    pasted = pasting.copy_paste(source, CopyPaste(prob=1), np.random.default_rng(0))
     expected = [(6, 30, 40, 80), (88, 30, 122, 80)][: 1 + split.has_polygons]
     np.testing.assert_allclose(pasted.boxes, expected, atol=1e-3)
     assert_follows(pasted, slack=1)
     np.testing.assert_array_equal(source.image, before)
 
 
+def test_the_nine_images_of_a_mosaic_touch_and_do_not_overlap():
+    class Middle:
+        def uniform(self, low, high):
+            return (low + high) / 2
+
+    def tile(number, width, height):
+        box = np.array([(0, 0, width, height)], np.float32)
+        return Sample(np.full((height, width, 3), number, np.uint8), box, np.array([number]), Outlines.join([]))
+
+    whole = geometry.mosaic9([tile(n, 20 + n, 30 - n) for n in range(9)], (64, 64), Middle())
+    assert whole.boxes[:4].tolist() == [[32, 32, 52, 62], [11, 32, 32, 61], [52, 32, 74, 60], [32, 5, 55, 32]]
+    assert [(whole.image[..., 0] == n).sum() for n in range(9)] == [(20 + n) * (30 - n) for n in range(9)]
+
+
+@seeded
+@given(seed=st.integers(0, 10**6))
+def test_a_pasted_object_has_its_box_and_hides_little_of_another(split, seed):
+    draw = Draw(split, (128, 128), np.random.default_rng(seed))
+    source = draw.sample(2, [])
+    pasted = pasting.paste_in(source, draw.sample(0, []), draw.rng)
+    assert pasted.classes.tolist() in ([2], [2, 0]) and lit(pasted.image, 2).sum() > 0.6 * lit(source.image, 2).sum()
+    assert lit(pasted.image, 0).any() == (len(pasted.boxes) == 2)
+    if len(pasted.boxes) == 2:
+        np.testing.assert_allclose(extent(lit(pasted.image, 0)), pasted.boxes[1], atol=1.5)
+
+
+def test_pastein_needs_polygons(split):
+    sample = Draw(split, (128, 128), np.random.default_rng(0)).sample(2, [PasteIn(num_sample=150)])
+    assert (len(sample.boxes) > 2) if split.has_polygons else len(sample.boxes) == 1
+
+
 def test_copy_paste_does_not_cover_other_objects():
     ring = np.array([(20, 0), (45, 0), (45, 30), (20, 30)], np.float32)
     box = np.array([(20, 0, 45, 30)], np.float32)
     sample = Sample(np.zeros((64, 64, 3), np.uint8), box, np.zeros(1, np.int32), Outlines.from_rings([[ring]]))
-    assert len(geometry.copy_paste(sample, CopyPaste(prob=1), np.random.default_rng(0)).boxes) == 1
+    assert len(pasting.copy_paste(sample, CopyPaste(prob=1), np.random.default_rng(0)).boxes) == 1
 
 
 @pytest.mark.parametrize(

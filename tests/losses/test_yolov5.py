@@ -11,9 +11,16 @@ from hypothesis import strategies as st
 from mindyolo.config.loading import load_config
 from mindyolo.data.matching import AnchorMatcher
 from mindyolo.losses import create_loss
+from mindyolo.models.heads.anchored import YOLOv5Head
 from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.runtime.layers import Numerics
 
 SHAPE = (64, 96)
+
+
+def loss_of(config, nc):
+    network = config.network
+    return create_loss(config, YOLOv5Head(Numerics(), [8] * len(network.stride), nc, network.anchors, network.stride))
 
 
 def sigmoid(x):
@@ -78,7 +85,7 @@ def test_loss_equals_the_literal_one(seed, nc, rule):
     labels = [
         np.c_[rng.integers(0, nc, n), rng.uniform(0, SHAPE[::-1], (n, 2)), rng.uniform(3, 70, (n, 2))] for n in (12, 1)
     ]
-    outputs, loss = random_outputs(rng, nc), create_loss(config.loss, config.network, nc, 64)
+    outputs, loss = random_outputs(rng, nc), loss_of(config, nc)
     items = loss(tuple(map(Tensor, outputs)), *map(Tensor, loss.encoder(labels, SHAPE, 12))).asnumpy()
     np.testing.assert_allclose(items, literal_loss(outputs, labels, config, nc), rtol=1e-4)
 
@@ -87,7 +94,7 @@ def test_loss_equals_the_literal_one(seed, nc, rule):
 @pytest.mark.parametrize("boxes", [[], [(0, 20, 20, 5, 6)]], ids=["no boxes", "one level only"])
 def test_loss_and_gradient_are_finite(boxes, spread):
     config = load_config("yolov5n")
-    loss = create_loss(config.loss, config.network, 3, 64)
+    loss = loss_of(config, 3)
     targets = [Tensor(array) for array in loss.encoder([np.reshape(boxes, (-1, 5))] * 2, SHAPE, 8)]
     outputs = [Tensor(output) for output in random_outputs(np.random.default_rng(0), 3, spread)]
     items, gradients = ms.value_and_grad(lambda *levels: loss(levels, *targets), (0, 1, 2))(*outputs)
@@ -106,5 +113,5 @@ def test_matching_by_hand():
 
 def test_gains_are_scaled_only_on_request():
     for scaled, expected in ((False, (0.05, 1, 0.5)), (True, (0.0375, 0.1875, 0.09375))):
-        config = load_config("yolov5n6", {"loss.scale_gains": scaled})
-        assert create_loss(config.loss, config.network, 20, 320).gains == pytest.approx(expected)
+        config = load_config("yolov5n6", {"loss.scale_gains": scaled, "img_size": 320})
+        assert loss_of(config, 20).gains == pytest.approx(expected)

@@ -1,35 +1,39 @@
-"""The ten recipes against what upstream computed for them."""
+"""The shipped recipes against what upstream computed for them. scripts/check_recipes.py runs all 45."""
 
 import json
-import math
-import zlib
 
-import numpy as np
 import pytest
 import yaml
 
 from mindyolo.config.loading import load_config, plain_settings
-from mindyolo.config.recipes import SHIPPED
-from mindyolo.losses import create_loss
-from mindyolo.models import create_model
-from mindyolo.runtime.framework import Tensor
+from mindyolo.config.recipes import PUBLISHED, SHIPPED, shipped_recipes
+from scripts.check_recipes import check_numbers, check_step
 
-RECIPES = [f"yolov5{size}{levels}" for levels in ("", "6") for size in "nsmlx"]
-BOXES = [
-    [(0, 0.31, 0.42, 0.21, 0.33), (17, 0.68, 0.57, 0.52, 0.61), (79, 0.14, 0.83, 0.13, 0.17)],
-    [(3, 0.47, 0.52, 0.83, 0.77), (56, 0.79, 0.22, 0.27, 0.19)],
-]
+RECIPES = [path.stem for path in shipped_recipes()]
+SMALLEST = ["yolov8n", "yolov11-n", "yolov10n", "yolov9-t", "yolox-nano", "yolov7-tiny", "yolov4", "yolov3"]
+# Layers that none of the smallest has: C2, ADown and CBFuse, RepConv's stage and SPPCSPC, and a fourth level.
+OTHERS = ["yolov5n6", "yolov8x6", "yolov9-c", "yolov7", "yolox-s"]
 
 
 def reference(shared, name):
     return json.loads((shared / "reference" / "recipes" / f"{name}.json").read_text())
 
 
-def fixed_tensor(name, shape):
-    rng, kind = np.random.RandomState(zlib.crc32(name.encode())), name.rpartition(".")[2]
-    if kind == "weight":
-        return rng.uniform(-1, 1, shape) * math.sqrt(4 / math.prod(shape[1:]))
-    return rng.uniform(0.8, 1.2, shape) if kind in ("gamma", "moving_variance") else rng.uniform(-0.1, 0.1, shape)
+def test_every_recipe_is_shipped_with_its_published_address(shared):
+    folder = shared / "reference" / "recipes"
+    assert sorted(RECIPES) == sorted(path.stem for path in folder.glob("*.json")) and len(RECIPES) == 45
+    _, *rows = (line.split("\t") for line in (folder / "published-weights.tsv").read_text().splitlines())
+    assert yaml.safe_load(PUBLISHED.read_text()) == dict(rows)
+
+
+def acting(steps):
+    formats = ("resample_segments", "label_norm", "label_pad", "image_norm", "image_transpose")
+    nested = ("pre_transform", "post_transform")
+    return [
+        step | {key: acting(step[key]) for key in nested if key in step}
+        for step in steps
+        if step["func_name"] not in formats
+    ]
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -37,46 +41,32 @@ def test_recipe_has_upstreams_settings(shared, tmp_path, name):
     facts = reference(shared, name)
     assert (SHIPPED.parent / facts["path"]).is_file()
     (tmp_path / f"{name}.yaml").write_text(yaml.safe_dump(facts["settings"]))
-    theirs, ours = (plain_settings(load_config(path)) for path in (tmp_path / f"{name}.yaml", f"{name}.yaml"))
+    described = []
+    for config in (load_config(tmp_path / f"{name}.yaml"), load_config(name)):
+        settings = plain_settings(config)
+        data, network = settings.pop("data"), settings["network"]
+        settings["steps"] = [*map(acting, data["train_transforms"]["trans_list"]), acting(data["test_transforms"])]
+        settings["stages"], settings["l1"] = config.stages.lengths(config.epochs), config.first_l1_epoch
+        settings["rows"] = [(row.sources, row.repeats, row.layer, row.arguments[:3]) for row in config.network.rows(80)]
+        settings["loss"].pop("use_l1", None)
+        settings["optimizer"]["optimizer"] = config.optimizer.adaptive  # sgd and momentum are one rule
+        for key in ("backbone", "head", "replace_rows"):
+            del network[key]
+        # Ours follow the device, name no backbone file, and leave the times of evaluation to the flags.
+        for key in ("ms_amp_level", "ms_loss_scaler", "ms_loss_scaler_value", "precision_mode", "opencv_threads_num"):
+            del settings[key]
+        del settings["weight"], settings["callback"]
+        described.append(settings)
+    assert described[1] == described[0]
 
-    def acting(steps):
-        formats = ("resample_segments", "label_norm", "label_pad", "image_norm", "image_transpose")
-        nested = lambda step: {"pre_transform": acting(step["pre_transform"])} if "pre_transform" in step else {}  # noqa: E731
-        return [step | nested(step) for step in steps if step["func_name"] not in formats]
 
-    for settings in (theirs, ours):
-        data = settings.pop("data")
-        settings["steps"] = acting(data["train_transforms"]["trans_list"][0]), acting(data["test_transforms"])
-        del settings["ms_amp_level"], settings["ms_loss_scaler"]  # ours follow the device
-    assert ours == theirs
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "yolov5n")) for name in RECIPES]
-)
+@pytest.mark.parametrize("name", ["yolov5n", *(pytest.param(n, marks=pytest.mark.slow) for n in SMALLEST + OTHERS)])
 def test_tensors_outputs_and_loss_match(shared, name):
-    facts, config = reference(shared, name), load_config(name)
-    network = create_model(config.network, 80, pixel_scale=1)
-    parameters = network.named_parameters()
-    assert {key: list(value.shape) for key, value in (parameters | network.constants()).items()} == facts["tensors"]
-    assert sum(value.size for value in parameters.values() if value.requires_grad) == facts["trainable_values"]
+    errors = check_numbers(name, reference(shared, name))
+    assert errors["loss error"] < 1e-3
 
-    network.load({key: fixed_tensor(key, value.shape) for key, value in parameters.items()})
-    size = facts["input_size"]
-    images = Tensor(np.random.RandomState(0).uniform(0, 1, (2, 3, size, size)).astype(np.float32))
-    decoded = network.head.decode(network(images)).asnumpy()
-    assert list(decoded.shape) == facts["eval"]["shape"]
-    for row, values in facts["eval"]["rows"].items():
-        np.testing.assert_allclose(decoded[1, int(row), :8], values, rtol=1e-3)
 
-    _, *rows, levels = network.set_train(True).row_outputs(images)
-    flat = [row.asnumpy().ravel() for row in rows]
-    summary = [(values.mean(), values.std(), values[len(values) // 3]) for values in flat]
-    # Single elements of the deepest rows carry the kernels' rounding: 1e-4 on MindSpore 2.7, 1e-3 on 2.10.
-    assert (np.abs(np.array(summary) - facts["train_rows"]) < (1e-4, 1e-4, 2e-3)).all()
-
-    loss = create_loss(config.loss, config.network, 80, size)
-    labels = [np.array(boxes) * (1, size, size, size, size) for boxes in BOXES]
-    items = loss(levels, *map(Tensor, loss.encoder(labels, (size, size), 8))).asnumpy()
-    assert items == pytest.approx([facts["loss"]["items"][key] for key in loss.item_names], rel=1e-3)
-    assert 2 * items.sum() == pytest.approx(facts["loss"]["total"], rel=1e-3)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SMALLEST[:6])
+def test_upstreams_own_settings_take_a_step(shared, name):
+    check_step(name, reference(shared, name))

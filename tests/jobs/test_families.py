@@ -1,0 +1,93 @@
+"""Each family's head and loss on a tiny network: compiled, trained, scored, and fine-tuned."""
+
+import json
+
+import numpy as np
+import pytest
+
+from mindyolo import InputError, build
+from mindyolo.checkpoint.transfer import fit_weights
+from mindyolo.checkpoint.weights import Weights, load_weights
+from mindyolo.cli import main
+from mindyolo.config.loading import load_config
+from mindyolo.jobs.evaluating import _recipe_of
+from mindyolo.models import create_model
+from tests.engine import stepping
+from tests.engine.test_step import assert_close, plain
+from tests.families import HEADS, family
+from tests.running import TINY, records, train
+
+OTHERS = [name for name in HEADS if name != "yolov5"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OTHERS)
+def test_compiled_equals_eager_and_a_second_run_the_first(name):
+    settings = family(name) | {"optimizer.loss_scale": 20, "loss.use_l1": True}
+    step, eager = stepping.make_step(**settings), stepping.make_step(ms_jit=False, **settings)
+    first = stepping.train(step, plain(step), updates=2)
+    np.testing.assert_equal(stepping.train(step, plain(step), updates=2), first)
+    assert_close(stepping.train(eager, plain(eager), updates=2), first, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OTHERS)
+def test_a_run_in_float16_and_eval_py_agree_on_its_score(name, shapes, tmp_path):
+    settings = {"epochs": 1, "limit_train_batches": 2, "run_eval": True, "conf_thres": 0, "ms_amp_level": "O2"}
+    result = train(shapes, tmp_path / "a", ms_loss_scaler="none", **settings, **family(name))
+    assert records(result.folder, "train")[-1]["skipped"] == 0
+    flags = ["--ms_jit", "False", "--ms_amp_level", "O2", "--per_batch_size", "4", "--save_dir", str(tmp_path)]
+    assert main(["eval", "--weight", str(result.weights), *flags, "--json", str(tmp_path / "scores.json")]) == 0
+    assert json.loads((tmp_path / "scores.json").read_text())["classes"] == result.scores["classes"]
+
+
+@pytest.mark.slow
+def test_yoloxs_l1_term_begins_late_with_no_new_compilation_and_its_scale_is_kept(shapes, tmp_path, capsys):
+    switch = [{"name": "YoloxSwitchTrain", "switch_epoch_num": 1}]
+    result = train(shapes, tmp_path / "a", ms_jit=True, limit_train_batches=2, callback=switch, **family("yolox"))
+    assert [line["lboxl1"] > 0 for line in records(result.folder)] == [False, True]
+    assert capsys.readouterr().out.count("Compiling the backward pass") == 1
+    assert load_config(result.folder / "cfg.yaml").loss.mean_over == 4
+    assert load_weights(result.weights).description["settings"]["network"]["model_name"] == "yolox"
+
+
+def refitted(name, old_names, new_names):
+    config = load_config(TINY, family(name))
+    old, new = (create_model(config.network, len(names)) for names in (old_names, new_names))
+    rng, fresh = np.random.default_rng(0), new.initial_tensors(0)
+    stored = {key: rng.uniform(1, 2, values.shape).astype(np.float32) for key, values in old.initial_tensors(0).items()}
+    weights = Weights("old.ckpt", stored | old.constants(), {"names": old_names})
+    return stored, fresh, fit_weights(weights, new, fresh, new_names, strict=True, training=True)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_fine_tuning_keeps_the_classes_of_the_same_name(name):
+    stored, fresh, fitted = refitted(name, ["cat", "dog", "owl"], ["fox", "cat"])
+    changed = [key for key in stored if stored[key].shape != fresh[key].shape]
+    assert changed and all(np.array_equal(fitted[key], stored[key]) for key in stored.keys() - changed)
+    anchors, lead = (2, 5) if name in ("yolov4", "yolov7") else (1, 0)
+    for key in changed:
+        old, (first, new) = stored[key].reshape(anchors, lead + 3, -1), (fresh[key], fitted[key])
+        first, new = first.reshape(anchors, lead + 2, -1), new.reshape(anchors, lead + 2, -1)
+        np.testing.assert_equal(
+            new, np.concatenate([old[:, :lead], first[:, lead : lead + 1], old[:, lead : lead + 1]], 1)
+        )
+
+
+def test_fine_tuning_resets_a_class_branch_whose_width_changes(caplog):
+    stored, fresh, fitted = refitted("yolov8", [str(number) for number in range(20)], ["0", "1"])
+    np.testing.assert_equal(fitted, {key: (fresh if ".cv3." in key else stored)[key] for key in fresh})
+    assert "the class branches were reset" in caplog.text
+
+
+def test_a_loss_of_another_family_is_refused():
+    config = load_config(TINY, {"loss.name": "YOLOv8Loss", "ms_amp_level": "O0"})
+    with pytest.raises(InputError, match=r"YOLOv8Loss cannot train .* Set loss\.name to YOLOv3Loss or YOLOv5Loss"):
+        build.create_step(config, 3, 4, "CPU", 1, print)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["yolov8n", "yolov10n", "yolox-nano", "yolov9-t", "yolov7-tiny"])
+def test_upstreams_file_tells_its_recipe(name):
+    network = create_model(load_config(name).network, 7)
+    assert _recipe_of(Weights("w.ckpt", network.initial_tensors(0) | network.constants(), {})).stem == name

@@ -17,7 +17,7 @@ from mindyolo import build
 from mindyolo.config.loading import load_config
 from mindyolo.jobs import adapting
 from mindyolo.jobs.session import open_session
-from mindyolo.runtime.framework import Tensor
+from mindyolo.runtime.framework import Tensor, ms
 
 SMALLEST = ["yolov5n", "yolov8n", "yolo11n", "yolov10n", "yolov9t", "yolox-nano", "yolov7-tiny", "yolov4", "yolov3"]
 IMAGES, GOAL = 8, 0.9
@@ -66,6 +66,7 @@ def main() -> int:
     parser.add_argument("--img_size", type=int, default=96)
     parser.add_argument("--updates", type=int, default=200)
     arguments = parser.parse_args()
+    ms.runtime.launch_blocking()
     results = [overfit(recipe, arguments.data, arguments.img_size, arguments.updates) for recipe in arguments.recipes]
     return 0 if all(results) else 1
 

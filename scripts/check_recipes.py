@@ -67,6 +67,7 @@ def check_evaluation(network: Network, config: Config, facts: Facts, images: Ten
 
 def check_numbers(name: str, facts: Facts) -> dict[str, float]:
     """Raises AssertionError at the first difference. Returns the largest differences, and the network's size."""
+    ms.runtime.launch_blocking()  # on few cores, eager calls are many times quicker so
     config = load_config(name, {"loss.mean_over": 2})
     network = create_model(config.network, 80, pixel_scale=1)
     parameters, size = network.named_parameters(), facts["input_size"]
@@ -127,7 +128,6 @@ def main() -> int:
     parser.add_argument("recipes", nargs="*", default=[path.stem for path in shipped_recipes()])
     parser.add_argument("--no_step", action="store_true", help="leave out the step with upstream's settings")
     arguments, failures = parser.parse_args(), 0
-    ms.runtime.launch_blocking()
     for name in arguments.recipes:
         facts = json.loads((arguments.reference / f"{name}.json").read_text())
         try:

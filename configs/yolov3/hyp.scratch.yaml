@@ -16,6 +16,12 @@ optimizer:
   warmup_momentum: 0.8
   warmup_bias_lr: 0.1
 
+network:
+  anchors:
+    - [10, 13, 16, 30, 33, 23]
+    - [30, 61, 62, 45, 59, 119]
+    - [116, 90, 156, 198, 373, 326]
+
 loss:
   box: 0.05
   obj: 0.7

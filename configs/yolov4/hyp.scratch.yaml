@@ -14,6 +14,12 @@ optimizer:
   warmup_epochs: 20
   loss_scale: 64
 
+network:
+  anchors:
+    - [142, 110, 192, 243, 459, 401]
+    - [36, 75, 76, 55, 72, 146]
+    - [12, 16, 19, 36, 40, 28]
+
 loss:
   box: 10.0
   obj: 1.0

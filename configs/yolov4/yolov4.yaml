@@ -9,10 +9,6 @@ network:
   depth_multiple: 1
   width_multiple: 1
   stride: [32, 16, 8]
-  anchors:
-    - [142, 110, 192, 243, 459, 401]
-    - [36, 75, 76, 55, 72, 146]
-    - [12, 16, 19, 36, 40, 28]
   backbone:
     - [-1, 1, ConvNormAct, [32, 3, 1, act=nn.Mish()]]            # 0
     - [-1, 1, ConvNormAct, [64, 3, 2, act=nn.Mish()]]            # 1

@@ -16,6 +16,12 @@ optimizer:
   warmup_momentum: 0.8
   warmup_bias_lr: 0.1
 
+network:
+  anchors:
+    - [12, 16, 19, 36, 40, 28]
+    - [36, 75, 76, 55, 72, 146]
+    - [142, 110, 192, 243, 459, 401]
+
 loss:
   box: 0.05
   obj: 0.7

@@ -4,6 +4,12 @@ __BASE__: [hyp.scratch.p5.yaml]
 optimizer:
   end_factor: 0.01
 
+network:
+  anchors:
+    - [10, 13, 16, 30, 33, 23]
+    - [30, 61, 62, 45, 59, 119]
+    - [116, 90, 156, 198, 373, 326]
+
 loss:
   obj: 1.0
   cls: 0.5

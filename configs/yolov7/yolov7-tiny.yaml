@@ -9,10 +9,6 @@ network:
   depth_multiple: 1
   width_multiple: 1
   stride: [8, 16, 32]
-  anchors:
-    - [10, 13, 16, 30, 33, 23]
-    - [30, 61, 62, 45, 59, 119]
-    - [116, 90, 156, 198, 373, 326]
   backbone:
     - [-1, 1, ConvNormAct, [32, 3, 2, act=nn.LeakyReLU(0.1)]]   # 0
     - [-1, 1, ConvNormAct, [64, 3, 2, act=nn.LeakyReLU(0.1)]]   # 1

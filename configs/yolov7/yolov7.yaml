@@ -11,10 +11,6 @@ network:
   depth_multiple: 1
   width_multiple: 1
   stride: [8, 16, 32]
-  anchors:
-    - [12, 16, 19, 36, 40, 28]
-    - [36, 75, 76, 55, 72, 146]
-    - [142, 110, 192, 243, 459, 401]
   backbone:
     - [-1, 1, ConvNormAct, [32, 3, 1]]            # 0
     - [-1, 1, ConvNormAct, [64, 3, 2]]            # 1

@@ -51,6 +51,20 @@ def _device_id(config: Config, layout: Layout, target: str, count: int) -> int |
     return chosen
 
 
+def _set_device(target: str, device_id: int | None, threads: int) -> None:
+    try:
+        ms.set_device(target, device_id)
+        if target == "CPU":
+            ms.device_context.cpu.op_tuning.threads_num(threads)
+    except RuntimeError:  # the user's program has computed with MindSpore already, which fixed the device
+        in_use = ms.get_context("device_target"), ms.get_context("device_id")
+        if in_use[0] != target or device_id not in (None, in_use[1]):
+            raise InputError(
+                f"This process has already computed on {in_use[0]} {in_use[1]}, and MindSpore cannot change device. "
+                "Start the run before any other use of MindSpore."
+            ) from None
+
+
 def select_device(config: Config, layout: Layout) -> str:
     """Set MindSpore's device and return its kind. A named device that is absent is an error, never a fallback."""
     wanted = [target for target in _MENDS if config.device_target in ("auto", target)]
@@ -64,9 +78,7 @@ def select_device(config: Config, layout: Layout) -> str:
         raise InputError(f"jit_backend GE needs Ascend, and this run is on {target}. Use ms_backend.")
     choice = (target, _device_id(config, layout, target, count))
     if not _selected:
-        ms.set_device(*choice)
-        if target == "CPU":
-            ms.device_context.cpu.op_tuning.threads_num(core_share(layout))
+        _set_device(*choice, threads=core_share(layout))
         _selected.append(choice)
     elif _selected != [choice]:
         raise InputError(f"This process already uses {_selected[0][0]}; another device needs another process.")

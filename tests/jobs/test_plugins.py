@@ -12,7 +12,7 @@ from mindyolo.checkpoint.weights import load_weights, save_weights
 from mindyolo.cli import main
 from mindyolo.config import plugins
 from mindyolo.runtime.framework import Parameter, Tensor, nn
-from tests.running import EAGER, ROOT, outcome, records, run, train, train_command
+from tests.running import EAGER, ROOT, TINY, outcome, records, run, train, train_command
 
 pytestmark = pytest.mark.slow
 SHORT = {"epochs": 1, "limit_train_batches": 2}
@@ -51,6 +51,12 @@ def test_a_transform_defined_in_a_function_reaches_the_workers(shapes, tmp_path)
         return outcome(train(shapes, tmp_path / name, **SHORT, **data).folder)
 
     assert weights("mirror", 1) == weights("fliplr", 0)
+
+
+def test_a_program_that_has_used_mindspore_can_train(shapes, tmp_path):
+    program = "import sys, mindspore, mindyolo; print(mindspore.Tensor([2.0]) * 3); mindyolo.train(sys.argv[1], "
+    program += "data=sys.argv[2], epochs=1, limit_train_batches=1, ms_jit=False)"
+    assert "Finished" in run([sys.executable, "-c", program, TINY, shapes], cwd=tmp_path)
 
 
 def test_wrong_parts_are_explained(shapes, tmp_path):

@@ -197,8 +197,9 @@ def test_loss_and_gradient_are_finite(name, counts, spread):
 
 _LARGE = """
 import resource, numpy as np
-from mindyolo.runtime.framework import Tensor
+from mindyolo.runtime.framework import Tensor, ms
 from tests.families import HEADS, tiny_loss
+ms.runtime.launch_blocking()
 for name in HEADS:
     network, loss = tiny_loss(name, 600)
     outputs = network(Tensor(np.zeros((1, 3, 320, 320), np.uint8)))

@@ -29,7 +29,7 @@ def test_orthogonalising_evens_the_singular_values(shape):
     even = Orthogonalise(shape[1] <= shape[2])(Tensor(matrices)).asnumpy()
     np.testing.assert_allclose(even, [quintic_of_singular_values(each) for each in matrices], atol=1e-4)
     assert (np.abs(np.linalg.svd(even, compute_uv=False) - 0.94) < 0.27).all()
-    assert not Orthogonalise(True)(Tensor(0 * matrices)).asnumpy().any()
+    assert not Orthogonalise(shape[1] <= shape[2])(Tensor(0 * matrices)).asnumpy().any()
 
 
 @pytest.mark.parametrize("rule", ["adamw", "muon"])

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mindyolo.data.augment.sample import Shape
 from mindyolo.data.batches import Encoder
 
-Labels, Shape, Arrays = Sequence[np.ndarray], tuple[int, int], tuple[np.ndarray, ...]
+Labels = Sequence[np.ndarray]
+Arrays = tuple[np.ndarray, ...]
 _NEIGHBOURS = np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)])
 _CELLS_PER_BOX = 3  # its own, and the nearer neighbour on each axis
 

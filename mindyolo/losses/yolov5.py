@@ -35,9 +35,9 @@ class YOLOv5Loss(Loss):
 
     def __init__(self, config: Config, head: Head) -> None:
         rule = config.loss
-        super().__init__(
-            AnchorMatcher(head.anchor_sizes.astype(float), head.strides, rule.anchor_t), _gains(config, head)
-        )
+        matcher = AnchorMatcher(head.anchor_sizes.astype(float), head.strides, rule.anchor_t)
+        super().__init__(matcher, _gains(config, head))
+        self.matcher = matcher
         self.nc, self.levels, self.columns = head.nc, head.levels, 5 + head.nc
         balance = (4, 1, 0.4) if self.levels == 3 else (4, 1, 0.25, 0.06, 0.02)[: self.levels]
         self.balance = Tensor(balance, ms.float32)

@@ -17,7 +17,7 @@ _MOST = 10
 class YOLOv7Loss(YOLOv5Loss):
     def __init__(self, config: Config, head: Head) -> None:
         super().__init__(config, head)
-        self.encoder = CandidateMatcher(self.encoder)
+        self.encoder = CandidateMatcher(self.matcher)
         self.strides = Tensor(np.array(head.strides, np.float32).reshape(-1, 1))
 
     def _by_image(self, rows: Tensor, batch: int) -> Tensor:

@@ -5,6 +5,7 @@ import math
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def _construct(layer: Any, row: Row, supplied: Sequence[Any], written: Sequence[
         if name not in names:
             raise row.error(f"it has no argument '{name}'.{suggest(name, names)}")
         try:
-            checker = TypeAdapter(tuple[types.get(name, Any)], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[misc]
+            wrapped: Any = GenericAlias(tuple, types.get(name, Any))  # a bare dataclass would refuse the config
+            checker = TypeAdapter(wrapped, config=ConfigDict(arbitrary_types_allowed=True))
             (arguments[name],) = checker.validate_python((value,))
         except ValidationError as error:
             raise row.error(f"its argument {name} is {value!r}. {error.errors()[0]['msg']}.") from None

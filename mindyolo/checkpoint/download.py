@@ -57,7 +57,7 @@ def _receive_patiently(url: str, path: Path) -> None:
 
 def _check(path: Path, url: str, name: str) -> None:
     """Published names end in eight digits of a checksum. Which kind is not stated, so either usual one will do."""
-    if stated := re.search(r"-([0-9a-f]{8})\.ckpt$", name):
+    if stated := re.search(r"-(?!20\d\d[01]\d[0-3]\d)([0-9a-f]{8})\.ckpt$", name):  # and are not a date
         content = path.read_bytes()
         digests = [hashlib.new(kind, content, usedforsecurity=False).hexdigest()[:8] for kind in ("sha256", "md5")]
         if stated[1] not in digests:
@@ -73,7 +73,10 @@ def _check(path: Path, url: str, name: str) -> None:
 
 def download(url: str, cache: Path) -> Path:
     """The local copy of `url`. Only a whole weight file ever gets its final name."""
-    name = re.sub(r"[^\w.-]", "_", urllib.parse.urlsplit(url).path.rpartition("/")[2])[-120:].lstrip(".")
+    try:
+        name = re.sub(r"[^\w.-]", "_", urllib.parse.urlsplit(url).path.rpartition("/")[2])[-120:].lstrip(".")
+    except ValueError as error:
+        raise InputError(f"The address of the weights is not valid: {error}. Check --weight.") from None
     folder = cache / "weights" / hashlib.sha256(url.encode()).hexdigest()[:16]
     path = folder / (name if name.endswith(".ckpt") else f"{name or 'weights'}.ckpt")
     try:

@@ -5,12 +5,7 @@ from typing import Any
 
 # Each key that takes `auto`, with the keys that settle it too when they are written: their values were meant for it.
 AUTO_KEYS = {
-    "optimizer.optimizer": (
-        "optimizer.lr_init",
-        "optimizer.warmup_bias_lr",
-        "optimizer.gp_weight_decay",
-        "optimizer.checkpoint_path",
-    ),
+    "optimizer.optimizer": (),
     "optimizer.lr_init": (),
     "optimizer.gp_weight_decay": (),
     "optimizer.warmup_epochs": (),
@@ -22,14 +17,14 @@ AUTO_KEYS = {
     "close_mosaic": ("data.train_transforms",),
     "network.anchors": (),
 }
-_ABSENT = object()
+ABSENT = object()
 
 
 def value_at(values: Mapping[str, Any], key: str) -> Any:
     """The value of a key such as `optimizer.lr_init` in nested settings."""
     section, _, name = key.rpartition(".")
     owner = values.get(section) if section else values
-    return owner.get(name, _ABSENT) if isinstance(owner, Mapping) else _ABSENT
+    return owner.get(name, ABSENT) if isinstance(owner, Mapping) else ABSENT
 
 
 def take_auto(layer: dict[str, Any], before: list[str]) -> tuple[dict[str, Any], list[str]]:
@@ -40,5 +35,5 @@ def take_auto(layer: dict[str, Any], before: list[str]) -> tuple[dict[str, Any],
     for key in marked:
         section, _, name = key.rpartition(".")
         del (layer[section] if section else layer)[name]
-    still = [key for key in before if all(value_at(layer, other) is _ABSENT for other in (key, *AUTO_KEYS[key]))]
+    still = [key for key in before if all(value_at(layer, other) is ABSENT for other in (key, *AUTO_KEYS[key]))]
     return layer, [key for key in AUTO_KEYS if key in marked or key in still]

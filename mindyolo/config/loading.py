@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from mindyolo.config.auto import take_auto
 from mindyolo.config.cloud import apply_cloud_paths
 from mindyolo.config.problems import Layer, explain, source_of
-from mindyolo.config.recipes import find_config, is_local
+from mindyolo.config.recipes import SHIPPED, find_config, is_local
 from mindyolo.config.registered import name_problems
 from mindyolo.config.schema import FORMAT_VERSION, Config
 from mindyolo.config.sources import SOURCE_KEYS, map_paths
@@ -82,15 +82,41 @@ def _inherited_data(base: dict[str, Any], update: dict[str, Any]) -> dict[str, A
     return {key: value for key, value in base.items() if key not in dropped}
 
 
+def _inherited_rows(base: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
+    """`base` without the replacements for a list of rows that `update` writes anew."""
+    replaced, backbone = base.get("replace_rows"), base.get("backbone")
+    if not isinstance(replaced, dict) or not isinstance(backbone, list):
+        return base
+    part = {number: "backbone" if str(number) in map(str, range(len(backbone))) else "head" for number in replaced}
+    kept = {number: row for number, row in replaced.items() if part[number] not in update}
+    return base | {"replace_rows": {} if update.get("replace_rows") == {} else kept}
+
+
+def _without_family(merged: dict[str, Any], before: Sequence[Layer]) -> dict[str, Any]:
+    """What is left for another family: a shipped recipe's loss and NMS setting were those of its own."""
+
+    def is_users(*key: str) -> bool:
+        return not Path(source_of(key, before)).is_relative_to(SHIPPED)
+
+    kept = {key: value for key, value in merged.items() if key != "exec_nms" or is_users(key)}
+    if isinstance(kept.get("loss"), dict):
+        kept["loss"] = {key: value for key, value in kept["loss"].items() if is_users("loss", key)}
+    return kept
+
+
 def build_config(layers: Sequence[Layer], check_names: bool = True) -> Config:
     """Merge `layers`, weakest first, and check the result."""
     layers = [(source, _expand(values)) for source, values in layers]
     merged: dict[str, Any] = {}
     auto: list[str] = []
-    for source, written in layers:
+    for number, (source, written) in enumerate(layers):
         values, auto = take_auto(written, auto)
         if isinstance(merged.get("data"), dict) and isinstance(values.get("data"), dict):
             merged["data"] = _inherited_data(merged["data"], values["data"])
+        if isinstance(old := merged.get("network"), dict) and isinstance(new := values.get("network"), dict):
+            merged["network"] = _inherited_rows(old, new)
+            if len({str(each["model_name"]) for each in (old, new) if "model_name" in each}) > 1:
+                merged = _without_family(merged, layers[:number])
         if "per_batch_size" in values:
             if values.get("batch_size"):
                 raise InputError(f"{source}: batch_size and per_batch_size are both given; keep one.")

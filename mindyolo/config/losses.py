@@ -73,7 +73,7 @@ class LossConfig(Section):
     num_candidate_ota: PositiveInt = 10
     """YOLOX: the most cells that a box is assigned."""
     use_l1: bool | Literal["last_stage"] = False
-    """YOLOX: add the L1 term; last_stage adds it in the last stage of train_transforms."""
+    """YOLOX: add the L1 term; last_stage adds it in train_transforms' last stage, or the run's last 5%."""
     mean_over: PositiveInt | None = None
     """YOLOv4, YOLOX: the gradient is a sum of means over this many images. When absent, the run's batch on a rank."""
     options: dict[str, Any] = Field(default_factory=dict)

@@ -1,7 +1,7 @@
 """What to tell the user about settings that are accepted but have no effect, or a risky one."""
 
 from mindyolo.config.losses import KEYS
-from mindyolo.config.parts import EvalWhileTrain, YoloxSwitchTrain
+from mindyolo.config.parts import YOLO_STYLE, EvalWhileTrain, YoloxSwitchTrain
 from mindyolo.config.schema import Config, RetiredSettings
 from mindyolo.config.transforms import JOBLESS_STEPS, Perspective
 
@@ -47,6 +47,8 @@ def retired_notices(config: Config) -> list[str]:
     ]
     if stray := _stray_keys(config):
         lines.append(f"Not used by this network: {', '.join(stray)}.")
+    if _changed(config, "iou_thres") and not config.exec_nms:
+        lines.append("iou_thres has no effect without exec_nms True.")
     steps = config.data.all_steps()
     if jobless := sorted({step.func_name for step in steps if isinstance(step, JOBLESS_STEPS)}):
         lines.append(
@@ -78,7 +80,9 @@ def training_notices(config: Config) -> list[str]:
         lines.append("As in upstream, the name 'nesterov' does not turn Nesterov on; set optimizer.nesterov True.")
     if optimizer.gp_weight_decay and not optimizer.group_param:
         lines.append("optimizer.gp_weight_decay has no effect without optimizer.group_param; use weight_decay.")
-    if optimizer.adaptive and (optimizer.warmup_bias_lr or 0) > 10 * optimizer.lr_init:
+    if optimizer.warmup_bias_lr and optimizer.group_param not in YOLO_STYLE:
+        lines.append(f"optimizer.warmup_bias_lr has no effect unless group_param is one of {', '.join(YOLO_STYLE)}.")
+    elif optimizer.adaptive and (optimizer.warmup_bias_lr or 0) > 5 * optimizer.lr_init:
         lines.append(f"optimizer.warmup_bias_lr suits SGD; for {optimizer.optimizer}, set it to 0 or auto.")
     if not optimizer.adaptive and optimizer.beta2 != type(optimizer).model_fields["beta2"].default:
         lines.append("optimizer.beta2 has no effect on SGD; it is a setting of adamw and muon.")

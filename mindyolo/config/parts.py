@@ -22,6 +22,8 @@ from mindyolo.config.transforms import EvalSteps, ImageNorm, ImageTranspose, Sta
 from mindyolo.config.values import Counts, Text, any_case
 
 _OPTIMIZERS = ("sgd", "momentum", "nesterov", "adamw", "muon")
+# These `group_param` values scale SGD's decay with the batch, and warm the biases up from a rate of their own.
+YOLO_STYLE = ("yolov3", "yolov5", "yolov7", "yolov8")
 Momentum = Annotated[float, Field(ge=0, lt=1)]
 
 

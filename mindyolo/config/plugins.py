@@ -37,6 +37,8 @@ def register_transform(transform: _Named) -> _Named:
 
 def import_file_or_module(where: str) -> ModuleType:
     if not where.endswith(".py"):
+        if not all(part.isidentifier() for part in where.split(".")):
+            raise ImportError("it is neither a module's name nor a file that ends in .py")
         return importlib.import_module(where)
     path = Path(where).expanduser().resolve()
     name = f"mindyolo_user_{path.stem}"

@@ -321,9 +321,11 @@ class Config(
         if self.loss.use_l1 is True:
             return 1
         for entry in self.callback:
-            if isinstance(entry, YoloxSwitchTrain) and entry.is_switch_loss:
-                return entry.switch_epoch_num + 1
-        return self.epochs - self.stages.lengths(self.epochs)[-1] + 1 if self.loss.use_l1 else None
+            if isinstance(entry, YoloxSwitchTrain):
+                return entry.switch_epoch_num + 1 if entry.is_switch_loss else None
+        lengths = self.stages.lengths(self.epochs)
+        last = lengths[-1] if len(lengths) > 1 else self.epochs // 20
+        return self.epochs - last + 1 if self.loss.use_l1 else None
 
     @property
     def compiled(self) -> bool:

@@ -217,7 +217,9 @@ class Stages(Section):
         last, lists = min(last, epochs), self.trans_list
         if len(lists) == 1:
             lists = [lists[0], _without_mosaic(lists[0])]
-        lengths = [epochs - last, *[0] * (len(lists) - 2), last]
+        middle = self.stage_epochs[1:-1]
+        middle = middle if sum(middle) + last <= epochs else [0] * len(middle)
+        lengths = [epochs - last - sum(middle), *middle, last]
         return self.model_copy(update={"stage_epochs": lengths, "trans_list": lists})
 
     def lengths(self, epochs: int) -> list[int]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mindyolo.config.auto import value_at
+from mindyolo.config.auto import ABSENT, value_at
 from mindyolo.config.losses import RATIO_MATCHED
 from mindyolo.config.schema import Config
 from mindyolo.config.transforms import has_mosaic
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 _COCO_IMAGES, _COCO_SAMPLES = 50_000, 2_000_000  # from either on, the recipe stands as published
 _LEAST_MATCHED, _LEAST_ANCHORS_PER_BOX = 0.98, 2.0
 _RATES = {"muon": 0.004, "adamw": 0.002}  # from scratch, for a run of up to a thousand updates
+_TUNED_TO_THE_RULE = ("lr_init", "gp_weight_decay", "warmup_bias_lr")
 _FINE_TUNING = 0.25  # of those rates
 
 
@@ -42,19 +43,27 @@ def _affords_muon(config: Config, length: RunLength) -> bool:
     return length.batch_size * length.accumulate * config.img_size**2 >= 250 * widest
 
 
+def _rule(config: Config, length: RunLength, published: bool) -> str:
+    optimizer = config.optimizer
+    if "optimizer.optimizer" not in config.auto_keys or published:
+        return optimizer.optimizer
+    better = "muon" if _affords_muon(config, length) else "adamw"
+    given = [key for key in _TUNED_TO_THE_RULE if f"optimizer.{key}" not in config.auto_keys]
+    if given := given + ["checkpoint_path"] * bool(optimizer.checkpoint_path):
+        logger.info(
+            "The optimizer stays %s, which optimizer.%s was given for. To change it, add --optimizer.optimizer %s.",
+            *(optimizer.optimizer, given[0], better),
+        )
+    return optimizer.optimizer if given else better
+
+
 def _optimizer(config: Config, length: RunLength, updates: int, published: bool) -> dict[str, Any]:
-    name: str = config.optimizer.optimizer
-    if "optimizer.optimizer" in config.auto_keys and not published:
-        name = "muon" if _affords_muon(config, length) else "adamw"
-    if name not in _RATES:
+    if (name := _rule(config, length, published)) not in _RATES:
         return {}
     rate = _RATES[name] * min(max((1000 / updates) ** 0.25, 0.25), 1) * (_FINE_TUNING if config.weight else 1)
-    return {
-        "optimizer.optimizer": name,
-        "optimizer.lr_init": float(f"{rate:.2g}"),
-        "optimizer.gp_weight_decay": 0.05,
-        "optimizer.warmup_bias_lr": 0.0,
-    }
+    values = {"optimizer.optimizer": name, "optimizer.lr_init": float(f"{rate:.2g}")}
+    values |= {"optimizer.gp_weight_decay": 0.05} if config.optimizer.group_param else {}
+    return values | ({"optimizer.warmup_bias_lr": 0.0} if config.optimizer.warmup_bias_lr else {})
 
 
 def _short_run(config: Config, length: RunLength, updates: int) -> dict[str, Any]:
@@ -66,9 +75,9 @@ def _short_run(config: Config, length: RunLength, updates: int) -> dict[str, Any
         "optimizer.warmup_epochs": float(f"{warmup:.2g}"),
         "optimizer.min_warmup_step": 0,
         "optimizer.cooldown_epochs": min(config.optimizer.cooldown_epochs, epochs // 20),
-        # The average ends as one over the last twentieth of the run, or the last 20 updates if that is fewer.
-        "ema_ramp": min(config.ema_ramp, max(round(updates / math.log(max(updates / 20, math.e))), 1)),
     }
+    if config.ema:  # so that the last update moves the average by 20 / updates
+        values["ema_ramp"] = min(config.ema_ramp, max(round(updates / math.log(max(updates / 20, math.e))), 1))
     if has_mosaic(stages.trans_list[0]) and not config.overfit_batches:
         values["close_mosaic"] = min(last_stage, epochs // 3)
     if config.standard_loss in RATIO_MATCHED:
@@ -82,17 +91,15 @@ def _anchors(config: Config, split: Split, of_weights: list[list[float]] | None)
     if not network.anchors:
         return {}
     old = np.array(network.anchors).reshape(len(network.stride), -1, 2)
-    if config.weight:
-        if of_weights is None or np.size(of_weights) != old.size:
-            return {}
-        same = np.allclose(np.ravel(of_weights), old.ravel())
-        return {} if same else {"network.anchors": of_weights}
+    kept = np.reshape(of_weights, old.shape) if of_weights and np.size(of_weights) == old.size else None
     sides = input_sides(split, config.img_size)
     sides = sides[sides.min(axis=1) >= TINY_SIDE]
-    if not len(sides):
-        return {}
-    before = anchor_matches(sides, old.reshape(-1, 2), limit)
-    if (before > 0).mean() >= _LEAST_MATCHED and before.mean() >= _LEAST_ANCHORS_PER_BOX:
+    before = anchor_matches(sides, (old if kept is None else kept).reshape(-1, 2), limit)
+    if kept is not None:
+        if (missed := (before == 0).sum() / max(len(before), 1)) > 1 - _LEAST_MATCHED:
+            logger.warning("The weights' anchors miss %.1f%% of the boxes. Try another --img_size.", 100 * missed)
+        return {} if np.allclose(kept, old) else {"network.anchors": of_weights}
+    if not len(sides) or ((before > 0).mean() >= _LEAST_MATCHED and before.mean() >= _LEAST_ANCHORS_PER_BOX):
         return {}
     new = fit_anchors(sides, old.size // 2)
     after = anchor_matches(sides, new, limit)
@@ -111,7 +118,8 @@ def choose(
 ) -> dict[str, Any]:
     """The `auto` keys that this run changes, with their values."""
     updates = config.epochs * math.ceil(length.batches / length.accumulate)
-    published = len(split) >= _COCO_IMAGES or config.epochs * length.batches * length.batch_size >= _COCO_SAMPLES
+    long_run = config.epochs * length.batches * length.batch_size >= _COCO_SAMPLES
+    published = len(split) >= _COCO_IMAGES or (long_run and not config.weight)
     values = _optimizer(config, length, updates, published)
     if not published:
         values |= _short_run(config, length, updates)
@@ -124,7 +132,10 @@ def choose(
 def chosen_before(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
     """What a resumed run chose when it began. It holds even if the run has since been made longer."""
     old, new = (each.model_dump() for each in (Config.model_validate(stored), config))
-    return {key: value_at(old, key) for key in config.auto_keys if value_at(old, key) != value_at(new, key)}
+    if any(value_at(old, key) != value_at(new, key) for key in ("loss.name", "network.stride", "network.head")):
+        return {}  # it is another run, and will be refused as one
+    values = {key: value_at(old, key) for key in config.auto_keys}
+    return {key: value for key, value in values.items() if value not in (ABSENT, value_at(new, key))}
 
 
 def with_values(config: Config, values: Mapping[str, Any]) -> Config:

@@ -36,9 +36,9 @@ def describe_choices(config: Config, values: Mapping[str, Any]) -> None:
     if values:
         settings = config.model_dump()
         lines = [f"  {key:<27}{value}  (the recipe has {value_at(settings, key)})" for key, value in values.items()]
-        logger.info("Chosen for this dataset and run length; give any as a flag to overrule it:\n%s", "\n".join(lines))
+        logger.info("Chosen for this dataset and run length:\n%s", "\n".join(lines))
     elif config.auto_keys:
-        logger.info("Every auto value stays as the recipe has it.")
+        logger.info("Every auto value stays the recipe's.")
 
 
 def describe_run(

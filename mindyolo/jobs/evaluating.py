@@ -20,7 +20,7 @@ from mindyolo.data.dataset import Dataset
 from mindyolo.errors import InputError, RunError
 from mindyolo.files import write_atomic
 from mindyolo.jobs.describing import FOR_INFERENCE
-from mindyolo.jobs.fetching import open_weights
+from mindyolo.jobs.fetching import open_weights, other_meaning
 from mindyolo.jobs.session import Session, open_session
 from mindyolo.metrics.table import headline, score_table
 from mindyolo.models.assembly import create_model, scaled_width
@@ -139,6 +139,8 @@ def run_evaluation(
         raise InputError(f"The split '{split}' is not one of train, val, test, or a named set such as val/night.")
     if json_path and (json_path.is_dir() or any(parent.is_file() for parent in json_path.parents)):
         raise InputError(f"--json {json_path} cannot be written: give the path of a file.")
+    if difference := other_meaning(weights, config):
+        raise InputError(f"{difference} Leave out --config, or give the one that it was trained with.")
     load_plugins(config.plugins)
     with open_session(config, notices) as session:
         group, config = session.group, _with_stored_anchors(build.resolve_precision(config, session.target), weights)

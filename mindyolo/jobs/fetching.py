@@ -8,6 +8,7 @@ from mindyolo.checkpoint.download import download
 from mindyolo.checkpoint.weights import Weights, load_weights
 from mindyolo.config.loading import load_config
 from mindyolo.config.recipes import COCO_WEIGHTS, PUBLISHED, is_url, shipped_recipes
+from mindyolo.config.rows import Activation
 from mindyolo.config.schema import Config
 from mindyolo.data.dataset.cache import cache_folder
 from mindyolo.errors import InputError
@@ -31,6 +32,21 @@ def _published(config: Config) -> tuple[str, list[str] | None]:
             mirror, url = os.environ.get("MINDYOLO_WEIGHTS_URL"), urls[path.stem]
             return f"{mirror.rstrip('/')}/{url.rpartition('/')[2]}" if mirror else url, recipe.data.names
     raise InputError("--weight coco needs the layers of a shipped recipe, and this config has others. Give a file.")
+
+
+def _meaning(config: Config) -> dict[str, object]:
+    values = (value for row in config.network.rows(nc=1) for value in (*row.arguments, *row.keywords.values()))
+    activations = {value for value in values if isinstance(value, Activation) and value.name != "SiLU"}
+    return {"activations": activations, "pixel scale": config.data.pixel_scale, "channel order": config.data.rgb}
+
+
+def other_meaning(weights: Weights, config: Config) -> str:
+    """Says so if the file was trained with settings that its tensors' shapes do not show, and `config` has others."""
+    if "settings" not in weights.description:
+        return ""
+    stored, own = _meaning(Config.model_validate(weights.description["settings"])), _meaning(config)
+    others = " and ".join(key for key in own if stored[key] != own[key])
+    return others and f"{weights.path} and the config differ in their {others}."
 
 
 def open_weights(written: str, config: Config) -> Weights:

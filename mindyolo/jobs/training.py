@@ -12,7 +12,7 @@ from typing import Any
 from mindyolo import build
 from mindyolo.checkpoint.folder import RunFolder
 from mindyolo.checkpoint.state import State
-from mindyolo.checkpoint.transfer import stored_anchors
+from mindyolo.checkpoint.transfer import class_count, stored_anchors
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.checkpoint.writer import CheckpointWriter, tidy
 from mindyolo.config.loading import dump_config, plain_settings
@@ -37,7 +37,7 @@ from mindyolo.hooks.loading import load_hook
 from mindyolo.hooks.records import MetricsLog
 from mindyolo.jobs import adapting, resuming
 from mindyolo.jobs.describing import describe_choices, describe_run, weight_description
-from mindyolo.jobs.fetching import open_weights
+from mindyolo.jobs.fetching import open_weights, other_meaning
 from mindyolo.jobs.results import TrainResult
 from mindyolo.jobs.session import Session, open_session
 from mindyolo.metrics.table import headline, score_table
@@ -74,8 +74,13 @@ def _adapt(config: Config, split: Split, state: State | None, group: Group) -> C
     def choose() -> dict[str, Any]:
         if state:
             return adapting.chosen_before(config, state.document["settings"])
-        reads_anchors = config.weight and config.network.anchors and "network.anchors" in config.auto_keys
-        anchors = stored_anchors(open_weights(config.weight, config)) if reads_anchors else None
+        anchors = None
+        if config.weight:
+            weights = open_weights(config.weight, config)
+            if difference := other_meaning(weights, config):
+                logger.warning("%s The config's are used.", difference)
+            if config.network.anchors and class_count(weights, config.network):
+                anchors = stored_anchors(weights) or config.network.anchors
         return adapting.choose(config, split, length, anchors)
 
     values = group.on_leader("choosing the auto values", choose)

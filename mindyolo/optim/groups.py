@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from mindyolo.config.parts import OptimizerConfig
+from mindyolo.config.parts import YOLO_STYLE, OptimizerConfig
 
-# These `group_param` values scale SGD's decay with the batch, and warm the biases up from a rate of their own.
-YOLO_STYLE = ("yolov3", "yolov5", "yolov7", "yolov8")
 Shapes = Mapping[str, tuple[int, ...]]
 
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mindyolo.config.parts import OptimizerConfig
-from mindyolo.optim.groups import YOLO_STYLE
+from mindyolo.config.parts import YOLO_STYLE, OptimizerConfig
 
 _DEFAULT_SHAPES = {"yolov5": "linear", "yolov8": "linear", "yolov3": "cosine", "yolov4": "cosine", "yolov7": "cosine"}
 

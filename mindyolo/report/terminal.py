@@ -70,7 +70,7 @@ def _print_sizes(console: Console, summary: dict[str, Any]) -> None:
         good = fit["matched_share"] >= GOOD_ANCHOR_FIT
         text = f"Anchors fit {fit['matched_share']:.1%} of the {fit['split']} boxes at {size} px, "
         text += f"with {fit['anchors_per_box']:.1f} anchors for each box."
-        advice = " The rest cannot be learned: change --img_size or network.anchors, or raise loss.anchor_t."
+        advice = " The rest cannot be learned with these anchors. From scratch, a shipped recipe refits them."
         say(console, text if good else text + advice, "" if good else _STYLES["warning"])
 
 

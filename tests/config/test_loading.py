@@ -96,6 +96,29 @@ def test_a_base_that_several_families_have_needs_its_folder(write):
         load_config(write("__BASE__: [yolov5n, hyp.scratch.yaml]"))
 
 
+def test_rows_written_anew_drop_the_inherited_replacements_for_them(write):
+    def replaced(**network):
+        text = yaml.safe_dump({"__BASE__": ["yolov10m"], "network": network})
+        return sorted(load_config(write(text)).network.replace_rows)
+
+    assert replaced(backbone=load_config("yolov10n").network.backbone) == [19, 22]
+    assert (replaced(replace_rows={2: [-1, 1, "C3", [128]]}), replaced(replace_rows={})) == ([2, 8, 19, 22], [])
+
+
+def test_another_family_does_not_inherit_a_recipes_loss_but_keeps_the_users(write):
+    write("loss: {cls: 0.9}", "gains.yaml")
+    config = load_config(write("__BASE__: [yolov10n, gains.yaml, yolov5-p5-base]"))
+    assert (config.loss.name, config.loss.box, config.loss.cls, config.exec_nms) == ("YOLOv5Loss", 0.05, 0.9, True)
+
+
+def test_when_the_last_stage_and_the_l1_term_begin():
+    three = {"data.train_transforms": {"stage_epochs": [10, 10, 10], "trans_list": [[], [], []]}, "epochs": 30}
+    assert load_config("yolov8n", three | {"close_mosaic": 3}).stages.lengths(30) == [17, 10, 3]
+    off = {"callback": [{"name": "YoloxSwitchTrain", "is_switch_loss": False}]}
+    firsts = [load_config("yolox-s", flags).first_l1_epoch for flags in (three, {"data.train_transforms": []}, off)]
+    assert firsts == [21, 286, None]
+
+
 def test_another_dataset_does_not_inherit_cocos_description(write):
     data = load_config("yolov5n", {"data": "mine"}).data
     assert (data.path, data.names, data.nc, data.dataset_name) == ("mine", None, None, "")

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import yaml
 
+from mindyolo import InputError
 from mindyolo.config.loading import load_config, plain_settings
 from mindyolo.config.recipes import shipped_recipes
 from mindyolo.data.anchors import anchor_matches, fit_anchors
 from mindyolo.jobs.adapting import RunLength, choose, with_values
+from tests.families import family
 from tests.jobs.test_resume import Terminate
 from tests.running import ROOT, TINY, outcome, train
 
@@ -59,6 +61,7 @@ def test_a_short_run_by_hand():
     assert chosen(weight="w.ckpt")["optimizer.lr_init"] == 0.001
     assert chosen("yolov3", img_size=128)["optimizer.optimizer"] == "adamw"
     assert chosen(split=images(20_000), epochs=300) == {}
+    assert chosen(split=images(20_000), epochs=300, weight="w.ckpt")["optimizer.lr_init"] == 0.00025
 
 
 @pytest.mark.parametrize(
@@ -66,6 +69,7 @@ def test_a_short_run_by_hand():
     [
         ({"ema_ramp": 2000}, ["ema_ramp"]),
         ({"optimizer.lr_init": 0.01}, ["optimizer.lr_init", "optimizer.optimizer", "optimizer.gp_weight_decay"]),
+        ({"ema": False}, ["ema_ramp"]),
         ({"optimizer.optimizer": "sgd"}, ["optimizer.lr_init", "optimizer.optimizer", "optimizer.warmup_bias_lr"]),
         ({"loss.obj": 1.0}, ["loss.scale_gains"]),
         ({"data.train_transforms": [{"func_name": "mosaic"}]}, ["close_mosaic"]),
@@ -100,7 +104,7 @@ def test_closing_the_mosaic():
 
 
 @pytest.mark.parametrize("recipe", ["yolov5n", "yolov4"])
-def test_anchors_are_refitted_to_boxes_that_they_miss(recipe):
+def test_anchors_are_refitted_to_boxes_that_they_miss(recipe, caplog):
     wires = np.random.default_rng(0).uniform((200, 3), (600, 9), (500, 2))
     assert "network.anchors" not in chosen(recipe)
     anchors = chosen(recipe, images(200, wires), img_size=640)["network.anchors"]
@@ -108,7 +112,10 @@ def test_anchors_are_refitted_to_boxes_that_they_miss(recipe):
     areas = np.reshape(anchors, (3, 3, 2)).prod(axis=2).mean(axis=1)
     assert np.argsort(areas).tolist() == np.argsort(load_config(recipe).network.stride).tolist()
     assert chosen(recipe, images(200, wires), anchors, weight="w")["network.anchors"] == anchors
-    assert "network.anchors" not in chosen(recipe, images(200, wires), None, weight="w")
+    assert chosen(recipe, images(200, wires), None, weight="backbone", img_size=640)["network.anchors"] == anchors
+    own = load_config(recipe).network.anchors
+    assert "network.anchors" not in chosen(recipe, images(200, wires), own, weight="w")
+    assert "The weights' anchors miss 100.0% of the boxes" in caplog.text
 
 
 def test_fitted_anchors_find_separate_clusters():
@@ -132,3 +139,5 @@ def test_a_run_says_what_it_chose_resumes_exactly_and_keeps_its_choices_when_ext
     assert outcome(train(shapes, tmp_path / "broken", resume="auto", **settings).folder) == outcome(whole)
     train(shapes, whole, resume="auto", **settings | {"epochs": 6})
     assert plain_settings(load_config(whole / "cfg.yaml")) == stored | {"epochs": 6}
+    with pytest.raises(InputError, match=r"network\.model_name was yolov5 and is now yolov8"):
+        train(shapes, whole, resume="auto", **settings | {"epochs": 6} | family("yolov8"))

@@ -51,6 +51,14 @@ def test_yoloxs_l1_term_begins_late_with_no_new_compilation_and_its_scale_is_kep
     assert load_weights(result.weights).description["settings"]["network"]["model_name"] == "yolox"
 
 
+@pytest.mark.slow
+def test_evaluation_refuses_a_config_whose_tensors_fit_but_mean_something_else(shapes, tmp_path, capsys):
+    rows = {"network.replace_rows": {2: [-1, 1, "ConvNormAct", [16, 3, 2, "act=nn.Mish()"]]}}
+    result = train(shapes, tmp_path / "a", epochs=1, limit_train_batches=1, **rows)
+    assert main(["eval", "--weight", str(result.weights), "--config", str(TINY), "--data", str(shapes)]) == 2
+    assert "differ in their activations" in capsys.readouterr().err
+
+
 def refitted(name, old_names, new_names):
     config = load_config(TINY, family(name))
     old, new = (create_model(config.network, len(names)) for names in (old_names, new_names))

@@ -82,6 +82,13 @@ def test_a_bad_download_is_explained_and_not_kept(server, content, tmp_path, nam
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
+def test_a_date_is_no_checksum_and_an_address_must_be_one(server, content):
+    server.files["best-20250131.ckpt"] = content
+    assert fetch(f"{server.url}/best-20250131.ckpt").path.read_bytes() == content
+    with pytest.raises(InputError, match="not valid"):
+        fetch("http://[::1/w.ckpt")
+
+
 def test_coco_asks_for_the_checkpoint_of_the_recipe_with_these_layers(server, tmp_path):
     (tmp_path / "mine.yaml").write_text("__BASE__: [yolo11s]\nimg_size: 320")
     for recipe in (tmp_path / "mine.yaml", "yolov4-silu", "yolov10l"):

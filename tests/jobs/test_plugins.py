@@ -76,6 +76,7 @@ def test_wrong_parts_are_explained(shapes, tmp_path):
             ({"data.train_transforms": [{"func_name": "to_float", "by": 2}]}, "unexpected keyword argument 'by'"),
             ({"network.replace_rows": {1: [-1, 1, "Normed", [8]]}}, "its norm is a BatchNorm of MindSpore's own"),
             ({"loss.name": "YOLOv5Los"}, "Did you mean 'YOLOv5Loss'"),
+            ({"plugins": "./parts"}, "neither a module's name nor a file"),
             ({"plugins": "absent.py"}, r"The plugin absent\.py cannot be imported"),
         ]
     ):

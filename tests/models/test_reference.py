@@ -55,6 +55,7 @@ def test_recipe_has_upstreams_settings(shared, tmp_path, name):
         # Ours follow the device, name no backbone file, and leave the times of evaluation to the flags.
         for key in ("ms_amp_level", "ms_loss_scaler", "ms_loss_scaler_value", "precision_mode", "opencv_threads_num"):
             del settings[key]
+        settings["iou_thres"] *= config.exec_nms
         del settings["weight"], settings["callback"]
         described.append(settings)
     assert described[1] == described[0]

@@ -75,7 +75,7 @@ def write_weights_v1(path, network):
             file.write(field(1, field(1, name.encode()) + field(2, tensor)))
 
 
-def write_state_v1(path):
+def write_state_v1(path, adamw=False):
     """After the first of two epochs, on two ranks."""
     stopping = {"EarlyStopping#1": {"best": 0.75, "stale": 4}}
     document = {
@@ -89,6 +89,10 @@ def write_state_v1(path):
         "hooks": [{"MetricsLog#1": {"lines": [FIRST_LINE]}, **stopping}, stopping],
     }
     tensors = {f"momentum/{name}": values for name, values in network_v1(3).items() if "moving" not in name}
+    if adamw:
+        document["settings"] = SETTINGS | {"optimizer": SETTINGS["optimizer"] | {"optimizer": "adamw", "beta2": 0.9}}
+        document["counters"] |= {"adam_filled": [0.5, 0.25]}
+        tensors |= {f"{name}/square": 2 * values for name, values in tensors.items()}
     for kind, seed in (("weights", 1), ("ema", 2)):
         for name, values in network_v1(seed).items():
             tensors[f"{kind}/{name}"] = np.stack([0 * values, 2 * values]) if "moving" in name else values
@@ -141,3 +145,14 @@ def test_a_run_of_format_1_resumes_with_all_that_it_held(run_v1):
     np.testing.assert_allclose(state.tensors[f"weights/{name}"], moved, atol=1e-6)
     decay = 0.9999 * (1 - np.exp(-701 / 2000))
     np.testing.assert_allclose(state.tensors[f"ema/{name}"], decay * average + (1 - decay) * moved, atol=1e-6)
+
+
+def test_an_adamw_run_of_format_1_resumes_with_both_moments(run_v1):
+    write_state_v1(run_v1 / "state/step-000000001.safetensors", adamw=True)
+    assert main(["train", "--resume", str(run_v1), "--optimizer.optimizer", "adamw", "--optimizer.beta2", "0.9"]) == 0
+    name, state = "model.model.3.m.0.bias", load_state(run_v1 / "state/step-000000002.safetensors")
+    old, mean, square = network_v1(3)[name], *(state.tensors[f"momentum/{name}{part}"] for part in ("", "/square"))
+    np.testing.assert_allclose(square, 0.9 * 2 * old + 0.1 * ((mean - 0.937 * old) / 0.063) ** 2, rtol=1e-4)
+    direction = mean / (0.5 + 0.5 * 0.063) / np.sqrt(square / (0.25 + 0.75 * 0.1))
+    moved = network_v1(1)[name] - records(run_v1)[1]["lr"] * direction
+    np.testing.assert_allclose(state.tensors[f"weights/{name}"], moved, atol=1e-6)

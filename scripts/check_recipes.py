@@ -9,6 +9,7 @@ a step with them.
 import argparse
 import json
 import math
+import multiprocessing
 import sys
 import tempfile
 import zlib
@@ -68,7 +69,7 @@ def check_evaluation(network: Network, config: Config, facts: Facts, images: Ten
 def check_numbers(name: str, facts: Facts) -> dict[str, float]:
     """Raises AssertionError at the first difference. Returns the largest differences, and the network's size."""
     ms.runtime.launch_blocking()  # on few cores, eager calls are many times quicker so
-    config = load_config(name, {"loss.mean_over": 2})
+    config = load_config(name, {"loss.mean_over": 2, "loss.round_distances": True})
     network = create_model(config.network, 80, pixel_scale=1)
     parameters, size = network.named_parameters(), facts["input_size"]
     assert {key: list(value.shape) for key, value in (parameters | network.constants()).items()} == facts["tensors"]
@@ -84,7 +85,8 @@ def check_numbers(name: str, facts: Facts) -> dict[str, float]:
         if isinstance(cell, Conv2d):
             cell.register_forward_hook(lambda conv, _, y: products.append(conv.weight.size * y.shape[2] * y.shape[3]))
     _, *rows, outputs = network.set_train(True).row_outputs(Tensor(pixels))
-    flat = [(row[0] if isinstance(row, tuple) else row).asnumpy().ravel() for row in rows]
+    parts = (row if isinstance(row, tuple) else [row] for row in rows)
+    flat = [np.concatenate([part.asnumpy().ravel() for part in row]) for row in parts]
     summary = [(values.mean(), values.std(), values[len(values) // 3]) for values in flat]
     errors = np.abs(np.array(summary) - facts["train_rows"]).max(axis=0)
 
@@ -122,23 +124,27 @@ def check_step(name: str, facts: Facts) -> None:
     assert step.losses()["loss"] and (after[first] != before[first]).any()
 
 
+def check(name: str, folder: Path) -> bool:
+    facts = json.loads((folder / f"{name}.json").read_text())
+    try:
+        figures = check_numbers(name, facts)
+        check_step(name, facts)
+    except AssertionError as error:
+        print(f"{name:<16} DIFFERS  {error}", flush=True)
+        return False
+    print(f"{name:<16} ok  " + "  ".join(f"{key} {value:.4g}" for key, value in figures.items()), flush=True)
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("reference", type=Path, help="the folder of reference values")
     parser.add_argument("recipes", nargs="*", default=[path.stem for path in shipped_recipes()])
-    parser.add_argument("--no_step", action="store_true", help="leave out the step with upstream's settings")
-    arguments, failures = parser.parse_args(), 0
-    for name in arguments.recipes:
-        facts = json.loads((arguments.reference / f"{name}.json").read_text())
-        try:
-            figures = check_numbers(name, facts)
-            if not arguments.no_step:
-                check_step(name, facts)
-            print(f"{name:<16} ok  " + "  ".join(f"{key} {value:.4g}" for key, value in figures.items()), flush=True)
-        except AssertionError as error:
-            failures += 1
-            print(f"{name:<16} DIFFERS  {error}", flush=True)
-    return 1 if failures else 0
+    arguments = parser.parse_args()
+    # A process for each, since MindSpore keeps the memory of every network that it has run.
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        results = pool.starmap(check, [(name, arguments.reference) for name in arguments.recipes], chunksize=1)
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

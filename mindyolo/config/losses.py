@@ -20,7 +20,7 @@ TASK_ALIGNED = ("YOLOv8Loss", "YOLOv9Loss", "YOLOv10Loss", "YOLOv11Loss")
 _RATIO_KEYS = ("box", "obj", "cls", "scale_gains", "anchor_t", "label_smoothing", "fl_gamma", "cls_pw", "obj_pw")
 KEYS = {
     **dict.fromkeys(RATIO_MATCHED, _RATIO_KEYS),
-    **dict.fromkeys(TASK_ALIGNED, ("box", "cls", "dfl", "tal_topk")),
+    **dict.fromkeys(TASK_ALIGNED, ("box", "cls", "dfl", "tal_topk", "round_distances")),
     "YOLOv4Loss": ("box", "obj", "cls", "label_smoothing", "ignore_threshold", "iou_threshold", "mean_over"),
     "YOLOXLoss": ("box", "obj", "cls", "num_candidate_ota", "use_l1", "mean_over"),
 }
@@ -66,6 +66,8 @@ class LossConfig(Section):
     """YOLOv3, v5, v7: weight of positives in the objectness term."""
     tal_topk: PositiveInt = 10
     """From YOLOv8 on: the most cells that a box is assigned."""
+    round_distances: bool = False
+    """From YOLOv8 on: round the predicted sides to float16, as upstream does."""
     ignore_threshold: Share = 0.7
     """YOLOv4: a prediction that overlaps a box by this much is not counted as background."""
     iou_threshold: Share = 0.213

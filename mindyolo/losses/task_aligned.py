@@ -13,6 +13,10 @@ _AUXILIARY = 0.25  # the weight of YOLOv9's second path
 _LEAST_CHANCE = 1e-20
 
 
+def _rounded(values: Tensor) -> Tensor:
+    return ops.cast(ops.cast(values, ms.float16), ms.float32)
+
+
 class TaskAlignedLoss(Loss):
     item_names = ("lbox", "lcls", "dfl")
 
@@ -23,7 +27,7 @@ class TaskAlignedLoss(Loss):
         # For each pair of branches: the cells that a box takes, and the pair's weight.
         by_loss = {"YOLOv9Loss": ((most, 1.0), (most, _AUXILIARY)), "YOLOv10Loss": ((1, 1.0), (most, 1.0))}
         self.pairs = by_loss.get(config.standard_loss, ((most, 1.0),))
-        self.softplus = ops.Softplus()
+        self.rounds, self.softplus = rule.round_distances, ops.Softplus()
 
     def construct(self, outputs: tuple[Tensor, ...], labels: Tensor) -> Tensor:
         centres, steps = cells_of(outputs, self.head.strides)
@@ -39,7 +43,8 @@ class TaskAlignedLoss(Loss):
     def _pair(self, maps: tuple[Tensor, ...], labels: Tensor, grid: tuple[Tensor, ...], most: int) -> Tensor:
         centres, steps, inside = grid
         chances, logits = self.head.distributions(maps[: self.levels]), in_a_row(maps[self.levels :])
-        box_centres, box_sizes = self.head.boxes(chances, centres, steps)
+        distances = _rounded(self.head.distances(_rounded(chances))) if self.rounds else self.head.distances(chances)
+        box_centres, box_sizes = self.head.boxes(distances, centres, steps)
         predicted = as_columns(box_centres, box_sizes)
         _, wanted, true_boxes = split_labels(labels)
         overlaps = ops.relu(complete_iou(ops.stop_gradient(predicted), true_boxes))

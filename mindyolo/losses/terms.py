@@ -6,6 +6,7 @@ from mindyolo.runtime.framework import Tensor, nn, ops
 
 _EPS = 1e-7
 _FOCAL_ALPHA = 0.25
+LARGEST_EXPONENT = 10.0  # of a size that is predicted as a logarithm; it keeps areas and their gradients finite
 
 
 Box = tuple[Tensor, Tensor, Tensor, Tensor]

@@ -6,7 +6,7 @@ from mindyolo.config.schema import Config
 from mindyolo.data.matching import OverlapMatcher
 from mindyolo.losses.assignment import split_labels
 from mindyolo.losses.base import Loss
-from mindyolo.losses.terms import CrossEntropy, generalised_iou, iou
+from mindyolo.losses.terms import LARGEST_EXPONENT, CrossEntropy, generalised_iou, iou
 from mindyolo.losses.yolov5 import matched_outputs
 from mindyolo.models.heads.anchored import YOLOv4Head
 from mindyolo.runtime.framework import Tensor, ms, ops
@@ -32,7 +32,7 @@ class YOLOv4Loss(Loss):
         background = ops.zeros((), ms.float32)
         for level in range(self.head.levels):
             _, _, height, width = outputs[level].shape
-            boxes = self.head.boxes(outputs[level], level)
+            boxes = self.head.boxes(outputs[level], level, LARGEST_EXPONENT)
             columns = ops.stop_gradient(boxes).transpose(0, 2, 1, 3, 4).reshape(batch, 4, -1)
             best = (iou(ops.split(columns, 1, 1), true_boxes) * ops.cast(real_boxes, ms.float32)).amax(1)
             logits = outputs[level].reshape(batch, -1, self.head.columns, height, width)[:, :, 4:5]

@@ -6,7 +6,7 @@ from mindyolo.config.schema import Config
 from mindyolo.data.matching import padded_labels
 from mindyolo.losses.assignment import as_columns, class_costs, one_hot, owned, sim_ota, split_labels
 from mindyolo.losses.base import Loss
-from mindyolo.losses.terms import CrossEntropy, iou
+from mindyolo.losses.terms import LARGEST_EXPONENT, CrossEntropy, iou
 from mindyolo.models.heads.base import cells_of
 from mindyolo.models.heads.yolox import YOLOXHead
 from mindyolo.runtime.framework import Parameter, Tensor, ms, ops
@@ -38,7 +38,7 @@ class YOLOXLoss(Loss):
     def construct(self, outputs: tuple[Tensor, ...], labels: Tensor) -> Tensor:
         raw, objectness, logits = self.head.parts(outputs)
         centres, steps = cells_of(outputs, self.head.strides)
-        box_centres, box_sizes = self.head.boxes(raw, centres, steps)
+        box_centres, box_sizes = self.head.boxes(raw, centres, steps, LARGEST_EXPONENT)
         predicted = as_columns(box_centres, box_sizes)
 
         real, wanted, true_boxes = split_labels(labels)

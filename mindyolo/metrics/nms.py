@@ -7,6 +7,7 @@ from mindyolo import boxes
 MOST_CANDIDATES = 30_000
 MOST_DETECTIONS = 300
 _BLOCK = 256
+_LARGEST_SIDE = 1e6  # pixels; an untrained head can give sizes whose areas would overflow
 
 
 def suppress(corners: np.ndarray, classes: np.ndarray, threshold: float, limit: int) -> np.ndarray:
@@ -45,6 +46,7 @@ def detect(output: np.ndarray, conf_thres: float, iou_thres: float | None, objec
     if len(scores) > MOST_CANDIDATES:
         order = np.flatnonzero(scores >= np.partition(scores, -MOST_CANDIDATES)[-MOST_CANDIDATES])
     order = order[np.argsort(-scores[order], kind="stable")][:MOST_CANDIDATES]
-    corners, scores, classes = boxes.to_corners(output[rows[order], :4]), scores[order], classes[order]
+    corners = boxes.to_corners(np.minimum(output[rows[order], :4], _LARGEST_SIDE))
+    scores, classes = scores[order], classes[order]
     kept = slice(MOST_DETECTIONS) if iou_thres is None else suppress(corners, classes, iou_thres, MOST_DETECTIONS)
     return np.column_stack([corners[kept], scores[kept], classes[kept]]).astype(np.float32)

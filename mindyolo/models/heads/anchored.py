@@ -6,11 +6,9 @@ from collections.abc import MutableMapping
 import numpy as np
 
 from mindyolo.config.losses import RATIO_MATCHED
-from mindyolo.models.heads.base import BOX_COLUMNS, Head, cell_corners, each_level
+from mindyolo.models.heads.base import BOX_COLUMNS, FLOAT32_EXPONENT, Head, cell_corners, each_level
 from mindyolo.runtime.framework import Tensor, ms, nn, ops
 from mindyolo.runtime.layers import Conv2d, Numerics, new_parameter
-
-LARGEST_EXPONENT = 10.0  # of a size that is predicted as a logarithm; it keeps areas finite
 
 
 class _Anchored(Head):
@@ -112,12 +110,12 @@ class YOLOv4Head(_Anchored):
         super().__init__(numerics, channels, nc, anchors, stride)
         self.reaches = tuple(1 + 1.6 / each for each in stride)
 
-    def boxes(self, output: Tensor, level: int) -> Tensor:
-        """(batch, anchors, 4, height, width): centre and size in input pixels."""
+    def boxes(self, output: Tensor, level: int, limit: float = FLOAT32_EXPONENT) -> Tensor:
+        """(batch, anchors, 4, height, width): centre and size in input pixels. `limit` caps the logarithms."""
         batch, _, height, width = output.shape
         raw, reach = output.reshape(batch, self.anchor_count, self.columns, height, width), self.reaches[level]
         centres = ops.sigmoid(raw[:, :, :2]) * reach - (reach - 1) / 2 + cell_corners(height, width)
-        sizes = ops.exp(ops.minimum(raw[:, :, 2:4], LARGEST_EXPONENT)) * self.level_anchors[level]
+        sizes = ops.exp(ops.minimum(raw[:, :, 2:4], limit)) * self.level_anchors[level]
         return ops.concat((centres * self.strides[level], sizes), 2)
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 from mindyolo.runtime.framework import Tensor, ms, nn, ops
 
 BOX_COLUMNS = 5  # x, y, width, height, objectness
+FLOAT32_EXPONENT = 80.0  # a size that is predicted as a logarithm stays finite up to this
 
 
 class Head(nn.Cell):

@@ -54,14 +54,17 @@ class DistributionHead(Head):
         flat = in_a_row(box_maps)
         return self.softmax(flat.reshape(flat.shape[0], 4, self.bins, -1))
 
-    def boxes(self, chances: Tensor, centres: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
+    def distances(self, chances: Tensor) -> Tensor:
+        return (chances * self.bin_numbers).sum(2)
+
+    def boxes(self, distances: Tensor, centres: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
         """Centres and sizes, each (batch, 2, cells), in pixels."""
-        before, after = ops.split((chances * self.bin_numbers).sum(2) * steps, 2, 1)
+        before, after = ops.split(distances * steps, 2, 1)
         return centres + (after - before) / 2, before + after
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         centres, steps = cells_of(outputs, self.strides)
-        boxes = self.boxes(self.distributions(outputs[: self.levels]), centres, steps)
+        boxes = self.boxes(self.distances(self.distributions(outputs[: self.levels])), centres, steps)
         scores = ops.sigmoid(in_a_row(outputs[self.levels : 2 * self.levels]))
         return ops.concat((*boxes, scores), 1).transpose(0, 2, 1)
 

@@ -5,8 +5,7 @@ from collections.abc import MutableMapping
 
 import numpy as np
 
-from mindyolo.models.heads.anchored import LARGEST_EXPONENT
-from mindyolo.models.heads.base import Head, cells_of, each_level, in_a_row
+from mindyolo.models.heads.base import FLOAT32_EXPONENT, Head, cells_of, each_level, in_a_row
 from mindyolo.models.layers.convolutions import Act, ConvNormAct, DWConvNormAct
 from mindyolo.runtime.framework import Tensor, nn, ops
 from mindyolo.runtime.layers import Conv2d, Numerics
@@ -57,10 +56,12 @@ class YOLOXHead(Head):
         levels = self.levels
         return in_a_row(outputs[:levels]), in_a_row(outputs[levels : 2 * levels]), in_a_row(outputs[2 * levels :])
 
-    def boxes(self, raw: Tensor, centres: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
+    def boxes(
+        self, raw: Tensor, centres: Tensor, steps: Tensor, limit: float = FLOAT32_EXPONENT
+    ) -> tuple[Tensor, Tensor]:
         """Centres and sizes, each (batch, 2, cells), in pixels. The offsets count from a cell's corner."""
         offsets, logarithms = ops.split(raw, 2, 1)
-        return centres + (offsets - 0.5) * steps, ops.exp(ops.minimum(logarithms, LARGEST_EXPONENT)) * steps
+        return centres + (offsets - 0.5) * steps, ops.exp(ops.minimum(logarithms, limit)) * steps
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         raw, objectness, classes = self.parts(outputs)

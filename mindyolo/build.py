@@ -197,7 +197,8 @@ def _eval_set(config: Config, name: str, split: Split, count: int, ranks: int) -
     shapes = rectangular_shapes(split.sizes, size, stride) if config.rect else square_shapes(len(split), size)
     colour = next((step.color for step in config.data.test_transforms if isinstance(step, Letterbox)), GREY)
     batch = min(global_batch(config, ranks) // ranks, len(split))
-    eval_set = EvalSet(name, EvalBatches(split, shapes, batch, config.data.rgb, colour), count)
+    as_trained = bool(config.overfit_batches) and name == "train"
+    eval_set = EvalSet(name, EvalBatches(split, shapes, batch, config.data.rgb, colour, as_trained), count)
     if eval_set.truth().ignored.all():
         raise InputError(f"The {count} images to score in the split '{name}' have no labelled box. Check their labels.")
     return eval_set

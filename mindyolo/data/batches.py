@@ -92,12 +92,14 @@ class EvalBatches:
     batch_size: int
     rgb: bool = True
     colour: Colour = GREY
+    as_trained: bool = False
+    """Shrink as training does, without smoothing, so that images learnt by heart are the very same."""
 
     def _make(self, indices: Sequence[int]) -> tuple[np.ndarray, list[Placement]]:
         height, width = self.shapes[indices[0]].tolist()
         images, placements = np.zeros((self.batch_size, 3, height, width), np.uint8), []
         for slot, index in enumerate(indices):
-            sample = load(self.split, index, (height, width), training=False)
+            sample = load(self.split, index, (height, width), training=self.as_trained)
             images[slot] = _channels_first(letterbox(sample, (height, width), self.colour).image, self.rgb)
             size = tuple(self.split.sizes[index].tolist())
             scale = (sample.image.shape[1] / size[0], sample.image.shape[0] / size[1])

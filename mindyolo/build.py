@@ -155,6 +155,7 @@ def create_step(config: Config, classes: int, images: int, target: str, ranks: i
         divisor=config.optimizer.loss_scale,
         apply_overflow=config.overflow_still_update,
         ema=(config.ema_decay, config.ema_ramp) if config.ema else None,
+        bn_momentum=config.bn_momentum,
     )
     loss = create_loss(config, network.head)
     return TrainStep(network, loss, optimizer, scaler, rule, _compiler(config), doing)

@@ -63,8 +63,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("recipes", nargs="*", default=SMALLEST)
-    parser.add_argument("--img_size", type=int, default=64)
-    parser.add_argument("--updates", type=int, default=200)
+    parser.add_argument("--img_size", type=int, default=96)
+    parser.add_argument("--updates", type=int, default=100)
     arguments = parser.parse_args()
     ms.runtime.launch_blocking()
     results = [overfit(recipe, arguments.data, arguments.img_size, arguments.updates) for recipe in arguments.recipes]

@@ -13,6 +13,7 @@ AUTO_KEYS = {
     "optimizer.warmup_bias_lr": (),
     "optimizer.cooldown_epochs": (),
     "ema_ramp": (),
+    "bn_momentum": (),
     "loss.scale_gains": ("loss.box", "loss.obj", "loss.cls"),
     "close_mosaic": ("data.train_transforms",),
     "network.anchors": (),

@@ -10,6 +10,7 @@ from mindyolo.config.parts import (
     DataConfig,
     EvalWhileTrain,
     HookConfig,
+    Momentum,
     NetworkConfig,
     OptimizerConfig,
     YoloxSwitchTrain,
@@ -109,6 +110,8 @@ class StepSettings(Section):
     """That norm."""
     sync_bn: bool = False
     """Compute BatchNorm statistics over all ranks."""
+    bn_momentum: Momentum | None = None
+    """The weight of the old value in BatchNorm's statistics. When absent, each layer's own, usually 0.97."""
     recompute: bool = False
     """Save memory by recomputing activations in the backward pass."""
     recompute_layers: NonNegativeInt = 0

@@ -43,6 +43,7 @@ class UpdateRule:
     apply_overflow: bool = False
     ema: tuple[float, float] | None = None
     """Decay and ramp."""
+    bn_momentum: float | None = None
 
 
 class _Objective(nn.Cell):
@@ -123,7 +124,7 @@ class TrainStep:
     ) -> None:
         self.network, self.loss, self.optimizer, self.scaler = network.set_train(True), loss, optimizer, scaler
         self.rule, self._doing = rule, doing
-        self._statistics = statistics = RunningStatistics(network)
+        self._statistics = statistics = RunningStatistics(network, rule.bn_momentum)
         self._banks = (*optimizer.banks, statistics.bank)
         self._frozen: Tensors = {}
         self._rule = _Update(optimizer, statistics, scaler, len(loss.item_names), rule)

@@ -19,6 +19,7 @@ from mindyolo.config.transforms import has_mosaic
 from mindyolo.data.anchors import TINY_SIDE, anchor_matches, fit_anchors, input_sides
 from mindyolo.data.dataset import Split
 from mindyolo.models.assembly import scaled_width
+from mindyolo.models.layers.convolutions import MOMENTUM
 
 logger = logging.getLogger(__name__)
 _COCO_IMAGES, _COCO_SAMPLES = 50_000, 2_000_000  # from either on, the recipe stands as published
@@ -78,6 +79,9 @@ def _short_run(config: Config, length: RunLength, updates: int) -> dict[str, Any
     }
     if config.ema:  # so that the last update moves the average by 20 / updates
         values["ema_ramp"] = min(config.ema_ramp, max(round(updates / math.log(max(updates / 20, math.e))), 1))
+    # Statistics that reach back over more than a twentieth of the run belong to weights that have since moved.
+    if (momentum := round(max(1 - 20 / (epochs * length.batches), 0.8), 2)) < MOMENTUM and not config.freeze_bn:
+        values["bn_momentum"] = momentum
     if has_mosaic(stages.trans_list[0]) and not config.overfit_batches:
         values["close_mosaic"] = min(last_stage, epochs // 3)
     if config.standard_loss in RATIO_MATCHED:

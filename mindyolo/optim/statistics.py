@@ -13,12 +13,13 @@ class RunningStatistics(nn.Cell):
     So a recomputed forward pass does not count a batch twice, and a skipped update leaves no trace.
     """
 
-    def __init__(self, network: nn.Cell) -> None:
+    def __init__(self, network: nn.Cell, momentum: float | None = None) -> None:
+        """`momentum` replaces each norm's own."""
         super().__init__(auto_prefix=False)
         norms = [cell for _, cell in network.cells_and_names() if isinstance(cell, BatchNorm)]
         pairs = [(tensor, norm) for norm in norms for tensor in (norm.moving_mean, norm.moving_variance)]
         self.bank = Bank("statistics", {tensor.name: tensor for tensor, _ in pairs})
-        shares = {tensor.name: np.full(tensor.shape, 1 - norm.momentum) for tensor, norm in pairs}
+        shares = {t.name: np.full(t.shape, 1 - (norm.momentum if momentum is None else momentum)) for t, norm in pairs}
         self.shares = state("statistics.shares", self.bank.pack(shares))
         self.pending = self.bank.like("pending")  # with the batches of the update that is under way
 

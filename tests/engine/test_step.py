@@ -84,14 +84,15 @@ def test_clipping_acts_once_on_the_unscaled_sum_and_the_divisor_after_it():
     assert_close({name: values * 0.5 / norm / 4 for name, values in summed.items()}, step.optimizer.state_dict(), 1e-7)
 
 
-def test_running_statistics_follow_each_batch_by_hand():
-    step = eager()
+@pytest.mark.parametrize(("written", "old"), [(None, 0.97), (0.8, 0.8)])
+def test_running_statistics_follow_each_batch_by_hand(written, old):
+    step = eager(bn_momentum=written)
     mean, variance = np.zeros(8), np.ones(8)
     for update in (0, 1):
         each = plain(step)(update)[0]
         features = step.network.rows[0].conv(Tensor(each.images / 255)).asnumpy()
-        mean = 0.97 * mean + 0.03 * features.mean(axis=(0, 2, 3))
-        variance = 0.97 * variance + 0.03 * features.var(axis=(0, 2, 3), ddof=1)
+        mean = old * mean + (1 - old) * features.mean(axis=(0, 2, 3))
+        variance = old * variance + (1 - old) * features.var(axis=(0, 2, 3), ddof=1)
         step.accumulate(each)
     step.update(RATES)
     np.testing.assert_allclose(step.weights()["model.model.0.bn.moving_mean"], mean, rtol=1e-4)

@@ -41,7 +41,7 @@ def chosen(recipe="yolov5n", split=None, of_weights=None, **settings):
 @pytest.mark.parametrize("path", shipped_recipes(), ids=lambda path: path.stem)
 def test_at_cocos_scale_a_recipe_stays_as_published(path):
     config = load_config(path)
-    assert len(config.auto_keys) == 11
+    assert len(config.auto_keys) == 12
     assert choose(config, images(118_287), RunLength(924, 128, 1)) == {}
 
 
@@ -58,6 +58,7 @@ def test_a_short_run_by_hand():
         "close_mosaic": 10,
     }
     assert chosen(split=images(8000), epochs=16)["optimizer.lr_init"] == 0.002
+    assert [chosen(epochs=epochs)["bn_momentum"] for epochs in (1, 8)] == [0.8, 0.9]
     assert chosen(weight="w.ckpt")["optimizer.lr_init"] == 0.001
     assert chosen("yolov3", img_size=128)["optimizer.optimizer"] == "adamw"
     assert chosen(split=images(20_000), epochs=300) == {}

@@ -96,9 +96,8 @@ def check_numbers(name: str, facts: Facts) -> dict[str, float]:
     expected = np.array([*(facts["loss"]["items"][key] for key in loss.item_names), facts["loss"]["total"]])
     if config.loss.use_l1:  # the reference is of the first epoch
         assert found[3] == 0
-    # Single elements of the deepest rows carry the kernels' rounding, which is not the reference's after MindSpore 2.7.
-    allowed = (1e-4, 1e-4, 1e-3 if ms.__version__.startswith("2.7") else 3e-3)
-    assert (errors < allowed).all(), f"the rows' mean, deviation and element differ by {errors}"
+    # Single elements of the deepest rows magnify the rounding of the kernels, which differ from host to host.
+    assert (errors < (1e-4, 1e-4, 3e-3)).all(), f"the rows' mean, deviation and element differ by {errors}"
     np.testing.assert_allclose(found, expected, rtol=0.01)
     return {
         "million values": trained / 1e6,

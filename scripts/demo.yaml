@@ -4,13 +4,17 @@ __BASE__: [yolov5n.yaml]
 device_target: CPU
 img_size: 96
 per_batch_size: 8
-epochs: 10
+epochs: 7
 run_eval: true
-run_eval_interval: 2
+run_eval_interval: 4
 
 optimizer:
-  warmup_epochs: 1
-  min_warmup_step: 0
+  optimizer: adamw  # on images this small, Muon would take longer than the network
+  lr_init: 0.005
+
+loss:
+  obj: 0.2
+  cls: 0.1
 
 data:
   train_transforms:

@@ -2,8 +2,9 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -52,6 +53,15 @@ def import_file_or_module(where: str) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def key_misfit(name: str, part: Callable[..., Any], supplied: int, keys: Mapping[str, Any]) -> str:
+    """Says so if `part` cannot be called with `supplied` arguments of ours and the config's `keys`."""
+    try:
+        inspect.signature(part).bind(*[None] * supplied, **keys)
+    except TypeError as error:
+        return f"{name} does not take the keys that the config gives it: {error}."
+    return ""
 
 
 def load_plugins(plugins: Sequence[str]) -> None:

@@ -1,8 +1,6 @@
 """Checks the names in a config that only a registered loss or transform can answer to."""
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from mindyolo.config import plugins
 from mindyolo.config.losses import KEYS
@@ -15,27 +13,23 @@ def _unknown(what: str, name: str, known: list[str]) -> str:
     return f"{what}: '{name}' is not one of {', '.join(known)}.{suggest(name, known) or ' ' + plugins.HOW_TO_LOAD}"
 
 
-def _misfit(name: str, part: Callable[..., Any], supplied: int, keys: Mapping[str, Any]) -> str:
-    try:
-        inspect.signature(part).bind(*[None] * supplied, **keys)
-    except TypeError as error:
-        return f"{name} does not take the keys that the config gives it: {error}."
-    return ""
-
-
 def name_problems(config: Config) -> Iterator[tuple[tuple[str, str], str]]:
     """Each problem, after the key that it is under."""
     name, place = config.loss.name, ("data", "train_transforms")
     if name not in (known := [*KEYS, *plugins.LOSSES]):
         yield ("loss", "name"), _unknown("loss.name", name, known)
-    elif name not in KEYS and (misfit := _misfit(name, plugins.LOSSES[name].__init__, 3, config.loss.options)):
+    elif name not in KEYS and (
+        misfit := plugins.key_misfit(name, plugins.LOSSES[name].__init__, 3, config.loss.options)
+    ):
         yield ("loss", "options"), misfit
     for step in config.data.all_steps():
         if not isinstance(step, Registered):
             continue
         if step.func_name not in plugins.TRANSFORMS:
             yield place, _unknown("data.train_transforms", step.func_name, [*BUILT_IN_STEPS, *plugins.TRANSFORMS])
-        elif misfit := _misfit(step.func_name, plugins.TRANSFORMS[step.func_name], 4, step.model_extra or {}):
+        elif misfit := plugins.key_misfit(
+            step.func_name, plugins.TRANSFORMS[step.func_name], 4, step.model_extra or {}
+        ):
             yield place, misfit
 
 

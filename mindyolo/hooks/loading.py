@@ -1,9 +1,7 @@
 """Makes the hooks that a config's `hooks` list names."""
 
-import inspect
-
 from mindyolo.config.parts import HookConfig
-from mindyolo.config.plugins import import_file_or_module
+from mindyolo.config.plugins import import_file_or_module, key_misfit
 from mindyolo.engine.hook import Hook
 from mindyolo.errors import InputError, suggest
 
@@ -20,10 +18,8 @@ def load_hook(entry: HookConfig) -> Hook:
     if class_name not in hooks:
         raise InputError(f"{where} has no subclass of mindyolo.Hook named {class_name}.{suggest(class_name, hooks)}")
     arguments = entry.model_extra or {}
-    try:
-        inspect.signature(hooks[class_name]).bind(**arguments)
-    except TypeError as error:
-        raise InputError(f"The hook {entry.name} does not take the keys that the config gives it: {error}.") from None
+    if misfit := key_misfit(f"The hook {entry.name}", hooks[class_name], 0, arguments):
+        raise InputError(misfit)
     hook: Hook = hooks[class_name](**arguments)
     if entry.priority is not None:
         hook.priority = entry.priority

@@ -16,14 +16,14 @@ from mindyolo.config.auto import ABSENT, value_at
 from mindyolo.config.losses import RATIO_MATCHED
 from mindyolo.config.schema import Config
 from mindyolo.config.transforms import has_mosaic
-from mindyolo.data.anchors import TINY_SIDE, anchor_matches, fit_anchors, input_sides
+from mindyolo.data.anchors import GOOD_ANCHOR_FIT, TINY_SIDE, anchor_matches, fit_anchors, input_sides
 from mindyolo.data.dataset import Split
 from mindyolo.models.assembly import scaled_width
 from mindyolo.models.layers.convolutions import MOMENTUM
 
 logger = logging.getLogger(__name__)
 _COCO_IMAGES, _COCO_SAMPLES = 50_000, 2_000_000  # from either on, the recipe stands as published
-_LEAST_MATCHED, _LEAST_ANCHORS_PER_BOX = 0.98, 2.0
+_LEAST_ANCHORS_PER_BOX = 2.0
 _RATES = {"muon": 0.004, "adamw": 0.002}  # from scratch, for a run of up to a thousand updates
 _TUNED_TO_THE_RULE = ("lr_init", "gp_weight_decay", "warmup_bias_lr")
 _FINE_TUNING = 0.25  # of those rates
@@ -100,10 +100,10 @@ def _anchors(config: Config, split: Split, of_weights: list[list[float]] | None)
     sides = sides[sides.min(axis=1) >= TINY_SIDE]
     before = anchor_matches(sides, (old if kept is None else kept).reshape(-1, 2), limit)
     if kept is not None:
-        if (missed := (before == 0).sum() / max(len(before), 1)) > 1 - _LEAST_MATCHED:
+        if (missed := (before == 0).sum() / max(len(before), 1)) > 1 - GOOD_ANCHOR_FIT:
             logger.warning("The weights' anchors miss %.1f%% of the boxes. Try another --img_size.", 100 * missed)
         return {} if np.allclose(kept, old) else {"network.anchors": of_weights}
-    if not len(sides) or ((before > 0).mean() >= _LEAST_MATCHED and before.mean() >= _LEAST_ANCHORS_PER_BOX):
+    if not len(sides) or ((before > 0).mean() >= GOOD_ANCHOR_FIT and before.mean() >= _LEAST_ANCHORS_PER_BOX):
         return {}
     new = fit_anchors(sides, old.size // 2)
     after = anchor_matches(sides, new, limit)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mindyolo.config.losses import KEYS
+from mindyolo.config.losses import KEYS, TASK_ALIGNED
 from mindyolo.config.schema import Config
 from mindyolo.errors import InputError
 from mindyolo.losses.base import Loss
@@ -22,7 +22,7 @@ _LOSSES: dict[str, Any] = {
     "YOLOv5Loss": YOLOv5Loss,
     "YOLOv7Loss": YOLOv7Loss,
     "YOLOXLoss": YOLOXLoss,
-    **dict.fromkeys(("YOLOv8Loss", "YOLOv9Loss", "YOLOv10Loss", "YOLOv11Loss"), TaskAlignedLoss),
+    **dict.fromkeys(TASK_ALIGNED, TaskAlignedLoss),
 }
 
 

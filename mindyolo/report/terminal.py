@@ -8,11 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mindyolo.data.anchors import GOOD_ANCHOR_FIT
 from mindyolo.data.dataset.problems import KINDS, Findings
 from mindyolo.report.fonts import printable
 from mindyolo.report.summary import TINY_SIDE
-
-GOOD_ANCHOR_FIT = 0.98
 
 _SHOWN = {"error": 20, "warning": 5, "note": 1}  # of each kind in each split
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}

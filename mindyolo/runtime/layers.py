@@ -69,7 +69,7 @@ class BatchNorm(nn.Cell):
     `optim.statistics` averages them, with `momentum` as the weight of the old value. All four tensors are float32.
     """
 
-    def __init__(self, numerics: Numerics, channels: int, momentum: float = 0.97, eps: float = 1e-3) -> None:
+    def __init__(self, numerics: Numerics, channels: int, momentum: float, eps: float) -> None:
         super().__init__()
         self.moving_mean = new_parameter("moving_mean", np.zeros(channels), trained=False)
         self.moving_variance = new_parameter("moving_variance", np.ones(channels), trained=False)

@@ -11,7 +11,7 @@ from mindyolo import boxes
 from mindyolo.config.transforms import Perspective
 from mindyolo.data.augment.sample import GREY, Sample, Shape, join
 
-_SMALLEST_SIDE = 2  # pixels
+TINY_SIDE = 2  # input pixels; boxes that are no wider are dropped
 _WIDEST_ASPECT = 20
 _LEAST_VISIBLE = 0.1  # of a box's area; an outline shows exactly what is left, so it needs a tenth of this
 
@@ -49,7 +49,7 @@ def _compose(tiles: Sequence[Sample], corners: Sequence[tuple[int, int]], shape:
     whole = join(canvas, parts)
     clipped = boxes.clip(whole.boxes, width, height)
     uncut = (clipped == whole.boxes).all(axis=1)
-    sliver = (clipped[:, 2:] - clipped[:, :2]).min(axis=1) <= 2 * _SMALLEST_SIDE  # the canvas may yet be halved
+    sliver = (clipped[:, 2:] - clipped[:, :2]).min(axis=1) <= 2 * TINY_SIDE  # the canvas may yet be halved
     return replace(whole, boxes=clipped).select(uncut | ~sliver)
 
 
@@ -101,7 +101,7 @@ def perspective(sample: Sample, step: Perspective, shape: Shape, rng: np.random.
     sides = moved[:, 2:] - moved[:, :2]
     least_area = boxes.area(sample.boxes) * zoom**2 * np.where(outlined, _LEAST_VISIBLE / 10, _LEAST_VISIBLE)
     keep = (
-        (sides.min(axis=1) > _SMALLEST_SIDE)
+        (sides.min(axis=1) > TINY_SIDE)
         & (sides.max(axis=1) < _WIDEST_ASPECT * sides.min(axis=1))
         & (boxes.area(moved) > least_area)
     )

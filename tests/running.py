@@ -87,7 +87,8 @@ class Job:
             for process in self.processes():
                 process.kill()
         assert not left, [process.info for process in left]
-        assert self.process.returncode != 0 if code is None else self.process.returncode == code, self.output
+        ended = self.process.returncode
+        assert ended != 0 if code is None else ended == code, f"exit code {ended}\n{self.output}"
         return self.output
 
 

@@ -1,6 +1,5 @@
 """Forms MindSpore's communication group under any launcher."""
 
-import atexit
 import os
 import socket
 import subprocess
@@ -13,9 +12,8 @@ from mindyolo.processes import die_with_parent, python_command
 from mindyolo.runtime.framework import START_TIMEOUT, ms
 from mindyolo.runtime.host import free_port, own_address, resolve
 from mindyolo.runtime.layout import Layout
+from mindyolo.runtime.leaving import keep_for_good, skip_tear_down
 from mindyolo.runtime.mpi import share_from_leader
-
-_kept_alive: list[object] = []
 
 
 def run_scheduler() -> None:
@@ -61,10 +59,8 @@ def _join_by_store(layout: Layout, host: str, port: int) -> None:
 
     timeout = timedelta(seconds=START_TIMEOUT)
     store = TCPStore(host, port, layout.size, layout.rank == 0, timeout)
-    _kept_alive.append(store)
+    keep_for_good(store)
     ms.communication.management._init_with_store("mccl", timeout, layout.size, layout.rank, store)
-    # As the process ends, the store prints INFO lines whatever the log level.
-    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
 
 
 def _join_by_scheduler(layout: Layout, host: str, port: int) -> None:
@@ -72,7 +68,7 @@ def _join_by_scheduler(layout: Layout, host: str, port: int) -> None:
     os.environ.update(MS_WORKER_NUM=str(layout.size), MS_SCHED_HOST=host, MS_SCHED_PORT=str(port))
     if layout.rank == 0:
         environment = os.environ | {"MS_ROLE": "MS_SCHED"}
-        _kept_alive.append(subprocess.Popen(python_command(__name__), env=environment, start_new_session=True))
+        keep_for_good(subprocess.Popen(python_command(__name__), env=environment, start_new_session=True))
         _wait_for_port(host, port)
     os.environ.update(MS_ROLE="MS_WORKER", MS_NODE_ID=str(layout.rank))
     ms.communication.init()
@@ -102,6 +98,7 @@ def join_cluster(layout: Layout, target: str) -> Layout:
         if layout.rank:
             _wait_for_port(host, port)  # MindSpore's own retries are slow
         (_join_by_store if target == "CPU" and has_store() else _join_by_scheduler)(layout, host, port)
+        skip_tear_down()
     if ms.communication.get_group_size() != layout.size:
         raise RunError(f"{layout.launcher} started {layout.size} ranks, but MindSpore's group has another number.")
     ms.set_auto_parallel_context(parallel_mode="data_parallel", device_num=layout.size, gradients_mean=False)

@@ -42,18 +42,25 @@ def test_gpu_ids_start_the_ranks(shapes, tmp_path, expected):
 
 
 def finish_all(jobs):
-    for job in jobs:
-        job.finish()
+    return [job.finish() for job in jobs]
 
 
 def test_slurms_environment_and_the_scheduler_that_accelerators_use(shapes, tmp_path, expected):
-    script = (
-        "import sys, mindyolo.cli, mindyolo.runtime.cluster as c; c.has_store = bool; sys.exit(mindyolo.cli.main())"
-    )
+    """A native destructor is planted that aborts, and must not be reached. Python's handlers must still run."""
+    script = f"""
+import atexit, ctypes, sys, mindyolo.cli, mindyolo.runtime.cluster as cluster
+never_closed = open({str(tmp_path / "handlers")!r}, "a")
+atexit.register(print, "left", file=never_closed)
+cluster.has_store, libc = bool, ctypes.CDLL(None)
+code = mindyolo.cli.main()
+libc["__cxa_atexit"](libc.abort, None, None)
+sys.exit(code)
+"""
     command = [sys.executable, "-c", script, "train", *train_command(shapes, tmp_path / "run", *FLAGS)[2:]]
     step = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NODELIST": "localhost", "MASTER_PORT": str(free_port())}
-    finish_all([Job(command, ROOT, step | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}) for rank in "01"])
-    assert outcome(tmp_path / "run") == expected
+    outputs = finish_all([Job(command, ROOT, step | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}) for rank in "01"])
+    assert outputs[1] == ""  # MindSpore's tear-down would have printed
+    assert outcome(tmp_path / "run") == expected and (tmp_path / "handlers").read_text() == "left\n" * 2
 
 
 def test_a_rank_table(shapes, tmp_path, expected):

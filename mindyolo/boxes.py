@@ -18,7 +18,7 @@ def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
-    return np.prod(np.maximum(boxes[:, 2:] - boxes[:, :2], 0), axis=1)
+    return np.maximum(boxes[:, 2] - boxes[:, 0], 0) * np.maximum(boxes[:, 3] - boxes[:, 1], 0)
 
 
 def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -7,21 +7,23 @@ from typing import Any
 
 from mindyolo.checkpoint.transfer import fit_weights, load_momentum
 from mindyolo.checkpoint.weights import Weights
+from mindyolo.config import plugins
 from mindyolo.config.parts import ProfilerCallback, SummaryCallback
-from mindyolo.config.schema import Config
+from mindyolo.config.schema import CloudSettings, Config, ControlSettings, EvalSettings, OutputSettings
 from mindyolo.config.transforms import Letterbox, Stages
 from mindyolo.config.values import count_of
-from mindyolo.data.augment.pipeline import box_capacity, object_counts
 from mindyolo.data.augment.registered import Transforms
 from mindyolo.data.augment.sample import GREY
 from mindyolo.data.batches import BatchMaker, Encoder, EvalBatches
 from mindyolo.data.dataset import Dataset, Split
-from mindyolo.data.loader import Loader
+from mindyolo.data.dataset.cache import cache_folder
+from mindyolo.data.decoded import DecodedImages
 from mindyolo.data.order import EpochOrder
+from mindyolo.data.room import object_counts, predict_room
 from mindyolo.data.shapes import rectangular_shapes, square_shapes
 from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.engine.graph import Doing
-from mindyolo.engine.hook import Hook, Progress
+from mindyolo.engine.hook import Hook
 from mindyolo.engine.snapshot import prefixed, section, share_tensors
 from mindyolo.engine.step import Tensors, TrainStep, UpdateRule
 from mindyolo.errors import InputError
@@ -34,14 +36,18 @@ from mindyolo.models import Network, create_model
 from mindyolo.optim import create_optimizer
 from mindyolo.optim.scaler import LossScaler
 from mindyolo.optim.schedule import Schedule
-from mindyolo.runtime.device import Compiler
+from mindyolo.runtime.compiling import Compiler
+from mindyolo.runtime.framework import ms
+from mindyolo.runtime.graph_cache import GraphCache, can_cache
 from mindyolo.runtime.group import Group
-from mindyolo.runtime.host import core_share, worker_cores
 from mindyolo.runtime.layers import Numerics
-from mindyolo.runtime.layout import Layout
 
 logger = logging.getLogger(__name__)
-_MOST_AUTO_WORKERS = 8
+# Every other setting, a new one too, is part of a stored graph's name.
+_NOT_IN_GRAPHS = {
+    *(key for part in (CloudSettings, ControlSettings, EvalSettings, OutputSettings) for key in part.model_fields),
+    *("name", "save_dir", "resume", "seed", "data", "weight", "ema_weight", "devices", "compile_cache"),
+}
 
 
 def resolve_precision(config: Config, target: str) -> Config:
@@ -61,8 +67,24 @@ def global_batch(config: Config, ranks: int) -> int:
     return config.batch_size
 
 
-def _compiler(config: Config) -> Compiler:
-    return Compiler(config.compiled, "O1" if config.ms_enable_graph_kernel else config.jit_level, config.jit_backend)
+def _graph_cache(config: Config, facts: object) -> GraphCache | None:
+    """`facts` are what shapes the graphs besides the config."""
+    wanted = ms.get_context("device_target") == "CPU" if config.compile_cache is None else config.compile_cache
+    if not wanted or not config.compiled:
+        return None
+    if not can_cache() or plugins.LAYERS or plugins.LOSSES:
+        if config.compile_cache:
+            cause = "a registered layer or loss may change unseen" if can_cache() else "it needs a newer MindSpore"
+            logger.warning("compile_cache is not used: %s.", cause)
+        return None
+    settings = config.model_dump(mode="json", exclude=_NOT_IN_GRAPHS)
+    about = ascii((settings, config.data.pixel_scale, ms.get_context("device_target"), facts))
+    return GraphCache(cache_folder(config.data.cache_dir) / "graphs", about)
+
+
+def _compiler(config: Config, *facts: object) -> Compiler:
+    level = "O1" if config.ms_enable_graph_kernel else config.jit_level
+    return Compiler(config.compiled, level, config.jit_backend, _graph_cache(config, facts))
 
 
 def create_order(config: Config, split: Split, ranks: int) -> EpochOrder:
@@ -100,32 +122,17 @@ def create_schedule(config: Config, order: EpochOrder) -> Schedule:
     return Schedule(config.optimizer, config.epochs, order.batches, accumulate, config.auto_accumulate)
 
 
-def create_maker(config: Config, split: Split, order: EpochOrder, encoder: Encoder) -> BatchMaker:
+def create_maker(config: Config, split: Split, order: EpochOrder, encoder: Encoder, ranks: int = 1) -> BatchMaker:
     counts = object_counts(split)
     if config.data.max_boxes and config.data.max_boxes < counts.max():
         raise InputError(
             f"data.max_boxes is {config.data.max_boxes}, but {split.path(int(counts.argmax()))} alone has "
             f"{counts.max()} boxes. Raise it, or leave it out."
         )
-    capacity = config.data.max_boxes or box_capacity(split, order.stages.trans_list)
+    stages, images = order.stages.trans_list, DecodedImages(split, max(order.sizes))
+    room = predict_room(split, stages, order.batch_size // ranks, config.data.max_boxes)
     transforms = Transforms.named_in(config.data.all_steps())
-    return BatchMaker(split, order.stages.trans_list, config.seed, capacity, encoder, config.data.rgb, transforms)
-
-
-def loader_cores(layout: Layout) -> int:
-    return len(worker_cores(layout)) or core_share(layout)
-
-
-def worker_count(config: Config, layout: Layout) -> int:
-    written = config.data.num_parallel_workers
-    return min(loader_cores(layout), _MOST_AUTO_WORKERS) if written is None else written
-
-
-def create_loader(config: Config, maker: BatchMaker, order: EpochOrder, start: Progress, layout: Layout) -> Loader:
-    workers = worker_count(config, layout)
-    threads = min(config.opencv_threads_num, max(loader_cores(layout) // max(workers, 1), 1))
-    plans = order.plans_from(start.epoch - 1, start.batch, layout.rank, layout.size)
-    return Loader(maker, plans, workers, threads, worker_cores(layout))
+    return BatchMaker(images, stages, config.seed, room, encoder, config.data.rgb, transforms)
 
 
 def _network(config: Config, classes: int, numerics: Numerics) -> Network:
@@ -158,7 +165,7 @@ def create_step(config: Config, classes: int, images: int, target: str, ranks: i
         bn_momentum=config.bn_momentum,
     )
     loss = create_loss(config, network.head)
-    return TrainStep(network, loss, optimizer, scaler, rule, _compiler(config), doing)
+    return TrainStep(network, loss, optimizer, scaler, rule, _compiler(config, classes, images, ranks), doing)
 
 
 def initialise(
@@ -198,7 +205,7 @@ def _eval_set(config: Config, name: str, split: Split, count: int, ranks: int) -
     shapes = rectangular_shapes(split.sizes, size, stride) if config.rect else square_shapes(len(split), size)
     colour = next((step.color for step in config.data.test_transforms if isinstance(step, Letterbox)), GREY)
     batch = min(global_batch(config, ranks) // ranks, len(split))
-    as_trained = bool(config.overfit_batches) and name == "train"
+    as_trained = DecodedImages(split, max(config.train_sizes)) if config.overfit_batches and name == "train" else None
     eval_set = EvalSet(name, EvalBatches(split, shapes, batch, config.data.rgb, colour, as_trained), count)
     if eval_set.truth().ignored.all():
         raise InputError(f"The {count} images to score in the split '{name}' have no labelled box. Check their labels.")
@@ -235,7 +242,7 @@ def create_evaluator(
     config: Config, network: Network, names: Sequence[str], group: Group, lock_path: Path
 ) -> Evaluator:
     thresholds = (config.conf_thres, config.iou_thres if config.exec_nms else None)
-    return Evaluator(network, names, thresholds, _compiler(config), group, lock_path)
+    return Evaluator(network, names, thresholds, _compiler(config, len(names)), group, lock_path)
 
 
 def built_in_hooks(config: Config, folder: Path, validation: Sequence[EvalSet], is_leader: bool) -> list[Hook]:

@@ -24,6 +24,7 @@ from mindyolo.config.loading import load_config
 from mindyolo.config.recipes import shipped_recipes
 from mindyolo.config.schema import Config
 from mindyolo.data.batches import Batch
+from mindyolo.data.room import Room
 from mindyolo.losses import create_loss
 from mindyolo.metrics.nms import detect
 from mindyolo.models import Network, create_model
@@ -91,7 +92,7 @@ def check_numbers(name: str, facts: Facts) -> dict[str, float]:
     errors = np.abs(np.array(summary) - facts["train_rows"]).max(axis=0)
 
     loss = create_loss(config, network.head)
-    items = loss(outputs, *map(Tensor, loss.encoder(labels, (size, size), 8))).asnumpy()
+    items = loss(outputs, *map(Tensor, loss.encoder(labels, (size, size), Room(8)))).asnumpy()
     found = np.array([*items, 2 * loss.per_image * items.sum()])
     expected = np.array([*(facts["loss"]["items"][key] for key in loss.item_names), facts["loss"]["total"]])
     if config.loss.use_l1:  # the reference is of the first epoch
@@ -118,7 +119,7 @@ def check_step(name: str, facts: Facts) -> None:
     step.load(before)
     size = 2 * max(config.network.stride)
     pixels, labels = fixed_batch(size)
-    step.accumulate(Batch((pixels * 255).astype(np.uint8), step.loss.encoder(labels, (size, size), 8), 0))
+    step.accumulate(Batch((pixels * 255).astype(np.uint8), step.loss.encoder(labels, (size, size), Room(8)), 0))
     step.update(Rates(0.01, 0.01, 0.9))
     after, first = step.weights(), next(key for key in before if key.endswith(".weight"))
     assert step.losses()["loss"] and (after[first] != before[first]).any()

@@ -32,6 +32,8 @@ class DataConfig(DatasetConfig):
 
     num_parallel_workers: NonNegativeInt | None = None
     """Loader processes per rank; 0 loads in the trainer itself. When absent, one for each core of the rank, up to 8."""
+    ram_cache: NonNegativeFloat | None = None
+    """GB of decoded images that a host keeps in RAM for all its ranks. When absent, up to half of what is free."""
     max_boxes: PositiveInt | None = None
     """Room for boxes in one augmented sample; chosen from the dataset and its augmentation when absent."""
     train_transforms: Stages = Field(default_factory=lambda: Stages(stage_epochs=[1], trans_list=[[]]))

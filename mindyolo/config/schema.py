@@ -210,6 +210,8 @@ class DeviceSettings(Section):
     """O1 adds kernel fusion."""
     jit_backend: Literal["ms_backend", "GE"] = "ms_backend"
     """The graph backend; GE is for Ascend alone."""
+    compile_cache: bool | None = None
+    """Keep compiled graphs for later runs. When absent, on CPU alone, since it has run on no other device."""
     ms_enable_graph_kernel: bool = False
     """The same as jit_level O1."""
     precision_mode: str | None = None

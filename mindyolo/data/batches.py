@@ -5,22 +5,25 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 from mindyolo import boxes
 from mindyolo.config.transforms import Step
 from mindyolo.data.augment.pipeline import Draw
 from mindyolo.data.augment.registered import Transforms
-from mindyolo.data.augment.sample import GREY, Colour, Sample, Shape, letterbox, load, margins
+from mindyolo.data.augment.sample import GREY, Colour, Sample, Shape, fitted, letterbox, margins, resize, unlabelled
 from mindyolo.data.dataset import Split
+from mindyolo.data.decoded import DecodedImages, read_unchanged
 from mindyolo.data.order import SAMPLE_STREAM, BatchPlan
+from mindyolo.data.room import Room
 
-Encoder = Callable[[Sequence[np.ndarray], Shape, int], tuple[np.ndarray, ...]]
+Encoder = Callable[[Sequence[np.ndarray], Shape, Room], tuple[np.ndarray, ...]]
 _REDRAWS = 8
 
 
-def _channels_first(image: np.ndarray, rgb: bool) -> np.ndarray:
-    return image.transpose(2, 0, 1)[:: -1 if rgb else 1]
+def _channels_first(image: np.ndarray, rgb: bool, planes: np.ndarray) -> None:
+    cv2.split(image, list(planes[:: -1 if rgb else 1]))
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,10 @@ class Batch:
 class BatchMaker:
     """Turns a plan into a batch. It has no state, so any process makes the same one."""
 
-    split: Split
+    images: DecodedImages
     stages: Sequence[Sequence[Step]]
     seed: int
-    capacity: int
-    """Room for boxes in a sample; at least as many as the fullest image has."""
+    room: Room
     encoder: Encoder
     rgb: bool = True
     transforms: Transforms = field(default_factory=Transforms)
@@ -49,22 +51,24 @@ class BatchMaker:
     def sample(self, plan: BatchPlan, slot: int) -> tuple[Sample, bool]:
         """A sample whose boxes all fit, and whether that took more than one draw."""
         rng = np.random.default_rng([self.seed, SAMPLE_STREAM, plan.epoch, plan.first_position + slot])
-        draw = Draw(self.split, plan.shape, rng, self.transforms)
+        own, *partners = plan.picks(slot)
+        draw = Draw(self.images, plan.shape, rng, partners, self.transforms)
         for attempt in range(_REDRAWS):
-            sample = draw.sample(plan.images[slot], self.stages[plan.stage])
-            if len(sample.boxes) <= self.capacity:
+            sample = draw.sample(own, self.stages[plan.stage])
+            if len(sample.boxes) <= self.room.image:
                 return sample, attempt > 0
-        return draw.sample(plan.images[slot], []), True
+        return draw.sample(own, []), True
 
-    def __call__(self, plan: BatchPlan) -> Batch:
-        images = np.empty((len(plan.images), 3, *plan.shape), np.uint8)
+    def __call__(self, plan: BatchPlan, images: np.ndarray | None = None) -> Batch:
+        """`images` is the array to draw into."""
+        images = np.empty(plan.batch_shape, np.uint8) if images is None else images
         labels, redrawn = [], 0
         for slot in range(len(images)):
             sample, again = self.sample(plan, slot)
-            images[slot] = _channels_first(sample.image, self.rgb)
-            labels.append(np.column_stack([sample.classes, boxes.to_centres(sample.boxes)]))
+            _channels_first(sample.image, self.rgb, images[slot])
+            labels.append(np.concatenate([sample.classes[:, None], boxes.to_centres(sample.boxes)], axis=1))
             redrawn += again
-        return Batch(images, self.encoder(labels, plan.shape, self.capacity), redrawn)
+        return Batch(images, self.encoder(labels, plan.shape, self.room), redrawn)
 
 
 @dataclass(frozen=True)
@@ -92,16 +96,17 @@ class EvalBatches:
     batch_size: int
     rgb: bool = True
     colour: Colour = GREY
-    as_trained: bool = False
-    """Shrink as training does, without smoothing, so that images learnt by heart are the very same."""
+    as_trained: DecodedImages | None = None
+    """Read and shrink as training does, so that images learnt by heart are the very same."""
 
     def _make(self, indices: Sequence[int]) -> tuple[np.ndarray, list[Placement]]:
         height, width = self.shapes[indices[0]].tolist()
         images, placements = np.zeros((self.batch_size, 3, height, width), np.uint8), []
         for slot, index in enumerate(indices):
-            sample = load(self.split, index, (height, width), training=self.as_trained)
-            images[slot] = _channels_first(letterbox(sample, (height, width), self.colour).image, self.rgb)
+            image = self.as_trained.get(index) if self.as_trained else read_unchanged(self.split, index)
             size = tuple(self.split.sizes[index].tolist())
+            sample = resize(unlabelled(image), fitted(size[::-1], (height, width)), smooth=not self.as_trained)
+            _channels_first(letterbox(sample, (height, width), self.colour).image, self.rgb, images[slot])
             scale = (sample.image.shape[1] / size[0], sample.image.shape[0] / size[1])
             placements.append(Placement(index, size, scale, margins(sample.image.shape, (height, width))))
         return images, placements

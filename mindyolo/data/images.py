@@ -19,6 +19,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".we
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")  # told by content, whatever the suffix
 _OPENCV_FORMATS = ("JPEG", "MPO", "PNG", "BMP", "WEBP")
 _SAMPLE_BYTES = 2048
+_SHRUNK = {1: cv2.IMREAD_COLOR} | {n: getattr(cv2, f"IMREAD_REDUCED_COLOR_{n}") for n in (2, 4, 8)}
 
 # Pillow's own guard is lower than our limit, and its remarks on odd EXIF blocks name no file.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -171,8 +172,11 @@ def probe_image(path: str) -> ImageInfo:
     return ImageInfo(width, height, orientation, length << 32 | checksum)
 
 
-def read_image(path: str) -> np.ndarray:
-    """Return the upright image as (H, W, 3) uint8 BGR. Alpha is dropped, and 16-bit values keep their top 8 bits."""
+def read_image(path: str, shrink: int = 1) -> np.ndarray:
+    """Return the upright image as (H, W, 3) uint8 BGR. Alpha is dropped, and 16-bit values keep their top 8 bits.
+
+    A `shrink` of 2, 4 or 8 divides a JPEG's sides as it is decoded, which is quicker. Other formats ignore it.
+    """
     try:
         with open(path, "rb") as disk:
             length = os.fstat(disk.fileno()).st_size
@@ -185,8 +189,9 @@ def read_image(path: str) -> np.ndarray:
         return _decode_with_pillow(image, path)
     swap, mirror_x, mirror_y = ORIENTATIONS[_orientation(image)]
     _check_whole(image, file, length, path)
+    mode = _SHRUNK[shrink] if image.format in ("JPEG", "MPO") else cv2.IMREAD_COLOR
     try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), mode | cv2.IMREAD_IGNORE_ORIENTATION)
     except cv2.error:
         pixels = None
     if pixels is None:

@@ -3,61 +3,57 @@
 import itertools
 import os
 import subprocess
-import tempfile
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import BinaryIO
 
 import cv2
 import numpy as np
 
-from mindyolo.data.batches import Batch
+from mindyolo.data.batches import Batch, BatchMaker
+from mindyolo.data.memory import ArrayLayout, SharedMemory
 from mindyolo.data.order import BatchPlan
 from mindyolo.errors import MindYoloError, RunError
 from mindyolo.processes import describe_exit, die_with_parent, parent_connection, start_helper
 
-Maker = Callable[[BatchPlan], Batch]
-_SLOTS = 2  # batches that each worker may have ready
+SLOTS = 2  # batches that each worker may have in hand
+# Without the last two, the C library gives each image's memory back to the system, and faults it in again.
+_WORKER_SETTINGS = {"OPENBLAS_NUM_THREADS": 1, "OMP_NUM_THREADS": 1}
+_WORKER_SETTINGS |= {"MALLOC_MMAP_THRESHOLD_": 32 << 20, "MALLOC_TRIM_THRESHOLD_": 128 << 20}
 
 
-def _anonymous_file() -> BinaryIO:
-    """Memory that two processes share. It has no name, so it cannot be left behind or fill /dev/shm."""
-    if hasattr(os, "memfd_create"):
-        return os.fdopen(os.memfd_create("mindyolo-batch"), "r+b")
-    return tempfile.TemporaryFile()
-
-
-def _make(maker: Maker, plan: BatchPlan) -> Batch:
+def _make(maker: BatchMaker, plan: BatchPlan, images: np.ndarray | None = None) -> Batch:
     try:
-        return maker(plan)
+        return maker(plan, images)
     except MindYoloError as error:
         raise RunError(f"A batch of epoch {plan.epoch + 1} could not be loaded: {error}") from None
     except Exception:
-        raise RunError(f"Augmenting the images {list(plan.images)} failed:\n{traceback.format_exc()}") from None
+        raise RunError(f"Augmenting the images {plan.images} failed:\n{traceback.format_exc()}") from None
+
+
+def _fill(slot: SharedMemory, maker: BatchMaker, plan: BatchPlan) -> tuple[list[ArrayLayout], int]:
+    batch = _make(maker, plan, *slot.arrays([(plan.batch_shape, np.uint8)]))
+    layouts = [(array.shape, array.dtype) for array in (batch.images, *batch.targets)]
+    for place, array in zip(slot.arrays(layouts)[1:], batch.targets, strict=True):
+        place[...] = array
+    return layouts, batch.redrawn
 
 
 def main() -> None:
-    """A worker: write each batch into the slot that came with its plan, and answer with the arrays' shapes."""
+    """A worker: draw each batch into the slot that came with its plan, and answer with the arrays' shapes."""
     die_with_parent()
     connection = parent_connection()
     try:
-        maker, threads, cores = connection.recv()
+        maker, slots, threads, cores = connection.recv()
         cv2.setNumThreads(threads)
         if cores:
             os.sched_setaffinity(0, cores)
         while True:
-            plan, descriptor = connection.recv()
+            plan, slot = connection.recv()
             try:
-                batch = _make(maker, plan)
-                arrays = (batch.images, *batch.targets)
-                with open(descriptor, "r+b", closefd=False) as slot:
-                    slot.seek(0)
-                    for array in arrays:
-                        slot.write(np.ascontiguousarray(array).data)
-                connection.send(([(array.shape, array.dtype) for array in arrays], batch.redrawn))
+                connection.send(_fill(slots[slot], maker, plan))
             except RunError as error:
                 connection.send(error)
     except (EOFError, ConnectionError):
@@ -68,7 +64,7 @@ def main() -> None:
 class _Worker:
     process: "subprocess.Popen[bytes]"
     connection: Connection
-    slots: Sequence[BinaryIO]
+    slots: Sequence[SharedMemory]
 
     def _died(self) -> RunError:
         return RunError(
@@ -82,53 +78,55 @@ class _Worker:
         except ConnectionError:
             raise self._died() from None
 
-    def receive(self, slot: BinaryIO) -> Batch:
+    def receive(self, slot: int) -> Batch:
         try:
             answer = self.connection.recv()
         except (EOFError, ConnectionError):
             raise self._died() from None
         if isinstance(answer, RunError):
             raise answer
-        layout, redrawn = answer
-        arrays = [np.empty(shape, dtype) for shape, dtype in layout]
-        os.preadv(slot.fileno(), [array.data for array in arrays], 0)
-        return Batch(arrays[0], tuple(arrays[1:]), redrawn)
+        layouts, redrawn = answer
+        images, *targets = self.slots[slot].arrays(layouts)
+        return Batch(images, tuple(targets), redrawn)
 
 
 class Loader:
-    """Iterates over the batches of `plans`. With no workers, they are made in this process as they are needed."""
+    """Iterates over the batches of `plans`. With no workers, they are made in this process as they are needed.
+
+    A batch lies in a worker's memory, and is drawn over once the next has been asked for.
+    """
 
     def __init__(
-        self, maker: Maker, plans: Iterable[BatchPlan], workers: int, threads: int = 1, cores: Sequence[int] = ()
+        self, maker: BatchMaker, plans: Iterable[BatchPlan], workers: int, threads: int = 1, cores: Sequence[int] = ()
     ) -> None:
-        """`cores` are those that the workers may run on; by default, this process's."""
-        self._maker, self._plans = maker, iter(plans)
+        """`cores` are those that the workers may run on; by default, this process's. It closes the maker's memory."""
+        self._maker, self._plans, self._memories = maker, iter(plans), maker.images.memories
         self._workers: list[_Worker] = []
-        self._pending: deque[tuple[_Worker, BinaryIO]] = deque()
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        self._pending: deque[tuple[_Worker, int]] = deque()
+        self._lent: tuple[_Worker, int] | None = None
+        environment = os.environ | {name: str(value) for name, value in _WORKER_SETTINGS.items()}
         for _ in range(workers):
-            slots = [_anonymous_file() for _ in range(_SLOTS)]
-            process, connection = start_helper(__name__, [slot.fileno() for slot in slots], env=environment)
-            self._workers.append(_Worker(process, connection, slots))
-            self._workers[-1].send((maker, threads, list(cores)))
-        for number, worker in itertools.product(range(_SLOTS), self._workers):
-            self._order(worker, worker.slots[number])
+            slots = [SharedMemory() for _ in range(SLOTS)]
+            self._memories += slots
+            descriptors = [memory.descriptor for memory in (*slots, *maker.images.memories)]
+            self._workers.append(_Worker(*start_helper(__name__, descriptors, env=environment), slots))
+            self._workers[-1].send((maker, slots, threads, list(cores)))
+        for slot, worker in itertools.product(range(SLOTS), self._workers):
+            self._order(worker, slot)
 
-    def _order(self, worker: _Worker, slot: BinaryIO) -> None:
+    def _order(self, worker: _Worker, slot: int) -> None:
         if (plan := next(self._plans, None)) is not None:
-            worker.send((plan, slot.fileno()))
+            worker.send((plan, slot))
             self._pending.append((worker, slot))
 
     def __iter__(self) -> Iterator[Batch]:
         return self
 
     def __next__(self) -> Batch:
-        if not self._pending:
-            return _make(self._maker, next(self._plans))
-        worker, slot = self._pending.popleft()
-        batch = worker.receive(slot)
-        self._order(worker, slot)
-        return batch
+        if self._lent:
+            self._order(*self._lent)
+        self._lent = self._pending.popleft() if self._pending else None
+        return self._lent[0].receive(self._lent[1]) if self._lent else _make(self._maker, next(self._plans))
 
     def close(self) -> None:
         while self._workers:
@@ -136,5 +134,5 @@ class Loader:
             worker.process.kill()
             worker.process.wait()
             worker.connection.close()
-            for slot in worker.slots:
-                slot.close()
+        while self._memories:
+            self._memories.pop().close()

@@ -11,6 +11,7 @@ import numpy as np
 
 from mindyolo.data.augment.sample import Shape
 from mindyolo.data.batches import Encoder
+from mindyolo.data.room import Room
 
 Labels = Sequence[np.ndarray]
 Arrays = tuple[np.ndarray, ...]
@@ -18,9 +19,9 @@ _NEIGHBOURS = np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)])
 _CELLS_PER_BOX = 3  # its own, and the nearer neighbour on each axis
 
 
-def padded_labels(labels: Labels, shape: Shape, capacity: int) -> Arrays:
-    """One array, (batch, capacity, 5) float32, whose spare rows have the class -1."""
-    table = np.tile(np.array([-1, 0, 0, 1, 1], np.float32), (len(labels), capacity, 1))
+def padded_labels(labels: Labels, shape: Shape, room: Room) -> Arrays:
+    """One array, (batch, room.image, 5) float32, whose spare rows have the class -1."""
+    table = np.tile(np.array([-1, 0, 0, 1, 1], np.float32), (len(labels), room.image, 1))
     for image, rows in enumerate(labels):
         table[image, : len(rows)] = rows
     return (table,)
@@ -32,8 +33,8 @@ class WithLabels:
 
     encoder: Encoder
 
-    def __call__(self, labels: Labels, shape: Shape, capacity: int) -> Arrays:
-        return *padded_labels(labels, shape, capacity), *self.encoder(labels, shape, capacity)
+    def __call__(self, labels: Labels, shape: Shape, room: Room) -> Arrays:
+        return *padded_labels(labels, shape, room), *self.encoder(labels, shape, room)
 
 
 def _joined(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
@@ -44,11 +45,27 @@ def _joined(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
 def _is_last(keys: np.ndarray) -> np.ndarray:
     """Whether no later key is equal."""
     _, from_end = np.unique(keys[::-1], return_index=True)
-    return np.isin(np.arange(len(keys)), len(keys) - 1 - from_end)
+    return np.bincount(len(keys) - 1 - from_end, minlength=len(keys)) > 0
 
 
-def _columns_first(*arrays: np.ndarray) -> Arrays:
-    return tuple(np.ascontiguousarray(array.transpose(2, 0, 1)) for array in arrays)
+def _padding(values: Sequence[int], levels: int, columns: int) -> Arrays:
+    """`places`, which point at cell 0, and `values`, before any match is written into them."""
+    rows = np.array(values, np.float32).repeat(levels * columns)
+    return np.zeros((3, levels, columns), np.int32), rows.reshape(-1, levels, columns)
+
+
+def packed_labels(labels: Labels, shape: Shape, room: Room) -> Arrays:
+    """The batch's boxes one after another, which is several times fewer than padding each image gives.
+
+    `numbers` (2, boxes) int32: image and class; `boxes` (4, boxes) float32, with no size in the padding;
+    `by_image` (batch, room.image) int32: each image's places in those, padded with the last, which is never a box.
+    """
+    (images, table), count = _joined(labels), room.for_batch(labels) + 1
+    numbers, boxes = np.zeros((2, count), np.int32), np.zeros((4, count), np.float32)
+    numbers[:, : len(table)], boxes[:, : len(table)] = (images, table[:, 0]), table[:, 1:].T
+    by_image, places = np.full((len(labels), room.image), count - 1, np.int32), np.arange(len(table))
+    by_image[images, places - np.searchsorted(images, images)] = places
+    return numbers, boxes, by_image
 
 
 @dataclass(frozen=True)
@@ -92,26 +109,25 @@ class AnchorMatcher:
             cells = np.clip(centres[box].astype(np.int64) + _NEIGHBOURS[neighbour], 0, grid - 1)
             yield Matches(box, anchor, cells, images[box] * len(anchors) + anchor, cells[:, 1] * grid[0] + cells[:, 0])
 
-    def __call__(self, labels: Labels, shape: Shape, capacity: int) -> Arrays:
+    def __call__(self, labels: Labels, shape: Shape, room: Room) -> Arrays:
         """Two arrays with a column for each match.
 
-        `places` (3, levels, room) int32: plane, cell, class;
-        `values` (8, levels, room) float32: the box in cells from the cell's corner (4), the anchor in cells (2),
+        `places` (3, levels, columns) int32: plane, cell, class;
+        `values` (8, levels, columns) float32: the box in cells from the cell's corner (4), the anchor in cells (2),
         1 for a real match, and 1 for the match that sets its cell's objectness (the last, where several share it).
         """
         levels, anchor_count = self.anchors.shape[:2]
-        room = len(labels) * capacity * anchor_count * _CELLS_PER_BOX
-        places = np.zeros((levels, room, 3), np.int32)
-        values = np.tile(np.array([0, 0, 1, 1, 1, 1, 0, 0], np.float32), (levels, room, 1))
+        places, values = _padding(
+            (0, 0, 1, 1, 1, 1, 0, 0), levels, room.for_batch(labels) * anchor_count * _CELLS_PER_BOX
+        )
         images, table = _joined(labels)
         for level, found in enumerate(self.matches(images, table, shape)):
             count, stride = len(found.box), self.strides[level]
             boxes, anchors = table[found.box, 1:] / stride, self.anchors[level, found.anchor] / stride
-            places[level, :count] = np.column_stack([found.plane, found.cell, table[found.box, 0]])
-            values[level, :count] = np.column_stack(
-                [boxes[:, :2] - found.corner, boxes[:, 2:], anchors, [1] * count, _is_last(found.place)]
-            )
-        return _columns_first(places, values)
+            places[:, level, :count] = found.plane, found.cell, table[found.box, 0]
+            sizes, marks = (*boxes[:, 2:].T, *anchors.T), (np.ones(count), _is_last(found.place))
+            values[:, level, :count] = *(boxes[:, :2] - found.corner).T, *sizes, *marks
+        return places, values
 
 
 @dataclass(frozen=True)
@@ -120,28 +136,27 @@ class CandidateMatcher:
 
     matcher: AnchorMatcher
 
-    def __call__(self, labels: Labels, shape: Shape, capacity: int) -> Arrays:
+    def __call__(self, labels: Labels, shape: Shape, room: Room) -> Arrays:
         """Each image has its own stretch of the columns, in which those that share a prediction lie together.
 
-        `places` (3, levels, batch * room) int32: plane, cell, and the flat position of the last that shares them;
-        `values` (5, levels, batch * room) float32: the cell's corner (2), the anchor in cells (2), 1 if it is real;
+        `places` (3, levels, columns) int32: plane, cell, and the flat position of the last that shares them;
+        `values` (5, levels, columns) float32: the cell's corner (2), the anchor in cells (2), 1 if it is real;
         and the padded labels.
         """
         levels, anchor_count = self.matcher.anchors.shape[:2]
-        room = capacity * anchor_count * _CELLS_PER_BOX
-        columns = len(labels) * room
-        places = np.zeros((levels, columns, 3), np.int32)
-        values = np.tile(np.array([0, 0, 1, 1, 0], np.float32), (levels, columns, 1))
+        stretch = room.image * anchor_count * _CELLS_PER_BOX
+        columns = len(labels) * stretch
+        places, values = _padding((0, 0, 1, 1, 0), levels, columns)
         images, table = _joined(labels)
         for level, found in enumerate(self.matcher.matches(images, table, shape)):
             order = np.argsort(found.place, kind="stable")
             image, place = images[found.box[order]], found.place[order]
-            slots = image * room + np.arange(len(order)) - np.searchsorted(image, image)
+            slots = image * stretch + np.arange(len(order)) - np.searchsorted(image, image)
             last_alike = level * columns + slots[np.searchsorted(place, place, "right") - 1]
             anchors = self.matcher.anchors[level, found.anchor[order]] / self.matcher.strides[level]
-            places[level, slots] = np.column_stack([found.plane[order], found.cell[order], last_alike])
-            values[level, slots] = np.column_stack([found.corner[order], anchors, [1] * len(order)])
-        return *_columns_first(places, values), *padded_labels(labels, shape, capacity)
+            places[:, level, slots] = found.plane[order], found.cell[order], last_alike
+            values[:, level, slots] = *found.corner[order].T, *anchors.T, np.ones(len(order))
+        return places, values, *padded_labels(labels, shape, room)
 
 
 @dataclass(frozen=True)
@@ -152,12 +167,10 @@ class OverlapMatcher:
     strides: Sequence[int]
     threshold: float
 
-    def __call__(self, labels: Labels, shape: Shape, capacity: int) -> Arrays:
-        """`places` as AnchorMatcher's; `values` (6, levels, room), the box in pixels and the two marks; the labels."""
+    def __call__(self, labels: Labels, shape: Shape, room: Room) -> Arrays:
+        """`places` as AnchorMatcher's; `values` (6, levels, columns), the box in pixels and two marks; the labels."""
         levels, anchor_count = self.anchors.shape[:2]
-        room = len(labels) * capacity * anchor_count
-        places = np.zeros((levels, room, 3), np.int32)
-        values = np.tile(np.array([0, 0, 1, 1, 0, 0], np.float32), (levels, room, 1))
+        places, values = _padding((0, 0, 1, 1, 0, 0), levels, room.for_batch(labels) * anchor_count)
         images, table = _joined(labels)
         anchors, areas = self.anchors.reshape(-1, 1, 2), table[:, 3] * table[:, 4]
         shared = np.minimum(anchors, table[:, 3:]).prod(axis=2)
@@ -168,6 +181,6 @@ class OverlapMatcher:
             anchor, box = np.nonzero(fits[level * anchor_count : (level + 1) * anchor_count])
             corners = np.clip((table[box, 1:3] / stride).astype(np.int64), 0, grid - 1)
             found = Matches(box, anchor, corners, images[box] * anchor_count + anchor, corners @ (1, grid[0]))
-            places[level, : len(box)] = np.column_stack([found.plane, found.cell, table[box, 0]])
-            values[level, : len(box)] = np.column_stack([table[box, 1:], [1] * len(box), _is_last(found.place)])
-        return *_columns_first(places, values), *padded_labels(labels, shape, capacity)
+            places[:, level, : len(box)] = found.plane, found.cell, table[box, 0]
+            values[:, level, : len(box)] = *table[box, 1:].T, np.ones(len(box)), _is_last(found.place)
+        return places, values, *padded_labels(labels, shape, room)

@@ -13,7 +13,7 @@ from mindyolo.metrics.coco import Truth, score
 from mindyolo.metrics.nms import detect
 from mindyolo.models import Network
 from mindyolo.runtime import watchdog
-from mindyolo.runtime.device import Compiler
+from mindyolo.runtime.compiling import Compiler
 from mindyolo.runtime.framework import Tensor, nn
 from mindyolo.runtime.group import Group
 from mindyolo.runtime.host import core_share

@@ -21,8 +21,9 @@ from mindyolo.optim.schedule import Rates
 from mindyolo.optim.statistics import RunningStatistics
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.collectives import all_reduce_op
-from mindyolo.runtime.device import Compiler
+from mindyolo.runtime.compiling import Compiler
 from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.runtime.layers import total
 from mindyolo.runtime.overflow import Overflow
 
 Tensors = dict[str, np.ndarray]
@@ -58,7 +59,7 @@ class _Objective(nn.Cell):
 
 
 class _Backward(nn.Cell):
-    """Adds one batch to `total`: its scaled gradient, its loss items, and a 1 that counts it."""
+    """Adds one batch to `summed`: its scaled gradient, its loss items, and a 1 that counts it."""
 
     def __init__(self, objective: _Objective, optimizer: Optimizer, statistics: RunningStatistics) -> None:
         super().__init__(auto_prefix=False)
@@ -66,10 +67,10 @@ class _Backward(nn.Cell):
         self.differentiate = ms.value_and_grad(objective, None, optimizer.trained, has_aux=True)
         self.one = Tensor([1], ms.float32)
 
-    def construct(self, images: Tensor, total: Tensor, *targets: Tensor) -> Tensor:
+    def construct(self, images: Tensor, summed: Tensor, *targets: Tensor) -> Tensor:
         (_, items), gradients = self.differentiate(images, *targets)
         self.statistics.observe()
-        return total + ops.concat((*self.optimizer.flatten(gradients), items, self.one))
+        return summed + ops.concat((*self.optimizer.flatten(gradients), items, self.one))
 
 
 class _Update(nn.Cell):
@@ -86,26 +87,27 @@ class _Update(nn.Cell):
         self.clip_norm, self.divisor, self.apply_overflow = rule.clip_norm, rule.divisor, rule.apply_overflow
         self.loss_sums = state("loss_sums", np.zeros(items + 1, np.float32))
 
-    def construct(self, total: Tensor, rates: Tensor) -> Tensor:
-        overflowed = self.overflow(total, self.statistics.pending)
+    def construct(self, summed: Tensor, rates: Tensor) -> Tensor:
+        overflowed = self.overflow(summed, self.statistics.pending)
         if self.all_reduce is not None:
             # The flag travels with the gradient: one collective, and ranks that cannot disagree.
-            summed = self.all_reduce(ops.concat((total, overflowed.reshape(1))))
-            total = summed[:-1]
-            finite = ops.logical_and(summed[-1] == 0, ops.isfinite(total).all())
+            summed = self.all_reduce(ops.concat((summed, overflowed.reshape(1))))
+            finite = ops.logical_and(summed[-1] == 0, ops.isfinite(total(summed)))
         else:
             finite = overflowed == 0
-        apply = ops.ones_like(finite) if self.apply_overflow else finite
-        gradient = total[: self.optimizer.size] / self.scaler.scale
+        apply, size = ops.ones_like(finite) if self.apply_overflow else finite, self.optimizer.size
+        gradient = summed[:size] * (1 / self.scaler.scale)
         if self.clip_norm > 0:
-            gradient = gradient * (self.clip_norm / ops.maximum(ops.sqrt(ops.square(gradient).sum()), self.clip_norm))
+            gradient = gradient * (self.clip_norm / ops.maximum(ops.sqrt(total(ops.square(gradient))), self.clip_norm))
         if self.divisor != 1:
-            gradient = gradient / self.divisor
+            gradient = gradient * (1 / self.divisor)
+        gradient = gradient if self.apply_overflow else ops.where(apply, gradient, 0.0)
         values = self.optimizer(gradient, rates, apply)
         statistics = self.statistics.settle(apply)
         if self.ema is not None:
             self.ema((*values, statistics), apply)
-        ops.assign(self.loss_sums, ops.where(finite, self.loss_sums + total[self.optimizer.size :], self.loss_sums))
+        items = summed[size : size + self.loss_sums.shape[0]]
+        ops.assign(self.loss_sums, ops.where(finite, self.loss_sums + items, self.loss_sums))
         return self.scaler(finite)
 
 

@@ -67,7 +67,7 @@ def describe_run(
         "Classes": shown,
         "Batches": f"{order.batches} an epoch of {order.batch_size} images{per_rank}{summed}, "
         f"at {', '.join(map(str, order.sizes))} px",
-        "Loader": f"{workers} worker{'s' * (workers != 1)} a rank, room for {maker.capacity} boxes an image",
+        "Loader": f"{workers} worker{'s' * (workers != 1)} a rank, room for {maker.room.image} boxes an image",
         "Update": f"{rule}, {schedule.shape} rate from "
         f"{optimizer.lr_init * optimizer.start_factor:g}, {schedule.warmup} batches of warm-up, "
         f"decay {max(step.optimizer.decays):.3g}",

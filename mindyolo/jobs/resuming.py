@@ -27,7 +27,7 @@ _MAY_CHANGE = {
     *("format_version", "save_dir", "recipe_name", "epochs", "per_batch_size", "batch_size", "max_skipped_updates"),
     *("weight", "ema_weight", "strict_load", "optimizer.checkpoint_path", "network.verbose_log"),
     *("run_eval", "run_eval_interval", "val_check_interval", "run_test", "recompute", "recompute_layers"),
-    "plugins",
+    *("plugins", "data.ram_cache"),
     *(f"data.{key}" for key in (*SOURCE_KEYS, "dataset_name", "dataset_dir", "cache_dir", "num_parallel_workers")),
 }
 

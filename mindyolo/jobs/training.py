@@ -35,7 +35,7 @@ from mindyolo.errors import Reported, RunError
 from mindyolo.files import write_atomic
 from mindyolo.hooks.loading import load_hook
 from mindyolo.hooks.records import MetricsLog
-from mindyolo.jobs import adapting, resuming
+from mindyolo.jobs import adapting, feeding, resuming
 from mindyolo.jobs.describing import describe_choices, describe_run, weight_description
 from mindyolo.jobs.fetching import open_weights, other_meaning
 from mindyolo.jobs.results import TrainResult
@@ -108,7 +108,7 @@ def _plan(config: Config, state: State | None, session: Session) -> _Plan:
     schedule = build.create_schedule(config, order)
     images = order.batch_size * schedule.accumulate
     step = build.create_step(config, len(dataset.names), images, session.target, group.size, group.doing)
-    maker = build.create_maker(config, dataset.splits["train"], order, step.loss.encoder)
+    maker = build.create_maker(config, dataset.splits["train"], order, step.loss.encoder, group.size)
     validation = build.create_validation(config, dataset, order, group.size)
     tests = build.create_eval_sets(config, dataset, "test", group.size) if config.run_test else []
     return _Plan(config, dataset, order, schedule, step, maker, validation, tests)
@@ -227,9 +227,9 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
         all_hooks = cleanup.enter_context(contextlib.closing(Hooks([*ours, *users_hooks], group.doing)))
         checkpointer, progress = _start(plan, folder, state, all_hooks, session, cleanup)
         del state
-        workers = build.worker_count(config, group.layout)
+        workers = feeding.worker_count(config, group.layout)
         describe_run(config, plan.dataset, plan.order, plan.schedule, step, plan.maker, workers, group, folder.path)
-        loader = build.create_loader(config, plan.maker, plan.order, progress, group.layout)
+        loader = feeding.create_loader(config, plan.maker, plan.order, (progress.epoch - 1, progress.batch), group)
         cleanup.callback(loader.close)
         network = build.create_eval_network(config, len(names))
         sizes = (group.rank, group.size, config.epochs, plan.order.batches)
@@ -245,7 +245,7 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
             hooks=all_hooks,
             group=group,
             cadence=_cadence(config, plan.order.batches, started),
-            pace=Pace(workers, build.loader_cores(group.layout)),
+            pace=Pace(workers, feeding.loader_cores(group.layout)),
             interrupts=interrupts,
         )
         if group.is_leader:

@@ -1,12 +1,12 @@
 """Parts of the assigners, which choose in the graph the predictions that each box teaches.
 
-Their tables are (batch, boxes, cells); no table has the classes as a further axis. Nothing is scattered, since that is
-slow on Ascend and has no fixed order among equals.
+Their tables are of boxes and cells; no table has the classes as a further axis. No result depends on the order of a
+scatter, which is not fixed among equals.
 """
 
 from mindyolo.losses.terms import Box
 from mindyolo.runtime.framework import Tensor, ms, ops
-from mindyolo.runtime.layers import cumulative_sum, largest, take
+from mindyolo.runtime.layers import cumulative_sum, largest, largest_at, take
 
 _EPS = 1e-8
 _IOU_COST = 3.0
@@ -73,21 +73,35 @@ def sim_ota(overlaps: Tensor, costs: Tensor, allowed: Tensor, most: int) -> tupl
     return ops.minimum(takers, 1.0), ops.where(takers > 1, _best_row(merit), _best_row(taken))
 
 
-def task_aligned(overlaps: Tensor, scores: Tensor, inside: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """Each cell's target score, which is 0 for background, and its box, each (batch, cells).
+def task_aligned(
+    overlaps: Tensor, scores: Tensor, images: Tensor, by_image: Tensor, most: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """From (boxes, cells) tables of the packed boxes: each box's choices of a cell, their owners, and their targets.
 
-    A box takes the `most` cells inside it that best unite a high score with a high overlap. A cell that several boxes
-    take goes to the box that it overlaps most. A box's targets are scaled so that the best equals its best overlap.
+    A box takes the `most` cells that best unite a high score with a high overlap, which is 0 outside it. A cell that
+    several boxes take goes to the box that it overlaps most, and its target is shared between those choices. A box's
+    targets are scaled so that the best equals its best overlap. All three results are (boxes, most).
     """
-    cube = overlaps * overlaps * overlaps
-    merit = ops.sqrt(scores) * cube * cube * inside
-    taken = ops.cast(merit >= largest(merit, min(most, merit.shape[2]))[:, :, -1:], ms.float32) * ops.sign(merit)
-    takers = taken.sum(1)
-    owners = ops.where(takers > 1, _best_row(overlaps * inside), _best_row(taken))
-    owns = one_hot(owners.expand_dims(1), merit.shape[1]) * ops.minimum(takers, 1.0).expand_dims(1)
-    merit = merit * owns
-    scale = (overlaps * owns).amax(2, True) / (merit.amax(2, True) + 1e-9)
-    return (merit * scale).sum(1), owners
+    boxes, cells = overlaps.shape
+    merit = ops.sqrt(scores) * ops.square(ops.square(overlaps) * overlaps)
+    best, chosen = largest_at(merit, min(most, cells))
+    taken, places = ops.sign(best), images.reshape(boxes, 1) * cells + chosen
+    takers = take(ops.unsorted_segment_sum(taken.reshape(-1), places.reshape(-1), by_image.shape[0] * cells), places)
+    rivals = take(by_image, images)  # (boxes, an image's room)
+    closest = ops.argmax(take(overlaps.reshape(-1), rivals.expand_dims(1) * cells + chosen.expand_dims(2)), 2)
+    own = ops.broadcast_to(ops.arange(boxes, dtype=ms.int32).reshape(boxes, 1), chosen.shape)
+    owners = ops.where(takers > 1, take(rivals.reshape(-1), own * rivals.shape[1] + ops.cast(closest, ms.int32)), own)
+    merit, overlaps = _at(merit, owners, chosen) * taken, _at(overlaps, owners, chosen) * taken
+    scale = _owners_best(overlaps, owners) / (_owners_best(merit, owners) + 1e-9)
+    return chosen, owners, merit * scale / ops.maximum(takers, 1.0)
+
+
+def _at(table: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return take(table.reshape(-1), rows * table.shape[1] + columns)
+
+
+def _owners_best(values: Tensor, owners: Tensor) -> Tensor:
+    return take(ops.unsorted_segment_max(values.reshape(-1), owners.reshape(-1), owners.shape[0]), owners)
 
 
 def _best_row(table: Tensor) -> Tensor:

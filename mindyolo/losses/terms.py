@@ -18,7 +18,7 @@ def _along(axis: int, first: Box, second: Box) -> tuple[Tensor, Tensor, Tensor]:
 
     It takes no minimum or maximum, which on CPU cost ten times a subtraction when they broadcast.
     """
-    half, other_half = first[axis + 2] / 2, second[axis + 2] / 2
+    half, other_half = first[axis + 2] * 0.5, second[axis + 2] * 0.5
     distance, middle = ops.abs(first[axis] - second[axis]), half + other_half
     spread = distance + ops.relu(ops.abs(half - other_half) - distance)
     return distance, ops.relu(middle - spread), middle + spread
@@ -41,17 +41,17 @@ def generalised_iou(first: Box, second: Box) -> Tensor:
     return shared / union - 1 + union / (hull_width * hull_height + _EPS)
 
 
-def complete_iou(first: Box, second: Box) -> Tensor:
+def complete_iou(first: Box, second: Box, first_slant: Tensor | None = None) -> Tensor:
     """IoU, less a term for the distance between the centres and one for the difference in aspect."""
     (across, width, hull_width), (down, height, hull_height) = _along(0, first, second), _along(1, first, second)
     shared, union = _shared_and_union(width, height, first, second)
     overlap = shared / union
     distance = (ops.square(across) + ops.square(down)) / (ops.square(hull_width) + ops.square(hull_height) + _EPS)
-    aspect = ops.square(_slant(first) - _slant(second))
+    aspect = ops.square((slant(first) if first_slant is None else first_slant) - slant(second))
     return overlap - distance - aspect * ops.stop_gradient(aspect / (aspect + (1 + 10 * _EPS - overlap)))
 
 
-def _slant(box: Box) -> Tensor:
+def slant(box: Box) -> Tensor:
     return ops.atan(box[2] / (box[3] + _EPS)) * (2 / math.pi)
 
 

@@ -8,7 +8,7 @@ from mindyolo.losses.base import Loss
 from mindyolo.losses.terms import Box, CrossEntropy, complete_iou
 from mindyolo.models.heads import Head
 from mindyolo.runtime.framework import Tensor, ms, ops
-from mindyolo.runtime.layers import take
+from mindyolo.runtime.layers import take, total
 
 
 def _gains(config: Config, head: Head) -> tuple[float, ...]:
@@ -77,7 +77,7 @@ class YOLOv5Loss(Loss):
         weights: tuple[float, ...] = ()
         for output in outputs:
             every_cell = output.reshape(-1, self.columns, output.shape[2] * output.shape[3])[:, 4:5]
-            background = (*background, self.objectness(every_cell, self.zero).mean())
+            background = (*background, total(self.objectness(every_cell, self.zero)) / every_cell.size)
             weights = (*weights, 1 / every_cell.size)
         # Every cell was counted as background; a matched one trades that term for its own. So no scatter is needed.
         logits = matched[4]

@@ -1,14 +1,10 @@
-"""The 12 COCO figures and a score per class, from arrays."""
+"""The 12 COCO figures and a score per class, from arrays. The rules are pycocotools', applied to all images at once."""
 
-import contextlib
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from mindyolo import boxes
 
@@ -16,6 +12,11 @@ FIGURES = (
     *("map", "map50", "map75", "map_small", "map_medium", "map_large"),
     *("mar1", "mar10", "mar100", "mar_small", "mar_medium", "mar_large"),
 )
+_OVERLAPS, _RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
+_SIZES = np.array([(0, 1e10), (0, 32**2), (32**2, 96**2), (96**2, 1e10)])  # any, small, medium, large
+_KEPT = (1, 10, 100)  # detections of a class in an image
+_PAIRS_AT_ONCE = 1 << 20
+_WRONG, _RIGHT, _NEITHER = range(3)
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,54 @@ class Truth:
     """Regions where a detection is neither right nor wrong."""
 
 
-def _records(images: np.ndarray, corners: np.ndarray, classes: np.ndarray, **columns: np.ndarray) -> COCO:
-    corners = corners.astype(np.float64)
-    columns |= {
-        "id": np.arange(1, len(images) + 1),  # to pycocotools, id 0 means "no match"
-        "image_id": images.astype(np.int64),
-        "category_id": classes.astype(np.int64),
-        "bbox": np.concatenate([corners[:, :2], corners[:, 2:] - corners[:, :2]], axis=1),
-    }
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    coco = COCO()
-    coco.dataset = {"annotations": [dict(zip(columns, row, strict=True)) for row in rows], "categories": []}
-    coco.createIndex()
-    return coco
+def _outside(areas: np.ndarray) -> np.ndarray:
+    """(n, sizes) whether each area lies outside each range."""
+    return (areas[:, None] < _SIZES[:, 0]) | (areas[:, None] > _SIZES[:, 1])
+
+
+def _close_pairs(truth: Truth, truth_groups: np.ndarray, corners: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    """The detection, labelled box and overlap of each pair of one image and class that overlaps enough to match."""
+    order = np.argsort(truth_groups, kind="stable")
+    first = np.searchsorted(truth_groups[order], groups)
+    counts = np.searchsorted(truth_groups[order], groups, "right") - first
+    cuts = np.searchsorted(counts.cumsum(), np.arange(_PAIRS_AT_ONCE, counts.sum(), _PAIRS_AT_ONCE))
+    parts = []
+    for some in np.split(np.arange(len(groups)), cuts):
+        found = some.repeat(counts[some])
+        labelled = order[first[found] + np.arange(len(found)) - np.searchsorted(found, found)]
+        own, other = corners[found], truth.boxes[labelled].astype(np.float64)
+        shared = boxes.area(np.hstack([np.maximum(own[:, :2], other[:, :2]), np.minimum(own[:, 2:], other[:, 2:])]))
+        union = np.where(truth.ignored[labelled], boxes.area(own), boxes.area(own) + boxes.area(other) - shared)
+        overlap = shared / np.maximum(union, 1e-300)
+        parts.append([column[overlap >= _OVERLAPS[0]] for column in (found, labelled, overlap)])
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def _match(pairs: list[np.ndarray], ranks: np.ndarray, truth: Truth, verdicts: np.ndarray) -> None:
+    """Give each detection, best first, the free box that it overlaps most, and a counted box before an ignored one.
+
+    Detections of one rank belong to different images or classes, so they all choose at once.
+    """
+    order = np.lexsort((pairs[1], pairs[2], pairs[0], ranks[pairs[0]]))
+    found, labelled, overlap = (column[order] for column in pairs)
+    counted = ~(truth.ignored[:, None] | _outside(truth.areas))
+    free = np.ones((len(counted), len(_SIZES), len(_OVERLAPS)), bool)
+    for turn in np.split(np.arange(len(found)), np.flatnonzero(np.diff(ranks[found])) + 1) if len(found) else ():
+        box, count = labelled[turn], len(turn)
+        choosers, firsts, owners = np.unique(found[turn], return_index=True, return_inverse=True)
+        liking = (np.arange(1, count + 1)[:, None] + count * counted[box]).astype(np.int32)
+        liking = liking[..., None] * (free[box] & (overlap[turn, None, None] >= _OVERLAPS))
+        best = np.maximum.reduceat(liking, firsts)
+        verdicts[choosers] = np.where(best > count, _RIGHT, np.where(best > 0, _NEITHER, verdicts[choosers]))
+        free[box] &= (liking != best[owners]) | (liking == 0) | truth.ignored[box, None, None]
+
+
+def _average_precision(verdicts: np.ndarray, count: int) -> float:
+    """From one class's verdicts, best score first, and the number of boxes that there are to find."""
+    places = np.flatnonzero(verdicts[verdicts != _NEITHER] == _RIGHT) + 1
+    right = np.arange(1, len(places) + 1)
+    envelope = np.append(np.maximum.accumulate((right / places)[::-1])[::-1], 0)
+    return float(envelope[np.searchsorted(right / count, _RECALLS)].mean())
 
 
 def _mean(values: np.ndarray) -> float | None:
@@ -51,35 +87,45 @@ def _mean(values: np.ndarray) -> float | None:
 
 
 def score(truth: Truth, detections: np.ndarray, images: Sequence[int], names: Sequence[str]) -> dict[str, Any]:
-    """Score `detections`, (n, 7) image, x1, y1, x2, y2, score, class, on `images`.
+    """Score `detections`, (n, 7) image, x1, y1, x2, y2, score, class, on `images`, which hold all of `truth`.
 
     A figure with no labelled box behind it is None.
     """
     found = detections.astype(np.float64)
-    with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(
-            _records(truth.images, truth.boxes, truth.classes, area=truth.areas, iscrowd=truth.ignored.astype(int)),
-            _records(found[:, 0], found[:, 1:5], found[:, 6], area=boxes.area(found[:, 1:5]), score=found[:, 5]),
-            "bbox",
-        )
-        evaluation.params.imgIds, evaluation.params.catIds = list(images), list(range(len(names)))
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-    precision = evaluation.eval["precision"][..., 0, -1]  # (overlaps, recalls, classes), at every size, 100 kept
-    recall = evaluation.eval["recall"][..., 0, -1]
-    counts = np.bincount(truth.classes[~truth.ignored], minlength=len(names))
+    groups = found[:, 0].astype(np.int64) * len(names) + found[:, 6].astype(np.int64)
+    order = np.lexsort((-found[:, 5], groups))
+    ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    order, ranks = order[ranks < _KEPT[-1]], ranks[ranks < _KEPT[-1]]
+    found, groups = found[order], groups[order]
+
+    unmatched = np.where(_outside(boxes.area(found[:, 1:5])), _NEITHER, _WRONG).astype(np.uint8)
+    verdicts = unmatched[..., None].repeat(len(_OVERLAPS), axis=2)  # (detections, sizes, overlaps)
+    truth_groups = truth.images.astype(np.int64) * len(names) + truth.classes
+    _match(_close_pairs(truth, truth_groups, found[:, 1:5], groups), ranks, truth, verdicts)
+
+    counts = np.zeros((len(names), len(_SIZES)), np.int64)
+    np.add.at(counts, truth.classes[~truth.ignored], ~_outside(truth.areas[~truth.ignored]))
+    precision = np.full((*counts.shape, len(_OVERLAPS)), -1.0)
+    recall = np.full((*counts.shape, len(_KEPT), len(_OVERLAPS)), -1.0)
+    order = np.lexsort((-found[:, 5], found[:, 6]))
+    by_class = np.split(order, np.searchsorted(found[order, 6], np.arange(1, len(names))))
+    for number, size in zip(*counts.nonzero(), strict=True):
+        own, count = by_class[number], counts[number, size]
+        rows = np.ascontiguousarray(verdicts[own, size].T)
+        precision[number, size] = [_average_precision(row, count) for row in rows]
+        recall[number, size] = [np.count_nonzero((rows == _RIGHT) & (ranks[own] < kept), 1) / count for kept in _KEPT]
+
     classes = {
         name: {
-            "boxes": int(counts[number]),
-            "map": _mean(precision[..., number]),
-            "map50": _mean(precision[0, :, number]),
-            "map75": _mean(precision[5, :, number]),
-            "mar100": _mean(recall[:, number]),
+            "boxes": int(counts[number, 0]),
+            "map": _mean(precision[number, 0]),
+            "map50": _mean(precision[number, 0, :1]),
+            "map75": _mean(precision[number, 0, 5:6]),
+            "mar100": _mean(recall[number, 0, -1]),
         }
         for number, name in enumerate(names)
     }
-    figures = {
-        name: float(value) if value >= 0 else None for name, value in zip(FIGURES, evaluation.stats, strict=True)
-    }
-    return {**figures, "images": len(images), "boxes": int(counts.sum()), "classes": classes}
+    tables = [precision[:, 0], precision[:, 0, 0], precision[:, 0, 5], *(precision[:, size] for size in (1, 2, 3))]
+    tables += [*(recall[:, 0, kept] for kept in range(3)), *(recall[:, size, -1] for size in (1, 2, 3))]
+    figures = dict(zip(FIGURES, map(_mean, tables), strict=True))
+    return {**figures, "images": len(images), "boxes": int(counts[:, 0].sum()), "classes": classes}

@@ -51,19 +51,21 @@ class Bank(nn.Cell):
         """A new vector of zeros with this bank's layout."""
         return state(f"{self.label}.{purpose}", np.zeros(self.size, np.float32))
 
-    def flatten(self, tensors: tuple[Tensor, ...]) -> Tensor:
-        """One vector from tensors that are shaped and ordered like `members`."""
+    def flatten(self, tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """The parts of one vector, from tensors that are shaped and ordered like `members`."""
         parts: tuple[Tensor, ...] = ()
         for first, count, _, _, _ in self.runs:
-            parts = (*parts, self.reshape(self.concat(tensors[first : first + count]), (-1,)))
-        return self.concat(parts)
+            run = self.concat(tensors[first : first + count]) if count > 1 else tensors[first]
+            parts = (*parts, self.reshape(run, (-1,)))
+        return parts
 
     def publish(self, values: Tensor) -> Tensor:
         """Store `values`, and copy them into the network."""
         pieces: tuple[Tensor, ...] = ()
         for index in range(len(self.runs)):
-            _, _, offset, length, stacked = self.runs[index]
-            pieces = pieces + self.splits[index](self.reshape(self.slice(values, (offset,), (length,)), stacked))
+            _, count, offset, length, stacked = self.runs[index]
+            run = self.reshape(self.slice(values, (offset,), (length,)), stacked)
+            pieces = pieces + (self.splits[index](run) if count > 1 else (run,))
         _each(self.assign, self.members, pieces)
         self.assign(self.values, values)
         return values

@@ -30,28 +30,32 @@ class Optimizer(nn.Cell):
         self.filled = state("optimizer.filled", np.zeros(2, np.float32))
 
     def flatten(self, gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        """A vector for each bank, from gradients in the order of `trained`."""
+        """The parts of one vector, from gradients in the order of `trained`."""
         parts: tuple[Tensor, ...] = ()
         first = 0
         for bank in self.banks:
-            parts = (*parts, bank.flatten(gradients[first : first + len(bank.members)]))
+            parts = parts + bank.flatten(gradients[first : first + len(bank.members)])
             first = first + len(bank.members)
         return parts
 
     def construct(self, gradient: Tensor, rates: Tensor, apply: Tensor) -> tuple[Tensor, ...]:
-        """Take a step where `apply` is true, and return each bank's values. `rates` is a `Rates` as a vector."""
+        """Take a step where `apply` is true, and return each bank's values. `rates` is a `Rates` as a vector.
+
+        Elsewhere `gradient` must be zeros: with those, no rate and a momentum of 1, every vector stays as it is.
+        """
         rate, bias_rate, momentum = ops.unstack(rates)
+        live = ops.cast(apply, ms.float32)
         filled = self.filled
         if self.adaptive:
             filled = filled + (1 - filled) * ops.stack((1 - momentum, ops.ones_like(momentum) * (1 - self.beta2)))
             ops.assign(self.filled, ops.where(apply, filled, self.filled))
         updated: tuple[Tensor, ...] = ()
-        offset = 0
+        offset, momentum = 0, ops.where(apply, momentum, ops.ones_like(momentum))
         for index in range(len(self.banks)):
             bank = self.banks[index]
-            direction = self.rules[index](gradient[offset : offset + bank.size], bank.values, momentum, filled, apply)
-            moved = bank.values - direction * (bias_rate if self.is_bias[index] else rate)
-            updated = (*updated, bank.publish(ops.where(apply, moved, bank.values)))
+            direction = self.rules[index](gradient[offset : offset + bank.size], bank.values, momentum, filled, live)
+            moved = bank.values - direction * ((bias_rate if self.is_bias[index] else rate) * live)
+            updated = (*updated, bank.publish(moved))
             offset = offset + bank.size
         return updated
 

@@ -1,4 +1,7 @@
-"""Update rules. Each turns a bank's gradient into the direction that the learning rate multiplies."""
+"""Update rules. Each turns a bank's gradient into the direction that the learning rate multiplies.
+
+`live` is 1, or 0 in an update that is skipped.
+"""
 
 import math
 
@@ -23,13 +26,13 @@ class SGD(nn.Cell):
         """The rule's vectors, by the suffix that their tensors have in a state."""
         return {"": self.velocity}
 
-    def push(self, slope: Tensor, momentum: Tensor, apply: Tensor) -> Tensor:
+    def push(self, slope: Tensor, momentum: Tensor) -> Tensor:
         velocity = self.velocity * momentum + slope
-        ops.assign(self.velocity, ops.where(apply, velocity, self.velocity))
+        ops.assign(self.velocity, velocity)
         return slope + velocity * momentum if self.nesterov else velocity
 
-    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, apply: Tensor) -> Tensor:
-        return self.push(slope + values * self.decay if self.decay > 0 else slope, momentum, apply)
+    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, live: Tensor) -> Tensor:
+        return self.push(slope + values * (self.decay * live) if self.decay > 0 else slope, momentum)
 
 
 class AdamW(nn.Cell):
@@ -41,11 +44,11 @@ class AdamW(nn.Cell):
     def stored(self) -> dict[str, Parameter]:
         return {"": self.mean, "/square": self.square}
 
-    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, apply: Tensor) -> Tensor:
+    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, live: Tensor) -> Tensor:
         mean = self.mean * momentum + slope * (1 - momentum)
-        square = self.square * self.beta2 + ops.square(slope) * (1 - self.beta2)
-        ops.assign(self.mean, ops.where(apply, mean, self.mean))
-        ops.assign(self.square, ops.where(apply, square, self.square))
+        square = self.square * (1 - (1 - self.beta2) * live) + ops.square(slope) * (1 - self.beta2)
+        ops.assign(self.mean, mean)
+        ops.assign(self.square, square)
         direction = mean / ((ops.sqrt(square / filled[1]) + _EPS) * filled[0])
         return direction + values * self.decay if self.decay > 0 else direction
 
@@ -60,7 +63,7 @@ class Orthogonalise(nn.Cell):
         self.times = ops.BatchMatMul()
 
     def construct(self, x: Tensor) -> Tensor:
-        x = x * ops.rsqrt(ops.square(x).sum((1, 2), keepdims=True) + _EPS**3)
+        x = x * ops.rsqrt(ops.square(x).reshape(x.shape[0], -1).sum(1).reshape(-1, 1, 1) + _EPS**3)
         diagonal = ops.eye(min(x.shape[1:])) * _QUINTIC[0]
         for _ in range(_ROUNDS):
             gram = self.gram(x, x)
@@ -79,8 +82,8 @@ class Muon(SGD):
         self.gains = tuple(_ADAMS_RMS * math.sqrt(max(shape[1:])) for shape in self.matrices)
         self.wide, self.tall, self.slice = Orthogonalise(True), Orthogonalise(False), ops.Slice()
 
-    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, apply: Tensor) -> Tensor:
-        pushed = self.push(slope, momentum, apply)
+    def construct(self, slope: Tensor, values: Tensor, momentum: Tensor, filled: Tensor, live: Tensor) -> Tensor:
+        pushed = self.push(slope, momentum)
         parts: tuple[Tensor, ...] = ()
         for index in range(len(self.spans)):
             (offset, length), shape = self.spans[index], self.matrices[index]

@@ -25,7 +25,7 @@ class RunningStatistics(nn.Cell):
 
     def observe(self) -> Tensor:
         """Take in the batch that has just passed through the network."""
-        pending = self.pending + (self.bank.flatten(self.bank.members) - self.pending) * self.shares
+        pending = self.pending + (ops.concat(self.bank.flatten(self.bank.members)) - self.pending) * self.shares
         ops.assign(self.pending, pending)
         return pending
 

@@ -1,9 +1,6 @@
-"""Chooses and sets up the device, and compiles for it."""
+"""Chooses and sets up the device."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 from mindyolo.config.schema import Config
 from mindyolo.errors import InputError
@@ -88,18 +85,3 @@ def select_device(config: Config, layout: Layout) -> str:
         logger.warning("precision_mode has no effect on %s; it is a setting of Ascend.", target)
     ms.set_recursion_limit(config.max_call_depth)
     return target
-
-
-@dataclass(frozen=True)
-class Compiler:
-    enabled: bool = True
-    level: str = "O0"
-    backend: str = "ms_backend"
-
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function`, compiled on its first call with each set of shapes; unchanged in eager mode."""
-        if not self.enabled:
-            ms.runtime.launch_blocking()  # an error then surfaces at its own line; on few cores it is also faster
-            return function
-        compiled: Callable[..., Any] = ms.jit(function, jit_level=self.level, backend=self.backend, fullgraph=True)
-        return compiled

@@ -128,6 +128,17 @@ def largest(values: Tensor, count: int) -> Tensor:
     return ops.topk(values, count)[0]
 
 
+def largest_at(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`largest`, and their int32 places."""
+    found, places = ops.topk(values, count)
+    return found, ops.cast(places, ms.int32)
+
+
+def total(values: Tensor) -> Tensor:
+    """The sum of all. Along the rows of a matrix first, which on CPU is several times quicker."""
+    return values.reshape(-1, values.shape[-1]).sum(1).sum()
+
+
 def cumulative_sum(values: Tensor) -> Tensor:
     """Along the last axis."""
     return ops.cumsum(values, values.ndim - 1)

@@ -1,6 +1,7 @@
 """Detects overflow on every device. Ascend 910A saturates where others give Inf, and sets a register instead."""
 
 from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.runtime.layers import total
 
 
 class Overflow(nn.Cell):
@@ -11,10 +12,8 @@ class Overflow(nn.Cell):
         self.has_register = target == "Ascend"
 
     def construct(self, first: Tensor, second: Tensor) -> Tensor:
-        if self.has_register:
-            finite = ms.amp.all_finite((first, second))
-        else:
-            finite = ops.logical_and(ops.isfinite(first).all(), ops.isfinite(second).all())
+        # One Inf or NaN spoils a sum.
+        finite = ms.amp.all_finite((first, second)) if self.has_register else ops.isfinite(total(first) + total(second))
         return 1.0 - finite.astype(ms.float32)
 
     def clear(self) -> None:

@@ -17,10 +17,13 @@ from mindyolo.config.transforms import (
     Perspective,
 )
 from mindyolo.data.augment import colour, geometry, pasting
-from mindyolo.data.augment.outlines import Outlines
+from mindyolo.data.augment.collage import Collage, Tile
+from mindyolo.data.augment.outlines import NO_OUTLINES, Outlines
 from mindyolo.data.augment.pipeline import Draw
+from mindyolo.data.augment.registered import Transforms
 from mindyolo.data.augment.sample import Sample
 from mindyolo.data.dataset import open_dataset
+from mindyolo.data.decoded import DecodedImages
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None)
 SIZES = [(200, 120), (90, 160), (128, 128)]  # width, height
@@ -44,6 +47,18 @@ def split(request, tmp_path_factory):
         (root / f"{k}.txt").write_text(f"{k} {' '.join(map(str, numbers))}\n")
     config = DatasetConfig(train_set=str(root), val_set=str(root), names=["b", "g", "r"])
     return open_dataset(config, splits=["train"]).splits["train"]
+
+
+class Drawing(Draw):
+    def __init__(self, split, shape, rng):
+        super().__init__(DecodedImages(split, max(shape)), shape, rng, [(k, 0) for k in range(3)], Transforms())
+
+    def sample(self, pick, steps):
+        return super().sample((pick, 0) if isinstance(pick, int) else pick, steps)
+
+
+def outlines_of(ring, counts):
+    return Outlines.from_rings(np.array(ring, np.float32), np.array([len(ring)]), np.array(counts))
 
 
 def lit(image, k):
@@ -85,7 +100,7 @@ PIPELINES = {
 @seeded
 @given(seed=st.integers(0, 10**6), index=st.integers(0, 2), shape=st.sampled_from([(128, 128), (96, 160)]))
 def test_a_box_follows_its_pixels(split, name, seed, index, shape):
-    sample = Draw(split, shape, np.random.default_rng(seed)).sample(index, PIPELINES[name])
+    sample = Drawing(split, shape, np.random.default_rng(seed)).sample(index, PIPELINES[name])
     assert sample.image.shape == (*shape, 3) and sample.image.dtype == np.uint8
     assert (sample.boxes >= 0).all() and (sample.boxes[:, 2:] <= shape[::-1]).all()
     assert len(sample.boxes) or "warp" in name or name in ("recipe", "nine", "nested", "mosaic alone")
@@ -99,16 +114,16 @@ def test_a_box_follows_its_pixels(split, name, seed, index, shape):
 @given(seed=st.integers(0, 10**6), index=st.integers(0, 2))
 def test_a_box_follows_its_pixels_through_rotation_shear_and_perspective(split, seed, index):
     step = Perspective(degrees=40, shear=10, perspective=0.001, scale=0.2, translate=0.2 * split.has_polygons)
-    source = Draw(split, (128, 128), np.random.default_rng(0)).sample(index, [])
+    source = Drawing(split, (128, 128), np.random.default_rng(0)).sample(index, [])
     shape = (128, 128) if split.has_polygons else (320, 320)  # a plain box that is cut can only be an upper bound
-    assert_follows(geometry.perspective(source, step, shape, np.random.default_rng(seed)), slack=2)
+    assert_follows(geometry.perspective(Collage.of(source), step, shape, np.random.default_rng(seed)), slack=2)
 
 
 @seeded
 @given(seed=st.integers(0, 10**6))
 def test_colour_steps_and_mixup_move_no_box(split, seed):
     def draw(steps, index=0):
-        return Draw(split, (128, 128), np.random.default_rng(seed)).sample(index, steps)
+        return Drawing(split, (128, 128), np.random.default_rng(seed)).sample(index, steps)
 
     np.testing.assert_array_equal(draw([Hsv(), LightEffects()]).boxes, draw([]).boxes)
     mixed = draw([Mixup()])
@@ -118,7 +133,7 @@ def test_colour_steps_and_mixup_move_no_box(split, seed):
 
 
 def test_copy_paste_mirrors_outlined_objects_and_leaves_its_input_alone(split):
-    source = Draw(split, (128, 128), np.random.default_rng(0)).sample(2, [])
+    source = Drawing(split, (128, 128), np.random.default_rng(0)).sample(2, [])
     before = source.image.copy()
     pasted = pasting.copy_paste(source, CopyPaste(prob=1), np.random.default_rng(0))
     expected = [(6, 30, 40, 80), (88, 30, 122, 80)][: 1 + split.has_polygons]
@@ -134,9 +149,10 @@ def test_the_nine_images_of_a_mosaic_touch_and_do_not_overlap():
 
     def tile(number, width, height):
         box = np.array([(0, 0, width, height)], np.float32)
-        return Sample(np.full((height, width, 3), number, np.uint8), box, np.array([number]), Outlines.join([]))
+        image = np.full((height, width, 3), number, np.uint8)
+        return Tile(Sample(image, box, np.array([number]), NO_OUTLINES), width, height)
 
-    whole = geometry.mosaic9([tile(n, 20 + n, 30 - n) for n in range(9)], (64, 64), Middle())
+    whole = geometry.mosaic9([tile(n, 20 + n, 30 - n) for n in range(9)], (64, 64), Middle()).flat()
     assert whole.boxes[:4].tolist() == [[32, 32, 52, 62], [11, 32, 32, 61], [52, 32, 74, 60], [32, 5, 55, 32]]
     assert [(whole.image[..., 0] == n).sum() for n in range(9)] == [(20 + n) * (30 - n) for n in range(9)]
 
@@ -144,7 +160,7 @@ def test_the_nine_images_of_a_mosaic_touch_and_do_not_overlap():
 @seeded
 @given(seed=st.integers(0, 10**6))
 def test_a_pasted_object_has_its_box_and_hides_little_of_another(split, seed):
-    draw = Draw(split, (128, 128), np.random.default_rng(seed))
+    draw = Drawing(split, (128, 128), np.random.default_rng(seed))
     source = draw.sample(2, [])
     pasted = pasting.paste_in(source, draw.sample(0, []), draw.rng)
     assert pasted.classes.tolist() in ([2], [2, 0]) and lit(pasted.image, 2).sum() > 0.6 * lit(source.image, 2).sum()
@@ -154,14 +170,14 @@ def test_a_pasted_object_has_its_box_and_hides_little_of_another(split, seed):
 
 
 def test_pastein_needs_polygons(split):
-    sample = Draw(split, (128, 128), np.random.default_rng(0)).sample(2, [PasteIn(num_sample=150)])
+    sample = Drawing(split, (128, 128), np.random.default_rng(0)).sample(2, [PasteIn(num_sample=150)])
     assert (len(sample.boxes) > 2) if split.has_polygons else len(sample.boxes) == 1
 
 
 def test_copy_paste_does_not_cover_other_objects():
     ring = np.array([(20, 0), (45, 0), (45, 30), (20, 30)], np.float32)
     box = np.array([(20, 0, 45, 30)], np.float32)
-    sample = Sample(np.zeros((64, 64, 3), np.uint8), box, np.zeros(1, np.int32), Outlines.from_rings([[ring]]))
+    sample = Sample(np.zeros((64, 64, 3), np.uint8), box, np.zeros(1, np.int32), outlines_of(ring, [1]))
     assert len(pasting.copy_paste(sample, CopyPaste(prob=1), np.random.default_rng(0)).boxes) == 1
 
 
@@ -175,19 +191,41 @@ def test_copy_paste_does_not_cover_other_objects():
     ],
 )
 def test_the_visible_part_of_an_outline(ring, expected):
-    outlines = Outlines.from_rings([[], [np.array(ring, np.float32)]])
+    outlines = outlines_of(ring, [0, 1])
     np.testing.assert_allclose(outlines.visible_boxes(2, 40, 30)[1], expected, atol=1e-4)
 
 
-def test_hsv_multiplies():
+@pytest.mark.parametrize(
+    ("gains", "expected"),
+    [
+        ((2 / 3, 0, 0), [(0, 200, 0), (100, 40, 40), (90, 90, 90)]),  # red to green, green to blue
+        ((0, 0.5, 0), [(0, 0, 255), (30, 120, 30), (90, 90, 90)]),
+        ((0, 0, 0.5), [(0, 0, 255), (60, 150, 60), (135, 135, 135)]),
+    ],
+)
+def test_hsv_by_hand(gains, expected):
     class Highest:
         def uniform(self, low, high, count):
             return np.ones(count)
 
-    image = np.array([[(0, 100, 100), (50, 100, 50), (0, 200, 0)]], np.uint8)  # hue 60, 120, 120 degrees
-    assert colour.hsv(image, Hsv(hgain=1, sgain=0, vgain=0.5), Highest()).tolist() == [
-        [[0, 150, 0], [150, 75, 75], [255, 0, 0]]
-    ]
+    image = np.array([[(0, 0, 200), (40, 100, 40), (90, 90, 90)]], np.uint8)
+    step = Hsv(**dict(zip(("hgain", "sgain", "vgain"), gains, strict=True)))
+    np.testing.assert_array_equal(colour.hsv(image, step, Highest())[0], expected)
+
+
+@seeded
+@given(seed=st.integers(0, 10**6))
+def test_the_visible_boxes_of_several_outlines_hold_their_painted_pixels(seed):
+    rng = np.random.default_rng(seed)
+    lengths, counts, fine = np.array([5, 2, 4, 7]), np.array([2, 0, 2]), 20
+    angles = [np.linspace(0, 2 * np.pi, n, endpoint=False) + rng.uniform(0, 6) for n in lengths]
+    rings = [np.c_[np.cos(a), np.sin(a)] * rng.uniform(8, 40) + rng.uniform(-5, 35, 2) for a in angles]
+    found = Outlines.from_rings(np.concatenate(rings).astype(np.float32), lengths, counts).visible_boxes(3, 40, 30)
+    for box, own in zip(found, ([rings[0]], [], rings[2:]), strict=True):
+        mask = np.zeros((30 * fine, 40 * fine), np.uint8)
+        for ring in own:
+            cv2.fillPoly(mask, [np.round(ring * fine).astype(np.int32)], 1)
+        np.testing.assert_allclose(box, extent(mask) / fine if mask.any() else [np.inf] * 2 + [-np.inf] * 2, atol=0.7)
 
 
 def test_each_light_effect_acts_one_time_in_a_hundred(monkeypatch):

@@ -15,6 +15,7 @@ from mindyolo.data.images import read_image
 from mindyolo.data.loader import Loader
 from mindyolo.data.matching import AnchorMatcher
 from mindyolo.data.order import EpochOrder
+from mindyolo.data.room import Room
 from mindyolo.data.shapes import rectangular_shapes
 from mindyolo.errors import InputError, RunError
 from tests.running import TINY
@@ -32,7 +33,7 @@ def parts(data, **flags):
 def stream(maker, order, workers, start=(0, 0), rank=0, ranks=1):
     loader = Loader(maker, order.plans_from(*start, rank, ranks), workers)
     try:
-        return [(batch.images, *batch.targets) for batch in loader]
+        return [tuple(map(np.array, (batch.images, *batch.targets))) for batch in loader]
     finally:
         loader.close()
 
@@ -75,13 +76,14 @@ def test_stages_switch_at_their_epoch_and_channels_are_rgb(shapes):
     maker, order = parts(shapes, **{"data.train_transforms": stages})
     for epoch, direction in ((0, -1), (1, 1)):
         plan = order.plans(epoch, 0, 1)[0]
-        expected = read_image(maker.split.path(plan.images[0]))[::direction, :, ::-1]
+        expected = read_image(maker.images.split.path(plan.images[0]))[::direction, :, ::-1]
         np.testing.assert_array_equal(maker(plan).images[0].transpose(1, 2, 0), expected)
 
 
 def test_a_sample_that_does_not_fit_is_redrawn_and_counted_never_cut(shapes):
     roomy, order = parts(shapes)
-    tight, plan = replace(roomy, capacity=4), order.plans(0, 0, 1)[0]
+    tight = replace(roomy, room=Room(4))
+    plan = next(plan for plan in order.plans(0, 0, 1) if tight(plan).redrawn)
     fuller = [len(roomy.sample(plan, slot)[0].boxes) > 4 for slot in range(4)]
     assert any(fuller) and roomy(plan).redrawn == 0
     assert tight(plan).redrawn == sum(fuller)
@@ -101,7 +103,7 @@ def test_an_image_that_vanishes_is_named(shapes, tmp_path, workers):
 
 
 def test_evaluation_reads_each_image_once_and_maps_boxes_back(shapes):
-    split = parts(shapes)[0].split
+    split = parts(shapes)[0].images.split
     batches = list(EvalBatches(split, np.tile((96, 160), (len(split), 1)), 4).read(range(1, 32, 3), threads=2))
     assert {images.shape for images, _ in batches} == {(4, 3, 96, 160)}
     placements = [placement for _, found in batches for placement in found]

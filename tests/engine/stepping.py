@@ -8,6 +8,7 @@ import numpy as np
 from mindyolo import build
 from mindyolo.config.loading import load_config
 from mindyolo.data.batches import Batch
+from mindyolo.data.room import Room
 from mindyolo.optim.schedule import Rates
 from tests.running import TINY
 
@@ -34,7 +35,7 @@ def half(step, update, part, same_labels=False):
 
 def batch(step, *halves):
     labels = [image_labels for _, found in halves for image_labels in found]
-    return Batch(np.concatenate([images for images, _ in halves]), step.loss.encoder(labels, (SIZE, SIZE), 8), 0)
+    return Batch(np.concatenate([images for images, _ in halves]), step.loss.encoder(labels, (SIZE, SIZE), Room(8)), 0)
 
 
 def everything(step):

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mindyolo.data.room import Room
 from mindyolo.runtime.framework import Tensor, ms
 from tests.families import HEADS, tiny_loss
 from tests.losses.test_yolov5 import ciou, entropy, sigmoid
@@ -39,7 +40,7 @@ def case(name, seed, spread=1.0, counts=(6, 1), **rule):
     labels = [
         np.c_[rng.integers(0, NC, n), rng.uniform(0, SHAPE[::-1], (n, 2)), rng.uniform(3, 40, (n, 2))] for n in counts
     ]
-    targets = [Tensor(array) for array in loss.encoder(labels, SHAPE, 8)]
+    targets = [Tensor(array) for array in loss.encoder(labels, SHAPE, Room(8, 4 + seed % 8))]
     return outputs, labels, lambda *levels: loss(tuple(levels or map(Tensor, outputs)), *targets)
 
 
@@ -197,13 +198,14 @@ def test_loss_and_gradient_are_finite(name, counts, spread):
 
 _LARGE = """
 import resource, numpy as np
+from mindyolo.data.room import Room
 from mindyolo.runtime.framework import Tensor, ms
 from tests.families import HEADS, tiny_loss
 ms.runtime.launch_blocking()
 for name in HEADS:
     network, loss = tiny_loss(name, 600)
     outputs = network(Tensor(np.zeros((1, 3, 320, 320), np.uint8)))
-    loss(outputs, *map(Tensor, loss.encoder([np.array([(5, 50, 50, 20, 20.0)])], (320, 320), 600))).asnumpy()
+    loss(outputs, *map(Tensor, loss.encoder([np.array([(5, 50, 50, 20, 20.0)])], (320, 320), Room(600)))).asnumpy()
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
 """
 

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from benchmarks.entrants.scoring import by_pycocotools, by_us
 from mindyolo import boxes
+from mindyolo.metrics import coco as scorer
 from mindyolo.metrics.coco import FIGURES, Truth, score
 from mindyolo.metrics.nms import detect, suppress
 from mindyolo.metrics.table import score_table
@@ -45,6 +47,28 @@ def test_the_coco_apis_example(shared):
         people.evaluate(), people.accumulate(), people.summarize()
     person = scores["classes"]["person"]
     assert [person[name] for name in ("map", "map50", "map75", "mar100")] == pytest.approx(people.stats[[0, 1, 2, 8]])
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(seed=st.integers(0, 10**6), labelled=st.integers(0, 40), found=st.sampled_from([0, 1, 30, 500]))
+def test_the_twelve_figures_are_pycocotools_even_with_ties(seed, labelled, found):
+    """Boxes on a coarse grid and few scores give equal overlaps, equal scores, and areas on the sizes' borders."""
+    rng, images, classes = np.random.default_rng(seed), 1 + seed % 3, 1 + seed % 2
+
+    def some(count):
+        first = rng.integers(0, 3, (count, 2)) * 8
+        corners = np.c_[
+            first, first + rng.choice([0, 24, 32, 40, 80, 96, 112], (count, 1)) + rng.choice([0, 8], (count, 2))
+        ]
+        return rng.integers(images, size=count), corners.astype(np.float32), rng.integers(classes, size=count)
+
+    owners, corners, kinds = some(labelled)
+    truth = Truth(owners, corners, kinds, boxes.area(corners), rng.random(labelled) < 0.15)
+    owners, corners, kinds = some(found)
+    case = truth, np.column_stack([owners, corners, rng.integers(1, 9, found) / 8, kinds]), images, classes + 1
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scorer, "_PAIRS_AT_ONCE", 97)
+        assert by_us(*case)() == pytest.approx(by_pycocotools(*case)(), abs=1e-9)
 
 
 def two_boxes(ignored=(False, False)):

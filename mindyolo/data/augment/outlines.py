@@ -1,9 +1,13 @@
 """The polygons of a sample's objects, as flat arrays."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+
+_CORNERS = np.array([(0, 1, 0, 1), (0, 0, 1, 1)], np.float32)
+_SIGNS = np.array([1, 1, -1, -1], np.float32)
 
 
 @dataclass(frozen=True)
@@ -16,28 +20,33 @@ class Outlines:
     """(points,) True on the first point of each ring."""
 
     @classmethod
-    def from_rings(cls, rings_by_box: Sequence[Sequence[np.ndarray]]) -> "Outlines":
-        rings = [(owner, ring) for owner, found in enumerate(rings_by_box) for ring in found if len(ring) >= 3]
-        return cls.join([cls(ring, np.full(len(ring), owner), np.arange(len(ring)) == 0) for owner, ring in rings])
+    def from_rings(cls, points: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> "Outlines":
+        """`lengths` has each ring's points, and `counts` each box's rings. A ring of under three points is left out."""
+        owners, opens = np.arange(len(counts)).repeat(counts).repeat(lengths), np.zeros(len(points) + 1, bool)
+        opens[lengths.cumsum() - lengths] = True
+        whole = (lengths >= 3).repeat(lengths) if len(lengths) and lengths.min() < 3 else slice(None)
+        return cls(points[whole], owners[whole], opens[:-1][whole])
 
     @classmethod
-    def join(cls, parts: Sequence["Outlines"]) -> "Outlines":
-        return cls(
-            np.concatenate([np.zeros((0, 2), np.float32), *(part.points for part in parts)]),
-            np.concatenate([np.zeros(0, np.int64), *(part.owners for part in parts)]),
-            np.concatenate([np.zeros(0, bool), *(part.opens for part in parts)]),
-        )
+    def join(cls, parts: Sequence["Outlines"], counts: Sequence[int]) -> "Outlines":
+        """The outlines of samples that have `counts` boxes, as those of one sample."""
+        firsts = itertools.accumulate(counts, initial=0)
+        found = [
+            (part.points, part.owners + first, part.opens)
+            for part, first in zip(parts, firsts, strict=False)
+            if len(part.owners)
+        ]
+        return cls(*map(np.concatenate, zip(*found, strict=True))) if found else NO_OUTLINES
 
     def at(self, points: np.ndarray) -> "Outlines":
-        return replace(self, points=points.astype(np.float32, copy=False))
-
-    def renumbered(self, first: int) -> "Outlines":
-        return replace(self, owners=self.owners + first)
+        return Outlines(points.astype(np.float32, copy=False), self.owners, self.opens)
 
     def select(self, keep: np.ndarray) -> "Outlines":
         """The outlines of the boxes where `keep` is True, numbered anew."""
-        kept = keep[self.owners]
-        return Outlines(self.points[kept], (np.cumsum(keep) - 1)[self.owners[kept]], self.opens[kept])
+        if not len(self.owners):
+            return self
+        kept = keep[self.owners].nonzero()[0]
+        return Outlines(self.points.take(kept, 0), (keep.cumsum() - 1)[self.owners[kept]], self.opens[kept])
 
     def rings(self) -> list[np.ndarray]:
         return np.split(self.points, np.flatnonzero(self.opens))[1:]
@@ -48,28 +57,28 @@ class Outlines:
 
     def visible_boxes(self, count: int, width: int, height: int) -> np.ndarray:
         """(count, 4) the extent of each outline's part inside the window; inverted where there is none."""
-        ring = np.cumsum(self.opens) - 1
-        following = np.where(np.roll(self.opens, -1), np.flatnonzero(self.opens)[ring], np.arange(len(ring)) + 1)
-        start, end = self.points, self.points[following]
-        window = np.array([width, height], np.float32)
-        edge = np.where(end == start, np.float32(1e-6), end - start)
+        firsts = self.opens.nonzero()[0]
+        start = np.ascontiguousarray(self.points.T)  # (2, points)
+        end = np.concatenate([start[:, 1:], start[:, :1]], axis=1)
+        end[:, firsts - 1] = start[:, np.concatenate([firsts[-1:], firsts[:-1]])]
+        window, edge = np.array([[width], [height]], np.float32), end - start
+        edge[edge == 0] = 1e-6
         # Each edge is start + t * edge; find the range of t that lies in the window.
         near, far = -start / edge, (window - start) / edge
-        enters = np.maximum(np.minimum(near, far).max(axis=1), 0)
-        leaves = np.minimum(np.maximum(near, far).min(axis=1), 1)
-        seen = enters <= leaves
-        points = [start[seen] + edge[seen] * t[seen, None] for t in (enters, leaves)]
-        owners = [self.owners[seen]] * 2
+        enters, leaves = np.minimum(near, far).max(axis=0, initial=0), np.maximum(near, far).min(axis=0, initial=1)
+        first, last, seen = start + edge * enters, start + edge * leaves, enters <= leaves
+        # Rows of x1, y1, -x2, -y2, so that one minimum finds all four.
+        reach = np.where(seen, np.concatenate([np.minimum(first, last), -np.maximum(first, last)]), np.inf)
+        by_ring = np.minimum.reduceat(reach, firsts, axis=1)
         # A window corner that a ring encloses belongs to the object too: a ray from it crosses the ring oddly often.
-        for x, y in ((0, 0), (width, 0), (0, height), (width, height)):
-            spans = (start[:, 1] > y) != (end[:, 1] > y)
-            crosses = spans & (start[:, 0] + (y - start[:, 1]) / edge[:, 1] * edge[:, 0] > x)
-            enclosing = self.owners[self.opens][np.bincount(ring, crosses) % 2 == 1]
-            points.append(np.tile(np.array([x, y], np.float32), (len(enclosing), 1)))
-            owners.append(enclosing)
-        owner, inside = np.concatenate(owners), np.concatenate(points)
-        boxes = np.repeat(np.array([[np.inf], [np.inf], [-np.inf], [-np.inf]], np.float32), count, axis=1)
-        for axis in (0, 1):
-            np.minimum.at(boxes[axis], owner, inside[:, axis])
-            np.maximum.at(boxes[axis + 2], owner, inside[:, axis])
-        return boxes.T
+        corners = _CORNERS * window
+        x, y = corners[:, :, None]
+        crosses = ((start[1] > y) != (end[1] > y)) & (start[0] + (y - start[1]) * (edge[0] / edge[1]) > x)
+        encloses = np.logical_xor.reduceat(crosses, firsts, axis=1)  # (corners, rings)
+        enclosed = np.where(encloses, np.concatenate([corners, -corners])[:, :, None], np.inf).min(axis=1)
+        boxes = np.full((count, 4), np.inf, np.float32)
+        np.minimum.at(boxes, self.owners[firsts], np.minimum(by_ring, enclosed).T)
+        return boxes * _SIGNS
+
+
+NO_OUTLINES = Outlines(np.zeros((0, 2), np.float32), np.zeros(0, np.int64), np.zeros(0, bool))

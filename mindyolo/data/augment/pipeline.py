@@ -1,7 +1,7 @@
-"""Runs a list of steps, and predicts how many boxes they can put into one sample."""
+"""Runs a list of steps."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -20,93 +20,75 @@ from mindyolo.config.transforms import (
     Step,
 )
 from mindyolo.data.augment import colour, geometry, pasting
+from mindyolo.data.augment.collage import Collage, Tile, flat
 from mindyolo.data.augment.registered import Transforms, run_registered
-from mindyolo.data.augment.sample import Sample, Shape, join, letterbox, load
-from mindyolo.data.dataset import Split
+from mindyolo.data.augment.sample import Sample, Shape, fitted, join, labelled, letterbox
+from mindyolo.data.decoded import DecodedImages
 
-_PASTE_CHANCE = 2 / 15  # for each of pastein's num_sample, so that the recipes try about four objects
+PASTE_CHANCE = 2 / 15  # for each of pastein's num_sample, so that the recipes try about four objects
 
 
-@dataclass(frozen=True)
+Pick = tuple[int, int]  # an image, and the turn at which its rank trains on it
+
+
 class Draw:
     """The making of one sample. Every random choice comes from `rng`."""
 
-    split: Split
-    shape: Shape
-    rng: np.random.Generator
-    transforms: Transforms = field(default_factory=Transforms)
+    def __init__(
+        self,
+        images: DecodedImages,
+        shape: Shape,
+        rng: np.random.Generator,
+        partners: Sequence[Pick],
+        transforms: Transforms,
+    ) -> None:
+        self.images, self.shape, self.rng, self.transforms = images, shape, rng, transforms
+        self._partners = (partners[number] for number in itertools.cycle(rng.permutation(len(partners)).tolist()))
 
-    def sample(self, index: int, steps: Sequence[Step]) -> Sample:
-        """Image `index` after `steps`, at exactly `shape`."""
-        return letterbox(self.apply(self._load(index), steps), self.shape)
+    def sample(self, pick: Pick, steps: Sequence[Step]) -> Sample:
+        """An image after `steps`, at exactly `shape`."""
+        return letterbox(flat(self._apply(self._load(pick), steps)), self.shape)
 
-    def apply(self, sample: Sample, steps: Sequence[Step]) -> Sample:
+    def _apply(self, picture: Sample | Collage, steps: Sequence[Step]) -> Sample | Collage:
         for step in steps:
             if isinstance(step, CopyPaste) or self.rng.random() < step.prob:
-                sample = self._step(sample, step)
-        return sample
+                picture = self._step(picture, step)
+        return picture
 
-    def _load(self, index: int) -> Sample:
-        return load(self.split, index, self.shape, training=True)
+    def _load(self, pick: Pick) -> Collage:
+        split = self.images.split
+        height, width = fitted(split.sizes[pick[0]].tolist()[::-1], self.shape)
+        return Collage([Tile(labelled(self.images.get(*pick), split, pick[0]), width, height)], (height, width))
 
-    def _partner(self) -> int:
-        return int(self.rng.integers(len(self.split)))
-
-    def _step(self, sample: Sample, step: Step) -> Sample:
+    def _step(self, picture: Sample | Collage, step: Step) -> Sample | Collage:
+        """A collage stays one until a step needs its pixels."""
+        split, rng = self.images.split, self.rng
         match step:
             case Mosaic():
-                nine = step.mosaic9_prob > 0 and self.rng.random() < step.mosaic9_prob
-                tiles = [sample, *(self._load(self._partner()) for _ in range(8 if nine else 3))]
-                whole = (geometry.mosaic9 if nine else geometry.mosaic)(tiles, self.shape, self.rng)
-                return self.apply(whole, step.post_transform)
-            case CopyPaste():
-                return pasting.copy_paste(sample, step, self.rng)
-            case PasteIn() if self.split.has_polygons:
-                for _ in range(self.rng.binomial(step.num_sample, _PASTE_CHANCE)):
-                    sample = pasting.paste_in(sample, self._load(self._partner()), self.rng)
-            case Registered():
-                return run_registered(sample, step, self.transforms, len(self.split.names), self.rng)
+                nine = step.mosaic9_prob > 0 and rng.random() < step.mosaic9_prob
+                parts = [Collage.of(picture), *(self._load(next(self._partners)) for _ in range(8 if nine else 3))]
+                whole = (geometry.mosaic9 if nine else geometry.mosaic)([p.as_tile() for p in parts], self.shape, rng)
+                return self._apply(whole, step.post_transform)
             case Perspective():
-                return geometry.perspective(sample, step, self.shape, self.rng)
+                return geometry.perspective(Collage.of(picture), step, self.shape, rng)
+            case CopyPaste() if split.has_polygons and step.prob:
+                return pasting.copy_paste(flat(picture), step, rng)
+            case PasteIn() if split.has_polygons:
+                for _ in range(rng.binomial(step.num_sample, PASTE_CHANCE)):
+                    picture = pasting.paste_in(flat(picture), self._load(next(self._partners)).tiles[0].sample, rng)
+            case Registered():
+                return run_registered(flat(picture), step, self.transforms, len(split.names), rng)
             case Mixup():
-                own, other = letterbox(sample, self.shape), self.sample(self._partner(), step.pre_transform)
-                share = self.rng.beta(step.alpha, step.beta)
+                own, other = letterbox(flat(picture), self.shape), self.sample(next(self._partners), step.pre_transform)
+                share = rng.beta(step.alpha, step.beta)
                 return join(cv2.addWeighted(own.image, share, other.image, 1 - share, 0), [own, other])
-            case LightEffects():
-                return sample.with_image(colour.light_effects(sample.image, self.rng))
-            case Hsv():
-                return sample.with_image(colour.hsv(sample.image, step, self.rng))
+            case LightEffects() | Hsv():
+                sample = flat(picture)
+                if isinstance(step, Hsv):
+                    return sample.with_image(colour.hsv(sample.image, step, rng))
+                return sample.with_image(colour.light_effects(sample.image, rng))
             case Flip():
-                return geometry.flip(sample, horizontal=step.func_name == "fliplr")
+                return geometry.flip(flat(picture), horizontal=step.func_name == "fliplr")
             case Letterbox():
-                return letterbox(sample, self.shape, step.color, step.scaleup)
-        return sample  # the steps that describe the batch's format act when it is assembled
-
-
-def object_counts(split: Split) -> np.ndarray:
-    """(images,) the boxes that each image trains on."""
-    return np.diff(np.concatenate([[0], np.cumsum(~split.crowd)])[split.starts])
-
-
-def box_capacity(split: Split, stages: Sequence[Sequence[Step]]) -> int:
-    """Room for the fullest image, and for 999 in 1,000 augmented samples even if no box were cropped away."""
-    counts, rng, trials = object_counts(split), np.random.default_rng(0), 20_000
-
-    def after(total: np.ndarray, steps: Sequence[Step]) -> np.ndarray:
-        for step in steps:
-            applied = rng.random(trials) < step.prob
-            if isinstance(step, Mosaic):
-                tiled = total + rng.choice(counts, (3, trials)).sum(axis=0)
-                if step.mosaic9_prob:  # the window shows four ninths of the nine, but may favour the fuller ones
-                    tiled = tiled + (rng.random(trials) < step.mosaic9_prob) * rng.choice(counts, (2, trials)).sum(0)
-                total = np.where(applied, after(tiled, step.post_transform), total)
-            elif isinstance(step, Mixup):
-                total = total + applied * after(rng.choice(counts, trials), step.pre_transform)
-            elif isinstance(step, CopyPaste) and split.has_polygons:
-                total = total + np.round(total * step.prob)
-            elif isinstance(step, PasteIn) and split.has_polygons:
-                total = total + applied * rng.binomial(step.num_sample, _PASTE_CHANCE, trials)
-        return total
-
-    likely = max(np.quantile(after(rng.choice(counts, trials), steps), 0.999) for steps in stages)
-    return int(-(-max(likely, counts.max(), 1) // 8) * 8)
+                return letterbox(flat(picture), self.shape, step.color, step.scaleup)
+        return picture  # the steps that describe the batch's format act when it is assembled

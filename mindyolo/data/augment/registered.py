@@ -10,7 +10,7 @@ import numpy as np
 from mindyolo import boxes
 from mindyolo.config import plugins
 from mindyolo.config.transforms import Registered
-from mindyolo.data.augment.outlines import Outlines
+from mindyolo.data.augment.outlines import NO_OUTLINES
 from mindyolo.data.augment.sample import Sample
 from mindyolo.errors import RunError
 
@@ -49,5 +49,5 @@ def run_registered(
     if not np.isin(classes, np.arange(class_count)).all() or not np.isfinite(corners).all():
         raise RunError(f"The transform {step.func_name} gave a box that is not finite, or a class that is not one.")
     corners = boxes.clip(corners.reshape(-1, 4), image.shape[1], image.shape[0])
-    outlines = sample.outlines if np.array_equal(corners, sample.boxes) else Outlines.join([])
+    outlines = sample.outlines if np.array_equal(corners, sample.boxes) else NO_OUTLINES
     return Sample(image, corners, classes.reshape(-1).astype(np.int32), outlines).select(boxes.area(corners) > 0)

@@ -1,19 +1,18 @@
-"""One image with its objects, and how it is loaded and letterboxed."""
+"""One image with its objects, and how it is resized and letterboxed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from mindyolo.data.augment.outlines import Outlines
+from mindyolo.data.augment.outlines import NO_OUTLINES, Outlines
 from mindyolo.data.dataset import Split
-from mindyolo.data.images import read_image
-from mindyolo.errors import RunError
 
 Shape = tuple[int, int]  # height, width
 Colour = int | tuple[int, int, int]
 GREY = 114
+_NO_BOXES, _NO_CLASSES = np.zeros((0, 4), np.float32), np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True)
@@ -32,28 +31,27 @@ class Sample:
         """These objects on `image`, where each point (x, y) has moved to (x, y) * scale + shift."""
         factor, offset = np.asarray(scale, np.float32), np.asarray(shift, np.float32)
         corners = self.boxes.reshape(-1, 2, 2) * factor + offset
-        boxes = np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        boxes = np.sort(corners, axis=1).reshape(-1, 4)
         return Sample(image, boxes, self.classes, self.outlines.at(self.outlines.points * factor + offset))
 
     def select(self, keep: np.ndarray) -> "Sample":
         return Sample(self.image, self.boxes[keep], self.classes[keep], self.outlines.select(keep))
 
     def with_image(self, image: np.ndarray) -> "Sample":
-        return replace(self, image=image)
+        return Sample(image, self.boxes, self.classes, self.outlines)
 
 
 def join(image: np.ndarray, parts: Sequence[Sample]) -> Sample:
     """The objects of all `parts`, on `image`."""
-    firsts = np.cumsum([0, *(len(part.boxes) for part in parts)])
     return Sample(
         image,
-        np.concatenate([part.boxes for part in parts]),
-        np.concatenate([part.classes for part in parts]),
-        Outlines.join([part.outlines.renumbered(first) for part, first in zip(parts, firsts, strict=False)]),
+        np.concatenate([_NO_BOXES, *(part.boxes for part in parts)]),
+        np.concatenate([_NO_CLASSES, *(part.classes for part in parts)]),
+        Outlines.join([part.outlines for part in parts], [len(part.boxes) for part in parts]),
     )
 
 
-def _fitted(shape: Sequence[int], room: Shape) -> Shape:
+def fitted(shape: Sequence[int], room: Shape) -> Shape:
     """The largest size of the same aspect that fits `room`, rounded down."""
     height, width = shape[:2]
     if height * room[1] >= width * room[0]:
@@ -61,9 +59,8 @@ def _fitted(shape: Sequence[int], room: Shape) -> Shape:
     return max(height * room[1] // width, 1), room[1]
 
 
-def _resize(sample: Sample, room: Shape, smooth: bool = False) -> Sample:
-    old_height, old_width = sample.image.shape[:2]
-    height, width = _fitted(sample.image.shape, room)
+def resize(sample: Sample, shape: Shape, smooth: bool = False) -> Sample:
+    (old_height, old_width), (height, width) = sample.image.shape[:2], shape
     if (height, width) == (old_height, old_width):
         return sample
     interpolation = cv2.INTER_AREA if smooth and width < old_width else cv2.INTER_LINEAR
@@ -71,16 +68,20 @@ def _resize(sample: Sample, room: Shape, smooth: bool = False) -> Sample:
     return sample.placed(image, scale=(width / old_width, height / old_height))
 
 
-def load(split: Split, index: int, room: Shape, *, training: bool) -> Sample:
-    """Image `index`, scaled to fit `room`. Crowd regions are not objects, so they are left out."""
-    image = read_image(split.path(index))
-    if (image.shape[1], image.shape[0]) != tuple(split.sizes[index]):
-        raise RunError(f"{split.path(index)} has changed its size since the dataset was read. Start the command again.")
-    rows = np.arange(split.starts[index], split.starts[index + 1])
-    rows = rows[~split.crowd[rows]]
-    rings = [split.polygons(row) for row in rows] if training and split.has_polygons else []
-    sample = Sample(image, np.array(split.boxes[rows]), np.array(split.classes[rows]), Outlines.from_rings(rings))
-    return _resize(sample, room, smooth=not training)
+def unlabelled(image: np.ndarray) -> Sample:
+    return Sample(image, _NO_BOXES, _NO_CLASSES, NO_OUTLINES)
+
+
+def labelled(image: np.ndarray, split: Split, index: int) -> Sample:
+    """`image`, which is image `index` at any size, with its objects. Crowd regions are not objects."""
+    rows, (width, height) = slice(*split.starts[index : index + 2].tolist()), split.sizes[index].tolist()
+    outlines = Outlines.from_rings(*split.rings(index)) if split.has_polygons else NO_OUTLINES
+    sample = Sample(image, split.boxes[rows], split.classes[rows], outlines)
+    if split.crowd[rows].any():
+        sample = sample.select(~split.crowd[rows])
+    if image.shape[:2] == (height, width):
+        return sample
+    return sample.placed(image, scale=(image.shape[1] / width, image.shape[0] / height))
 
 
 def margins(shape: Sequence[int], room: Shape) -> tuple[int, int]:
@@ -91,7 +92,7 @@ def margins(shape: Sequence[int], room: Shape) -> tuple[int, int]:
 def letterbox(sample: Sample, room: Shape, colour: Colour = GREY, enlarge: bool = False) -> Sample:
     """Centre the image in `room`, shrinking it if it does not fit."""
     if enlarge or sample.image.shape[0] > room[0] or sample.image.shape[1] > room[1]:
-        sample = _resize(sample, room)
+        sample = resize(sample, fitted(sample.image.shape, room))
     height, width = sample.image.shape[:2]
     if (height, width) == room:
         return sample

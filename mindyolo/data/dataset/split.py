@@ -64,6 +64,12 @@ class Split:
         starts = self._arrays["point_starts"]
         return [self._arrays["points"][starts[outline] : starts[outline + 1]] for outline in range(first, last)]
 
+    def rings(self, image: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All of an image's outlines: their points, how many each has, and how many outlines each of its rows has."""
+        by_row = self._arrays["outline_starts"][self.starts[image] : self.starts[image + 1] + 1]
+        by_ring = self._arrays["point_starts"][by_row[0] : by_row[-1] + 1]
+        return self._arrays["points"][by_ring[0] : by_ring[-1]], by_ring[1:] - by_ring[:-1], by_row[1:] - by_row[:-1]
+
     @functools.cached_property
     def fingerprint(self) -> str:
         """A digest of the image names, sizes and labels, which is the same wherever the dataset lies."""

@@ -49,13 +49,13 @@ class DistributionHead(Head):
         self.bin_numbers = Tensor(np.arange(reg_max, dtype=np.float32).reshape(-1, 1))
         self.softmax = ops.Softmax(2)
 
-    def distributions(self, box_maps: tuple[Tensor, ...]) -> Tensor:
+    def distributions(self, flat: Tensor) -> Tensor:
         """(batch, 4, bins, cells): the chance of each distance, in cells, to the left, top, right and bottom."""
-        flat = in_a_row(box_maps)
         return self.softmax(flat.reshape(flat.shape[0], 4, self.bins, -1))
 
     def distances(self, chances: Tensor) -> Tensor:
-        return (chances * self.bin_numbers).sum(2)
+        batch, _, bins, cells = chances.shape
+        return ops.matmul(self.bin_numbers.reshape(1, bins), chances.reshape(-1, bins, cells)).reshape(batch, 4, cells)
 
     def boxes(self, distances: Tensor, centres: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
         """Centres and sizes, each (batch, 2, cells), in pixels."""
@@ -64,7 +64,7 @@ class DistributionHead(Head):
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         centres, steps = cells_of(outputs, self.strides)
-        boxes = self.boxes(self.distances(self.distributions(outputs[: self.levels])), centres, steps)
+        boxes = self.boxes(self.distances(self.distributions(in_a_row(outputs[: self.levels]))), centres, steps)
         scores = ops.sigmoid(in_a_row(outputs[self.levels : 2 * self.levels]))
         return ops.concat((*boxes, scores), 1).transpose(0, 2, 1)
 

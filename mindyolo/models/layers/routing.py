@@ -9,10 +9,14 @@ from mindyolo.runtime.layers import Conv2d, Numerics
 
 
 def _enlarge(x: Tensor, factor: int) -> Tensor:
-    """Nearest-neighbour enlargement by a broadcast, which is five times quicker on CPU than the resize operator."""
+    """Nearest-neighbour enlargement: a product with a matrix of ones and zeros spreads each row over several.
+
+    With its gradient, that is several times quicker on CPU than the resize operator or a broadcast.
+    """
     batch, channels, height, width = x.shape
-    spread = ops.broadcast_to(x.reshape(-1, 1, width, 1), (batch * channels * height, factor, width, factor))
-    return spread.reshape(batch, channels, height * factor, width * factor)
+    spread = ops.broadcast_to(ops.eye(width).reshape(width, 1, width, 1), (width, factor, width, factor))
+    rows = ops.matmul(x.reshape(-1, width), ops.cast(spread.reshape(width, -1), x.dtype))
+    return rows.reshape(batch, channels, height * factor, width * factor)
 
 
 class Upsample(nn.Cell):

@@ -1,0 +1,115 @@
+"""This checkout."""
+
+import contextlib
+import os
+import time
+from typing import Any
+
+import harness
+import numpy as np
+from harness import CLASSES, STEP_BATCH, STEP_SIZE, Figures
+
+from mindyolo import Hook, Run, build
+from mindyolo.checkpoint.transfer import fit_weights
+from mindyolo.checkpoint.weights import load_weights
+from mindyolo.config.loading import load_config
+from mindyolo.config.schema import Config
+from mindyolo.data.batches import Batch, BatchMaker, Encoder
+from mindyolo.data.dataset import open_dataset
+from mindyolo.data.matching import padded_labels
+from mindyolo.data.order import EpochOrder
+from mindyolo.jobs.feeding import create_loader
+from mindyolo.losses import create_loss
+from mindyolo.metrics.nms import detect
+from mindyolo.optim.schedule import Rates
+from mindyolo.runtime.device import select_device
+from mindyolo.runtime.framework import Tensor
+from mindyolo.runtime.group import Group
+from mindyolo.runtime.layout import Layout
+
+
+def _config(recipe: str, **settings: Any) -> Config:
+    config = load_config(recipe, settings)
+    return build.resolve_precision(config, select_device(config, Layout()))
+
+
+def _maker(config: Config, encoder: Encoder) -> tuple[BatchMaker, EpochOrder]:
+    split = open_dataset(config.data, splits=["train"]).splits["train"]
+    order = build.create_order(config, split, 1)
+    return build.create_maker(config, split, order, encoder), order
+
+
+def one_batch(data: str, batch: str) -> Figures:
+    """Saves the batch of mosaics that every entrant's step is given."""
+    maker, order = _maker(_config("yolov5n", data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH), padded_labels)
+    made, sides = maker(order.plans(0, 0, 1)[0]), np.array([1, *[STEP_SIZE] * 4], np.float32)
+    np.savez(batch, made.images, *(rows[rows[:, 0] >= 0] / sides for rows in made.targets[0]))
+    return {}
+
+
+def loader(data: str, cached: bool) -> Figures:
+    """One worker, on this process's one core. The time includes its anchor matching and the handing over."""
+    config = _config("yolov5s", data=data, **{"data.num_parallel_workers": 1, "data.ram_cache": None if cached else 0})
+    maker, order = _maker(config, create_loss(config, build.create_eval_network(config, CLASSES).head).encoder)
+    with (
+        Group(Layout(), 600) as group,
+        contextlib.closing(create_loader(config, maker, order, (0, 0), group)) as batches,
+    ):
+        return harness.time_batches(batches)
+
+
+def step(recipe: str, data: str, batch: str) -> Figures:
+    """With the recipe's published optimizer, Nesterov SGD, and its average, as the peers have."""
+    config = _config(recipe, data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH)
+    train_step = build.create_step(config, CLASSES, STEP_BATCH, "CPU", 1, lambda what, kind: None)
+    train_step.load(train_step.network.initial_tensors(0))
+    (images, boxes), (maker, _) = harness.step_batch(batch), _maker(config, train_step.loss.encoder)
+    targets = maker.encoder([rows * (1, *[STEP_SIZE] * 4) for rows in boxes], (STEP_SIZE, STEP_SIZE), maker.room)
+
+    def work() -> None:
+        train_step.accumulate(Batch(images, targets, 0))
+        train_step.update(Rates(0.001, 0.001, 0.9))
+        assert train_step.losses()["loss"]
+
+    figures, sent = harness.time_steps(work), sum(array.nbytes for array in (images, *targets))
+    return figures | {"operators": harness.count_operators(work), "sent_mb": sent / 1e6}
+
+
+class Stopwatch(Hook):
+    """For a real `train.py`: reports when the first update is done, and how long the later ones take."""
+
+    def __init__(self, began: float, updates: int) -> None:
+        self.times, self.updates = [began], updates
+
+    def on_update(self, run: Run) -> None:
+        run.losses()  # waits for the device
+        self.times.append(time.time())
+        if len(self.times) > self.updates:
+            first, *later = np.diff(self.times)
+            pace = {"images_a_second": STEP_BATCH * run.ranks / float(np.median(later[2:]))} if later else {}
+            if run.rank == 0:
+                harness.report({"seconds": first, **pace})
+            run.stop("the benchmark is done")
+
+
+def early_outputs(weights: str, data: str, outputs: str) -> Figures:
+    """Saves what upstream's BCCD checkpoint gives for the validation images."""
+    config = _config("yolov5n", data=data, img_size=STEP_SIZE, per_batch_size=32)
+    dataset = open_dataset(config.data, splits=["val"])
+    network = build.create_eval_network(config, len(dataset.names)).set_train(False)
+    fresh = network.initial_tensors(0)
+    network.load(fit_weights(load_weights(weights), network, fresh, dataset.names, strict=True, training=False))
+    images, _ = next(build.create_eval_sets(config, dataset, "val", 1)[0].batches.read(range(32), os.cpu_count() or 1))
+    np.save(outputs, network.head.decode(network(Tensor(images))).asnumpy())
+    return {}
+
+
+def nms(outputs: str, boxes: str) -> Figures:
+    found, images = [], np.load(outputs)
+    taken = harness.seconds(lambda: found.extend(detect(image, *harness.NMS.values()) for image in images))
+    np.savez(boxes, *found)
+    return {"milliseconds": taken / len(images) * 1e3}
+
+
+if __name__ == "__main__":
+    harness.serve(one_batch, loader, step, early_outputs, nms)

@@ -1,0 +1,47 @@
+"""Ultralytics, through its package's functions, with its default augmentation, which is the YOLOv5s recipe's."""
+
+import itertools
+
+import cv2
+import harness
+import numpy as np
+import torch
+from harness import CLASSES, Figures
+from ultralytics.cfg import get_cfg
+from ultralytics.data import build_dataloader, build_yolo_dataset
+from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils.torch_utils import ModelEMA
+
+
+def loader(data: str, cached: bool) -> Figures:
+    """It loads in this process, which spares it the handing over."""
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
+    settings = get_cfg(overrides={"imgsz": harness.LOADER_SIZE, "cache": "ram" if cached else False})
+    about = {"names": {number: str(number) for number in range(CLASSES)}, "nc": CLASSES, "channels": 3}
+    dataset = build_yolo_dataset(settings, f"{data}/images/train", harness.LOADER_BATCH, about)
+    # Its window of recent images is as large as coco-mini. In a large dataset, it would not last into the next epoch.
+    dataset.max_buffer_length = dataset.max_buffer_length if cached else 8
+    batches = build_dataloader(dataset, harness.LOADER_BATCH, workers=0, drop_last=True)
+    return harness.time_batches(itertools.chain.from_iterable(itertools.repeat(batches)), count=24)
+
+
+def step(model: str, batch: str) -> Figures:
+    network, (pixels, boxes) = DetectionModel(model, nc=CLASSES, verbose=False).train(), harness.step_batch(batch)
+    network.args = get_cfg()
+    optimizer, ema = torch.optim.SGD(network.parameters(), 0.001, 0.9, nesterov=True), ModelEMA(network)
+    rows = torch.from_numpy(np.concatenate(boxes))
+    owners = torch.from_numpy(np.arange(len(boxes), dtype=np.float32).repeat([len(each) for each in boxes]))
+
+    def work() -> None:
+        inputs = {"img": torch.from_numpy(pixels) / 255, "batch_idx": owners, "cls": rows[:, :1], "bboxes": rows[:, 1:]}
+        network(inputs)[0].sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        ema.update(network)
+
+    return harness.time_steps(work)
+
+
+if __name__ == "__main__":
+    harness.serve(loader, step)

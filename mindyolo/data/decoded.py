@@ -1,0 +1,118 @@
+"""Training images, decoded and made small enough, and the shared memory that saves decoding them again.
+
+An image's pixels depend on its file and the training size alone, so a run is the same whatever is kept.
+"""
+
+import functools
+import os
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mindyolo.data.dataset import Split
+from mindyolo.data.dataset.ragged import starts_of
+from mindyolo.data.images import read_image
+from mindyolo.data.memory import SharedMemory
+from mindyolo.errors import RunError
+
+
+def stored_sizes(sizes: np.ndarray, longest: int) -> np.ndarray:
+    """Widths and heights, on the last axis, once no side is over `longest`."""
+    sides = sizes.astype(np.int64)
+    return np.maximum(sides * longest // np.maximum(sides.max(axis=-1, keepdims=True), longest), 1).astype(np.int32)
+
+
+def stored_bytes(split: Split, longest: int) -> np.ndarray:
+    return 3 * stored_sizes(split.sizes, longest).prod(axis=1, dtype=np.int64)
+
+
+def read_unchanged(split: Split, index: int, shrink: int = 1) -> np.ndarray:
+    image = read_image(split.path(index), shrink)
+    width, height = split.sizes[index].tolist()
+    if image.shape[:2] not in ((height, width), (height // shrink, width // shrink)):
+        raise RunError(f"{split.path(index)} has changed its size since the dataset was read. Start the command again.")
+    return image
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Numbered places for images, which any process may fill. Two that fill a place at once write the same bytes."""
+
+    memory: SharedMemory
+    places: int
+    size: int
+
+    @classmethod
+    def with_room(cls, room: np.ndarray, memory: SharedMemory | None = None) -> "Shelf":
+        """`room` has each place's bytes. `memory` is that of a shelf which another rank made with the same."""
+        shelf = cls(memory or SharedMemory(), len(room), int(room.sum()))
+        shelf._arrays[1][:] = starts_of(room)
+        return shelf
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Shelf, (self.memory, self.places, self.size)
+
+    @functools.cached_property
+    def _arrays(self) -> list[np.ndarray]:
+        """Which image each place holds, counted from 1; where each starts; the pixels."""
+        return self.memory.arrays(
+            [((self.places,), np.int64), ((self.places + 1,), np.int64), ((self.size,), np.uint8)]
+        )
+
+    def _pixels(self, place: int, width: int, height: int) -> np.ndarray:
+        _, starts, pixels = self._arrays
+        return pixels[starts[place] : starts[place + 1]][: height * width * 3].reshape(height, width, 3)
+
+    def find(self, place: int, index: int, width: int, height: int) -> np.ndarray | None:
+        # The label is read and written by system calls, which keep it in order with the pixels on Arm too.
+        if np.frombuffer(os.pread(self.memory.descriptor, 8, 8 * place), np.int64)[0] != index + 1:
+            return None
+        image = self._pixels(place, width, height)
+        image.flags.writeable = False
+        return image
+
+    def put(self, place: int, index: int, image: np.ndarray) -> None:
+        self._pixels(place, image.shape[1], image.shape[0])[:] = image
+        os.pwrite(self.memory.descriptor, np.int64(index + 1).tobytes(), 8 * place)
+
+
+@dataclass(frozen=True)
+class DecodedImages:
+    split: Split
+    longest: int
+    """The longest side of any input."""
+    kept: Shelf | None = None
+    """A place for each of the split's first images, for the whole run."""
+    recent: Shelf | None = None
+    """A ring for the others, which holds each for as long as later samples may take it as a partner."""
+
+    @property
+    def memories(self) -> list[SharedMemory]:
+        return [shelf.memory for shelf in (self.kept, self.recent) if shelf]
+
+    @functools.cached_property
+    def _sizes(self) -> np.ndarray:
+        return stored_sizes(self.split.sizes, self.longest)
+
+    def _decode(self, index: int, width: int, height: int) -> np.ndarray:
+        full_width, full_height = self.split.sizes[index].tolist()
+        # Only a whole division leaves the pixels where the labels have them.
+        shrink = next(n for n in (8, 4, 2, 1) if full_width >= n * width and not (full_width % n or full_height % n))
+        image = read_unchanged(self.split, index, shrink)
+        return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
+
+    def get(self, index: int, turn: int = 0) -> np.ndarray:
+        """(height, width, 3) uint8 BGR, not to be written to. `turn` counts the images that a rank trains on."""
+        width, height = self._sizes[index].tolist()
+        if self.kept and index < self.kept.places:
+            shelf, place = self.kept, index
+        elif self.recent:
+            shelf, place = self.recent, turn % self.recent.places
+        else:
+            return self._decode(index, width, height)
+        image = shelf.find(place, index, width, height)
+        if image is None:
+            image = self._decode(index, width, height)
+            shelf.put(place, index, image)
+        return image

@@ -1,0 +1,79 @@
+"""Memory that processes share. It has no name, so it cannot be left behind, and does not count against /dev/shm."""
+
+import contextlib
+import math
+import mmap
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+ArrayLayout = tuple[tuple[int, ...], Any]  # shape, dtype
+_ALIGNMENT = 64
+_CGROUP_FILES = (
+    ("memory.max", "memory.current", "memory.stat", "inactive_file"),
+    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "memory/memory.stat", "total_inactive_file"),
+)
+
+
+def free_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Bytes that this process could still take, within its container's limit."""
+    free = int(psutil.virtual_memory().available)
+    for limit, used, details, droppable in _CGROUP_FILES:
+        with contextlib.suppress(OSError, ValueError, KeyError):  # no such controller, or the limit is "max"
+            pages = dict(line.split() for line in (cgroup / details).read_text().splitlines())
+            room = int((cgroup / limit).read_text()) - int((cgroup / used).read_text()) + int(pages[droppable])
+            free = min(free, max(room, 0))
+    return free
+
+
+class SharedMemory:
+    """A file in RAM, which takes room only where it is written. It pickles as its descriptor, for a child process."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        if descriptor is None and hasattr(os, "memfd_create"):
+            descriptor = os.memfd_create("mindyolo")
+        elif descriptor is None:
+            with tempfile.TemporaryFile() as file:
+                descriptor = os.dup(file.fileno())
+        self.descriptor = descriptor
+        self._bytes = np.zeros(0, np.uint8)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedMemory, (self.descriptor,)
+
+    def address(self) -> list[int]:
+        """What `attach` needs in another process of this host."""
+        return [os.getpid(), self.descriptor, os.fstat(self.descriptor).st_ino]
+
+    @classmethod
+    def attach(cls, address: Sequence[int]) -> "SharedMemory | None":
+        """None where the owner cannot be seen, as from another container."""
+        process, descriptor, inode = address
+        path = f"/proc/{process}/fd/{descriptor}"
+        with contextlib.suppress(OSError):
+            if os.readlink(path).startswith("/memfd:mindyolo") and os.stat(path).st_ino == inode:
+                return cls(os.open(path, os.O_RDWR))
+        return None
+
+    def arrays(self, layouts: Sequence[ArrayLayout]) -> list[np.ndarray]:
+        """Arrays that lie one after another from the start. The memory grows to hold them."""
+        sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layouts]
+        starts = np.cumsum([0, *(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)]).tolist()
+        if starts[-1] > len(self._bytes):
+            if starts[-1] > os.fstat(self.descriptor).st_size:
+                os.ftruncate(self.descriptor, starts[-1])
+            self._bytes = np.frombuffer(mmap.mmap(self.descriptor, starts[-1]), np.uint8)
+        return [
+            self._bytes[start : start + size].view(dtype).reshape(shape)
+            for start, size, (shape, dtype) in zip(starts, sizes, layouts, strict=False)
+        ]
+
+    def close(self) -> None:
+        """Arrays that are still held stay valid."""
+        self._bytes = np.zeros(0, np.uint8)
+        os.close(self.descriptor)

@@ -1,0 +1,70 @@
+"""Sets up a rank's loader: its workers, and the decoded images that it shares with the host's other ranks."""
+
+import logging
+import socket
+from dataclasses import replace
+
+import numpy as np
+
+from mindyolo.config.schema import Config
+from mindyolo.data.batches import BatchMaker
+from mindyolo.data.decoded import Shelf, stored_bytes
+from mindyolo.data.loader import SLOTS, Loader
+from mindyolo.data.memory import SharedMemory, free_memory
+from mindyolo.data.order import EpochOrder
+from mindyolo.errors import InputError
+from mindyolo.runtime.group import Group
+from mindyolo.runtime.host import core_share, worker_cores
+from mindyolo.runtime.layout import Layout
+
+logger = logging.getLogger(__name__)
+_MOST_AUTO_WORKERS = 8
+_RANK_BYTES = 6e9  # left for what each rank has yet to take: its graphs, batches and recent images
+
+
+def loader_cores(layout: Layout) -> int:
+    return len(worker_cores(layout)) or core_share(layout)
+
+
+def worker_count(config: Config, layout: Layout) -> int:
+    written = config.data.num_parallel_workers
+    return min(loader_cores(layout), _MOST_AUTO_WORKERS) if written is None else written
+
+
+def _images_to_keep(config: Config, room: np.ndarray, layout: Layout) -> int:
+    free, written = free_memory(), config.data.ram_cache
+    if written and min(written * 1e9, room.sum()) > free:
+        raise InputError(
+            f"data.ram_cache is {written:g} GB, but this host has {free / 1e9:.1f} GB free. Lower it, or leave it out."
+        )
+    budget = max(free - _RANK_BYTES * layout.local_size, 0) / 2 if written is None else written * 1e9
+    return int(np.searchsorted(room.cumsum(), budget, "right"))
+
+
+def _hosts_shelf(config: Config, room: np.ndarray, group: Group) -> Shelf | None:
+    """The first rank of each host makes it. A rank that cannot reach that one's memory does without."""
+    hosts = group.all_gather(socket.gethostname())
+    owner, shelf = hosts.index(hosts[group.rank]), None
+    if owner == group.rank and (count := _images_to_keep(config, room, group.layout)):
+        shelf = Shelf.with_room(room[:count])
+    offer = group.all_gather([shelf.places, shelf.memory.address()] if shelf else None)[owner]
+    if offer and not shelf and (memory := SharedMemory.attach(offer[1])):
+        shelf = Shelf.with_room(room[: offer[0]], memory)
+    group.all_gather(None)  # the owner holds its memory open until all have it
+    return shelf
+
+
+def create_loader(config: Config, maker: BatchMaker, order: EpochOrder, start: tuple[int, int], group: Group) -> Loader:
+    """`start` is the first batch's epoch and number, both from 0."""
+    layout, images = group.layout, maker.images
+    workers, room = worker_count(config, layout), stored_bytes(images.split, images.longest)
+    kept, recent = _hosts_shelf(config, room, group), None
+    count, size = (kept.places, kept.size) if kept else (0, 0)
+    if count < len(room):
+        # No place is filled anew while a batch that is still being made may need what it holds.
+        places = (order.window + 1 + workers * SLOTS) * (order.batch_size // layout.size)
+        recent = Shelf.with_room(np.full(places, room.max()))
+    logger.info("Keeping %s of %s decoded images in RAM (%.2g GB a host).", f"{count:,}", f"{len(room):,}", size / 1e9)
+    maker = replace(maker, images=replace(images, kept=kept, recent=recent))
+    threads = min(config.opencv_threads_num, max(loader_cores(layout) // max(workers, 1), 1))
+    return Loader(maker, order.plans_from(*start, layout.rank, layout.size), workers, threads, worker_cores(layout))

@@ -1,0 +1,104 @@
+"""Keeps compiled graphs between runs.
+
+MindSpore's own cache finds a graph by the order of compilation, and notices few changes, so it would run the wrong one.
+Here a graph is stored under a digest of all that shapes it, and shown to MindSpore only while that graph is compiled.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+from mindyolo.files import write_atomic
+from mindyolo.runtime.framework import ms
+
+_KEEP_DAYS = 30
+_SCRATCH = Path(tempfile.gettempdir(), f"mindyolo-graphs-{secrets.token_hex(8)}")  # MindSpore reads its path once
+_next_number = [0]  # MindSpore's count of the compilations that have used its cache
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+@functools.cache
+def _code() -> bytes:
+    return _digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+
+
+def _stored_parameters(graph: bytes) -> set[str]:
+    from mindspore.train.mind_ir_pb2 import ModelProto
+
+    return {tensor.ref_key for tensor in ModelProto.FromString(graph).graph.parameter if tensor.ref_key}
+
+
+def can_cache() -> bool:
+    """It takes a private function, and has been checked on this layout of MindSpore alone."""
+    return hasattr(getattr(getattr(ms, "graph", None), "api", None), "_get_compile_cache_dep_files")
+
+
+@dataclass(frozen=True)
+class GraphCache:
+    folder: Path
+    about: str
+    """Every setting that may shape a graph."""
+
+    def _read(self, path: Path) -> bytes | None:
+        with contextlib.suppress(OSError):
+            checksum, _, graph = path.read_bytes().partition(b"\n")
+            if checksum == _digest(graph):
+                os.utime(path)
+                return graph
+        return None
+
+    def _write(self, path: Path, graph: bytes) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs the next run its time, and no more
+            write_atomic(path, _digest(graph) + b"\n" + graph)
+            for other in self.folder.iterdir():
+                if other.stat().st_mtime < time.time() - _KEEP_DAYS * 86400:
+                    other.unlink()
+
+    @contextlib.contextmanager
+    def compiling(self, what: str, parameters: Collection[str]) -> Iterator[list[bool]]:
+        """Surrounds one graph's compilation. Afterwards the list that it gave holds whether a stored graph served.
+
+        A stored graph finds its parameters by name, and would make do without one; so it is kept only if all are named.
+        """
+        rank = ms.communication.get_rank() if ms.communication.GlobalComm.INITED else 0
+        name = _digest(_code() + ascii((ms.__version__, self.about, rank, what)).encode())[:32].decode()
+        path, shown, served = self.folder / f"{name}.graph", _SCRATCH / "own" / "graph_cache", []
+        stored, settings = self._read(path), {"MS_COMPILER_CACHE_ENABLE": "1", "MS_COMPILER_CACHE_PATH": str(_SCRATCH)}
+        _SCRATCH.mkdir(mode=0o700)
+        try:
+            shown.mkdir(parents=True)
+            for number in {"0", str(rank), os.environ.get("RANK_ID", "0")}:
+                (_SCRATCH / f"rank_{number}").symlink_to("own")
+            source = shown / "source"  # stands for the user's script, whose text MindSpore would compare
+            source.write_bytes(b"unchanged")
+            (shown / "compile_dependency.hash").write_bytes(_digest(_digest(b"unchanged")))
+            if stored:
+                (shown / f"compile_cache_{_next_number[0]}.mindir").write_bytes(stored)
+            before = {file: file.stat().st_mtime_ns for file in shown.glob("compile_cache_*.mindir")}
+            _next_number[0] += 1
+            with (
+                mock.patch.dict(os.environ, settings),
+                mock.patch.object(ms.graph.api, "_get_compile_cache_dep_files", lambda: [str(source)]),
+            ):
+                yield served
+            made = [
+                file for file in shown.glob("compile_cache_*.mindir") if file.stat().st_mtime_ns != before.get(file)
+            ]
+            served.append(bool(stored) and not made)
+            if len(made) == 1 and _stored_parameters(graph := made[0].read_bytes()) <= set(parameters):
+                _next_number[0] = int(made[0].stem.rpartition("_")[2]) + 1
+                self._write(path, graph)
+        finally:
+            shutil.rmtree(_SCRATCH, ignore_errors=True)

@@ -239,7 +239,7 @@ def create_eval_network(config: Config, classes: int) -> Network:
 
 
 def create_evaluator(
-    config: Config, network: Network, names: Sequence[str], group: Group, lock_path: Path
+    config: Config, network: Callable[[], Network], names: Sequence[str], group: Group, lock_path: Path
 ) -> Evaluator:
     thresholds = (config.conf_thres, config.iou_thres if config.exec_nms else None)
     return Evaluator(network, names, thresholds, _compiler(config, len(names)), group, lock_path)

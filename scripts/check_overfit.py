@@ -47,7 +47,7 @@ def overfit(recipe: str, data: str, size: int, updates: int) -> bool:
             if update == 0:
                 compiled = np.array([losses[name] for name in step.loss.item_names])
         network = build.create_eval_network(config, len(names))
-        evaluator = build.create_evaluator(config, network, names, group, Path(folder, "lock"))
+        evaluator = build.create_evaluator(config, lambda: network, names, group, Path(folder, "lock"))
         (images,) = build.create_validation(config, dataset, order, 1)
         scores = evaluator.evaluate(step.averaged_weights() or step.weights(), images)
     difference = np.abs(compiled - eager).max() / eager.sum()

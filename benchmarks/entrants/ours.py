@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-import time
+from pathlib import Path
 from typing import Any
 
 import harness
 import numpy as np
 from harness import CLASSES, STEP_BATCH, STEP_SIZE, Figures
 
-from mindyolo import Hook, Run, build
+from mindyolo import build
 from mindyolo.checkpoint.transfer import fit_weights
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.config.loading import load_config
@@ -60,7 +60,7 @@ def loader(data: str, cached: bool) -> Figures:
 
 def step(recipe: str, data: str, batch: str) -> Figures:
     """With the recipe's published optimizer, Nesterov SGD, and its average, as the peers have."""
-    config = _config(recipe, data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH)
+    config = _config(recipe, data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH, compile_cache=False)
     train_step = build.create_step(config, CLASSES, STEP_BATCH, "CPU", 1, lambda what, kind: None)
     train_step.load(train_step.network.initial_tensors(0))
     (images, boxes), (maker, _) = harness.step_batch(batch), _maker(config, train_step.loss.encoder)
@@ -75,30 +75,13 @@ def step(recipe: str, data: str, batch: str) -> Figures:
     return figures | {"operators": harness.count_operators(work), "sent_mb": sent / 1e6}
 
 
-class Stopwatch(Hook):
-    """For a real `train.py`: reports when the first update is done, and how long the later ones take."""
-
-    def __init__(self, began: float, updates: int) -> None:
-        self.times, self.updates = [began], updates
-
-    def on_update(self, run: Run) -> None:
-        run.losses()  # waits for the device
-        self.times.append(time.time())
-        if len(self.times) > self.updates:
-            first, *later = np.diff(self.times)
-            pace = {"images_a_second": STEP_BATCH * run.ranks / float(np.median(later[2:]))} if later else {}
-            if run.rank == 0:
-                harness.report({"seconds": first, **pace})
-            run.stop("the benchmark is done")
-
-
 def early_outputs(weights: str, data: str, outputs: str) -> Figures:
     """Saves what upstream's BCCD checkpoint gives for the validation images."""
     config = _config("yolov5n", data=data, img_size=STEP_SIZE, per_batch_size=32)
     dataset = open_dataset(config.data, splits=["val"])
     network = build.create_eval_network(config, len(dataset.names)).set_train(False)
     fresh = network.initial_tensors(0)
-    network.load(fit_weights(load_weights(weights), network, fresh, dataset.names, strict=True, training=False))
+    network.load(fit_weights(load_weights(Path(weights)), network, fresh, dataset.names, strict=True, training=False))
     images, _ = next(build.create_eval_sets(config, dataset, "val", 1)[0].batches.read(range(32), os.cpu_count() or 1))
     np.save(outputs, network.head.decode(network(Tensor(images))).asnumpy())
     return {}

@@ -1,6 +1,7 @@
 """Scores weights on a split. Each rank takes a share of the images, and rank 0 scores them all, once."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,17 +48,25 @@ class _Inference(nn.Cell):
 class Evaluator:
     def __init__(
         self,
-        network: Network,
+        network: Callable[[], Network],
         names: Sequence[str],
         thresholds: tuple[float, float | None],
         compiler: Compiler,
         group: Group,
         lock_path: Path | None = None,
     ) -> None:
-        """`network` is the evaluator's own, so evaluation cannot disturb training. `thresholds` are `detect`'s."""
-        self._network, self._names, self._thresholds = network, names, thresholds
-        self._group, self._lock_path = group, lock_path
-        self.graph = Graph("the network for evaluation", _Inference(network), compiler, group.doing)
+        """`network` makes the evaluator's own, so evaluation cannot disturb training. `thresholds` are `detect`'s."""
+        self._make_network, self._names, self._thresholds = network, names, thresholds
+        self._compiler, self._group, self._lock_path = compiler, group, lock_path
+
+    @functools.cached_property
+    def _network(self) -> Network:
+        self._group.doing("building the network", watchdog.SLOW)
+        return self._make_network()
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return Graph("the network for evaluation", _Inference(self._network), self._compiler, self._group.doing)
 
     def _detect(self, eval_set: EvalSet) -> np.ndarray:
         """(detections, 7) for this rank's images: image, box in the original's pixels, score, class."""

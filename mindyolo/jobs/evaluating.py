@@ -152,7 +152,7 @@ def run_evaluation(
         network = build.create_eval_network(config, len(dataset.names))
         tensors = fit_weights(weights, network, network.initial_tensors(0), dataset.names, strict=True, training=False)
         folder = RunFolder(Path(group.on_leader("making the output folder", lambda: _make_folder(config))))
-        evaluator = build.create_evaluator(config, network, dataset.names, group, folder.wait_lock)
+        evaluator = build.create_evaluator(config, lambda: network, dataset.names, group, folder.wait_lock)
         records = [evaluator.evaluate(tensors, eval_set) for eval_set in eval_sets]
         for record in records:
             logger.info("%s: %s\n%s", record["split"], headline(record), score_table(record))

@@ -1,6 +1,7 @@
 """A training job: set-up, the loop, and the closing report."""
 
 import contextlib
+import functools
 import logging
 import signal
 import time
@@ -231,7 +232,7 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
         describe_run(config, plan.dataset, plan.order, plan.schedule, step, plan.maker, workers, group, folder.path)
         loader = feeding.create_loader(config, plan.maker, plan.order, (progress.epoch - 1, progress.batch), group)
         cleanup.callback(loader.close)
-        network = build.create_eval_network(config, len(names))
+        network = functools.partial(build.create_eval_network, config, len(names))
         sizes = (group.rank, group.size, config.epochs, plan.order.batches)
         trainer = Trainer(
             run=Run(folder.path, plain_settings(config), *sizes, progress, step.losses),

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -54,12 +55,13 @@ class Compiler:
 
     def first_call(self, compiled: Any, what: str, inputs: tuple[Tensor, ...]) -> tuple[Tensor, bool]:
         """The output for new shapes, once it is there, and whether the graph came from the cache."""
-        about = f"{what} {[(tensor.shape, str(tensor.dtype)) for tensor in inputs]}"
-        with (
-            self.cache.compiling(about, compiled.parameters_dict())
-            if self.cache
-            else contextlib.nullcontext([False]) as served
-        ):
+        about, served = f"{what} {[(tensor.shape, str(tensor.dtype)) for tensor in inputs]}", [False]
+        with contextlib.ExitStack() as stack:
+            if gc.isenabled():  # the parser makes many small objects, and each collection would visit all MindSpore's
+                gc.disable()
+                stack.callback(gc.enable)
+            if self.cache:
+                served = stack.enter_context(self.cache.compiling(about, compiled))
             output = compiled(*inputs)
             output.asnumpy()  # kernels are built on their first run
         _release_freed_memory()

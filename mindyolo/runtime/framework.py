@@ -1,5 +1,6 @@
 """Loads MindSpore. Every module imports it from here, because some settings act only before it loads."""
 
+import gc
 import os
 import warnings
 
@@ -16,7 +17,12 @@ os.environ.setdefault("HCCL_EXEC_TIMEOUT", "17340")
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
+    _collecting = gc.isenabled()
+    gc.disable()  # the import makes no garbage, and collections would take a tenth of its time
     import mindspore as ms
     from mindspore import Parameter, Tensor, nn, ops
+
+    if _collecting:
+        gc.enable()
 
 __all__ = ["START_TIMEOUT", "Parameter", "Tensor", "ms", "nn", "ops"]

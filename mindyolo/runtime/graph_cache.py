@@ -12,13 +12,13 @@ import secrets
 import shutil
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
 from mindyolo.files import write_atomic
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.framework import ms, nn
 
 _KEEP_DAYS = 30
 _SCRATCH = Path(tempfile.gettempdir(), f"mindyolo-graphs-{secrets.token_hex(8)}")  # MindSpore reads its path once
@@ -34,14 +34,15 @@ def _code() -> bytes:
     return _digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
 
 
-def _stored_parameters(graph: bytes) -> set[str]:
-    from mindspore.train.mind_ir_pb2 import ModelProto
-
-    return {tensor.ref_key for tensor in ModelProto.FromString(graph).graph.parameter if tensor.ref_key}
+def _names_every_parameter(compiled: nn.Cell) -> bool:
+    """A stored graph finds its parameters by name in its cell, and would silently make do without one."""
+    phase, named = compiled.phase_cache[compiled.phase], compiled.parameters_dict()
+    used = ms.graph.api.JitExecutor_.get_instance().get_params(phase)
+    return all(named.get(name) is parameter for name, parameter in used.items())
 
 
 def can_cache() -> bool:
-    """It takes a private function, and has been checked on this layout of MindSpore alone."""
+    """It takes private functions, and has been checked on this layout of MindSpore alone."""
     return hasattr(getattr(getattr(ms, "graph", None), "api", None), "_get_compile_cache_dep_files")
 
 
@@ -67,11 +68,8 @@ class GraphCache:
                     other.unlink()
 
     @contextlib.contextmanager
-    def compiling(self, what: str, parameters: Collection[str]) -> Iterator[list[bool]]:
-        """Surrounds one graph's compilation. Afterwards the list that it gave holds whether a stored graph served.
-
-        A stored graph finds its parameters by name, and would make do without one; so it is kept only if all are named.
-        """
+    def compiling(self, what: str, compiled: nn.Cell) -> Iterator[list[bool]]:
+        """Surrounds one graph's compilation. Afterwards the list that it gave holds whether a stored graph served."""
         rank = ms.communication.get_rank() if ms.communication.GlobalComm.INITED else 0
         name = _digest(_code() + ascii((ms.__version__, self.about, rank, what)).encode())[:32].decode()
         path, shown, served = self.folder / f"{name}.graph", _SCRATCH / "own" / "graph_cache", []
@@ -97,8 +95,8 @@ class GraphCache:
                 file for file in shown.glob("compile_cache_*.mindir") if file.stat().st_mtime_ns != before.get(file)
             ]
             served.append(bool(stored) and not made)
-            if len(made) == 1 and _stored_parameters(graph := made[0].read_bytes()) <= set(parameters):
+            if len(made) == 1 and _names_every_parameter(compiled):
                 _next_number[0] = int(made[0].stem.rpartition("_")[2]) + 1
-                self._write(path, graph)
+                self._write(path, made[0].read_bytes())
         finally:
             shutil.rmtree(_SCRATCH, ignore_errors=True)

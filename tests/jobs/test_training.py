@@ -111,6 +111,16 @@ def test_rectangular_batches_and_multi_scale_compile_each_shape_once(tmp_path, c
     assert compiled == [*passes, "Compiling the update ..."]
 
 
+def test_a_run_compiles_a_small_fixed_number_of_graphs(shapes, tmp_path, monkeypatch):
+    """Counted where MindSpore compiles. Evaluation's last batch is short, and so is each epoch's last update."""
+    api = (ms.graph if hasattr(ms, "graph") else ms.common).api
+    phases, compile_it = set(), api._JitExecutor.compile
+    monkeypatch.setattr(api._JitExecutor, "compile", lambda *a, **k: phases.add(p := compile_it(*a, **k)) or p)
+    flags = {"multi_scale": True, "multi_scale_sizes": [32, 64], "accumulate": 3, "close_mosaic": 1, "epochs": 3}
+    train(shapes, tmp_path / "a", ms_jit=True, run_eval=True, run_test=True, **flags)
+    assert len(phases) == 4  # a backward pass for each size, the update, and the evaluation
+
+
 def coco_folder(root, layout):
     names = load_config("yolov5n").data.names
     for split in ("train2017", "val2017"):

@@ -1,0 +1,182 @@
+"""Runs us and the peers in turn on the same work, and prints medians and ratios. Leave the machine idle meanwhile.
+
+    python benchmarks/compare.py [--rounds 3] [--only loader step start nms scoring ranks]
+
+The first run installs the peers, which takes about 8 GB.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import peers
+from entrants.harness import MARK, STEP_BATCH, STEP_SIZE, Figures
+
+HERE = Path(__file__).resolve().parent
+Entry = Callable[[], Figures]
+
+
+@dataclass(frozen=True)
+class Row:
+    """The first of `entrants` is ours, and the ratio is its figure over the second's."""
+
+    work: str
+    figure: str
+    entrants: dict[str, Figures]
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def __str__(self) -> str:
+        values = {name: figures[self.figure] for name, figures in self.entrants.items() if self.figure in figures}
+        ours, peer, *_ = values.values()
+        ratio, aim = ours / peer, self.at_least or self.at_most
+        met = aim and (ratio >= aim if self.at_least else ratio <= aim)
+        verdict = f", aim {aim:g}: {'met' if met else 'MISSED'}" if aim else ""
+        listing = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
+        return f"{self.work:<44}{listing}; ratio {ratio:.3g}{verdict}"
+
+
+class Bench:
+    def __init__(self, shared: Path, environments: Path, scratch: Path, rounds: int) -> None:
+        self.shared, self.environments, self.scratch, self.rounds = shared, environments, scratch, rounds
+        self.coco, self.cores = shared / "data" / "coco-mini", sorted(os.sched_getaffinity(0))
+        self.settings = {"MINDYOLO_CACHE_DIR": str(scratch / "cache"), "YOLO_CONFIG_DIR": str(scratch)}
+        os.environ.update(peers.SETTINGS | self.settings)
+        self.yolo_text = peers.as_yolo_text(self.coco, scratch / "text")
+
+    def _run(self, command: Sequence[object], cores: int = 0) -> Figures:
+        pinned = ["taskset", "-c", ",".join(map(str, self.cores[:cores]))] if cores else []
+        done = subprocess.run([*pinned, *map(str, command)], cwd=self.scratch, capture_output=True, text=True)
+        if done.returncode or MARK not in done.stdout:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
+        return dict(json.loads(done.stdout.rpartition(MARK)[2].splitlines()[0]))
+
+    def entry(self, entrant: str, case: str, cores: int = 0, **arguments: Any) -> Entry:
+        python = peers.python_of(entrant, self.environments) if entrant in ("upstream", "ultra") else sys.executable
+
+        def run() -> Figures:
+            given = json.dumps(arguments | ({"began": time.time()} if case == "start" else {}), default=str)
+            return self._run([python, HERE / "entrants" / f"{entrant}.py", case, given], cores)
+
+        return run
+
+    def train(self, updates: int, *flags: object, launcher: Sequence[object] = (), cores: int = 0) -> Figures:
+        """A real `train.py` of YOLOv5n, with the recipe's published optimizer as upstream has it."""
+        hook = {"name": f"{HERE / 'entrants' / 'stopwatch.py'}:Stopwatch", "began": time.time(), "updates": updates}
+        command = [sys.executable, HERE.parent / "train.py", "--config", "yolov5n", "--data", self.coco]
+        command += ["--img_size", STEP_SIZE, "--per_batch_size", STEP_BATCH, "--optimizer.optimizer", "momentum"]
+        return self._run([*launcher, *command, "--hooks", json.dumps([hook]), *flags], cores)
+
+    def in_turn(self, **entries: Entry) -> dict[str, Figures]:
+        rounds = [{name: entry() for name, entry in entries.items()} for _ in range(self.rounds)]
+        return {
+            name: {key: statistics.median(each[name][key] for each in rounds) for key in rounds[0][name]}
+            for name in entries
+        }
+
+    def recipe(self, name: str) -> Path:
+        return self.shared / "reference" / "recipes" / f"{name}.json"
+
+
+def loader(bench: Bench) -> Iterator[Row]:
+    for cached, aim in ((True, 2), (False, 1.3)):
+        entries = {
+            "ours": bench.entry("ours", "loader", 1, data=bench.coco, cached=cached),
+            "Ultralytics": bench.entry("ultra", "loader", 1, data=bench.yolo_text, cached=cached),
+        }
+        if not cached:
+            entries["upstream"] = bench.entry(
+                "upstream", "loader", 1, data=bench.yolo_text, recipe=bench.recipe("yolov5s")
+            )
+        work = f"Images a second on a core, {'cached' if cached else 'no cache'}"
+        yield Row(work, "images_a_second", bench.in_turn(**entries), at_least=aim)
+
+
+def step(bench: Bench) -> Iterator[Row]:
+    batch = bench.scratch / "batch.npz"
+    bench.entry("ours", "one_batch", data=bench.coco, batch=batch)()
+    for name, aim in (("yolov5n", 0.75), ("yolov8n", 0.6)):
+        entries = {
+            "ours": bench.entry("ours", "step", recipe=name, data=bench.coco, batch=batch),
+            "upstream": bench.entry("upstream", "step", recipe=bench.recipe(name), batch=batch),
+        }
+        if name == "yolov8n":  # its YOLOv5n has another head
+            entries["Ultralytics"] = bench.entry("ultra", "step", model="yolov8n.yaml", batch=batch)
+        found = bench.in_turn(**entries)
+        yield Row(f"{name}: seconds a step", "seconds", found, at_most=aim)
+        yield Row(f"{name}: peak memory, GB", "peak_gb", found, at_most=0.6 if name == "yolov8n" else None)
+        yield Row(f"{name}: operators a step", "operators", found)
+        yield Row(f"{name}: MB to the device a step", "sent_mb", found)
+
+
+def start(bench: Bench) -> Iterator[Row]:
+    def cold() -> Figures:
+        shutil.rmtree(bench.scratch / "cache", ignore_errors=True)
+        return bench.train(1)
+
+    peer = bench.entry("upstream", "start", recipe=bench.recipe("yolov5n"), data=bench.yolo_text)
+    found = bench.in_turn(ours=cold, warm=partial(bench.train, 1), upstream=peer)
+    for name, work in (("ours", "Seconds to the first update"), ("warm", "The same with a warm cache")):
+        yield Row(work, "seconds", {"ours": found[name], "upstream": found["upstream"]}, at_most=0.4)
+
+
+def nms(bench: Bench) -> Iterator[Row]:
+    outputs, files = (
+        bench.scratch / "outputs.npy",
+        {name: bench.scratch / f"{name}.npz" for name in ("ours", "upstream")},
+    )
+    weights = bench.shared / "reference" / "yolov5n-bccd-ema.ckpt"
+    bench.entry("ours", "early_outputs", weights=weights, data=bench.shared / "data" / "bccd", outputs=outputs)()
+    found = bench.in_turn(**{name: bench.entry(name, "nms", outputs=outputs, boxes=files[name]) for name in files})
+    pairs = list(zip(*(np.load(file).values() for file in files.values()), strict=True))
+    same = sum(ours.shape == theirs.shape and np.allclose(ours, theirs, atol=1e-3) for ours, theirs in pairs)
+    print(f"NMS gives the same boxes on {same} of {len(pairs)} images.")
+    yield Row("NMS, ms an image", "milliseconds", found, at_most=1 / 20)
+
+
+def scoring(bench: Bench) -> Iterator[Row]:
+    ours, peer = (bench.entry("scoring", "scoring", peer=peer) for peer in (False, True))
+    found = bench.in_turn(ours=ours, pycocotools=peer)
+    apart = max(abs(value - found["pycocotools"][name]) for name, value in found["ours"].items() if name != "seconds")
+    print(f"The 12 figures differ by at most {apart:.1g}; mAP is {found['ours']['map']:.3f}.")
+    yield Row("COCO scoring, seconds", "seconds", found, at_most=1 / 10)
+
+
+def ranks(bench: Bench) -> Iterator[Row]:
+    mpirun = [shutil.which("mpirun", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}"), "--allow-run-as-root"]
+    two = partial(bench.train, 14, launcher=[*mpirun, "--bind-to", "core", "-n", 2], cores=2)
+    found = bench.in_turn(two=two, one=partial(bench.train, 14, cores=1))
+    yield Row("Images a second, by ranks on a core each", "images_a_second", found, at_least=1.7)
+
+
+def main() -> None:
+    cases = {case.__name__: case for case in (loader, step, start, nms, scoring, ranks)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--shared", type=Path, default=HERE.parents[1] / "shared", help="reference values and datasets")
+    parser.add_argument("--peers", type=Path, default=HERE / ".peers", help="where the peers are installed")
+    arguments = parser.parse_args()
+    if not (arguments.shared / "data" / "coco-mini").is_dir():
+        parser.error(f"{arguments.shared} does not hold data/coco-mini. Name the reference folder with --shared.")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments.shared.resolve(), arguments.peers.resolve(), Path(scratch), arguments.rounds)
+        for name in arguments.only:
+            for row in cases[name](bench):
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

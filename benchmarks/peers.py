@@ -1,0 +1,55 @@
+"""Installs the peers into environments of their own, and gives them coco-mini in the layout that they read."""
+
+import importlib.metadata
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from mindyolo import boxes
+from mindyolo.config.dataset import DatasetConfig
+from mindyolo.data.dataset import open_dataset
+
+SETTINGS = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",  # the cap that we set for ourselves
+    "GLOG_v": "3",
+    "YOLO_OFFLINE": "true",
+    "YOLO_AUTOINSTALL": "false",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+}
+
+
+def _packages(peer: str) -> list[str]:
+    if peer == "ultra":
+        return ["ultralytics==8.4.190", "torch==2.14.1", "torchvision==0.29.1"]
+    shared = [
+        f"{name}=={importlib.metadata.version(name)}" for name in ("mindspore", "numpy", "opencv-python-headless")
+    ]
+    return ["mindyolo==0.5.0", "albumentations<2", "tqdm", *shared]
+
+
+def python_of(peer: str, folder: Path) -> Path:
+    python, record, wanted = folder / peer / "bin" / "python", folder / f"{peer}.txt", "\n".join(_packages(peer))
+    if not record.exists() or record.read_text() != wanted:
+        print(f"Installing {wanted.split()[0]} into {folder / peer} ...", flush=True)
+        subprocess.run([sys.executable, "-m", "venv", folder / peer], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted.split()], check=True)
+        record.write_text(wanted)
+    return python
+
+
+def as_yolo_text(dataset: Path, folder: Path) -> Path:
+    """A copy of the training split, with boxes alone: polygons would slow the peers down."""
+    split = open_dataset(DatasetConfig(path=str(dataset)), splits=["train"]).splits["train"]
+    for kind in ("images", "labels"):
+        (folder / kind / "train").mkdir(parents=True)
+    for index in range(len(split)):
+        image = Path(shutil.copyfile(split.path(index), folder / "images" / "train" / Path(split.path(index)).name))
+        rows = [row for row in range(*split.starts[index : index + 2]) if not split.crowd[row]]
+        table = np.column_stack(
+            [split.classes[rows], boxes.to_centres(split.boxes[rows]) / np.tile(split.sizes[index], 2)]
+        )
+        np.savetxt(folder / "labels" / "train" / f"{image.stem}.txt", table, "%g")
+    return folder

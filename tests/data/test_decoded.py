@@ -1,0 +1,104 @@
+"""Decoded images and the memory that holds them."""
+
+import collections
+import contextlib
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mindyolo.config.dataset import DatasetConfig
+from mindyolo.config.loading import load_config
+from mindyolo.data import decoded
+from mindyolo.data.augment.sample import labelled
+from mindyolo.data.dataset import open_dataset
+from mindyolo.data.decoded import DecodedImages, Shelf
+from mindyolo.data.memory import SharedMemory, free_memory
+from mindyolo.errors import InputError
+from mindyolo.jobs import feeding
+from mindyolo.runtime.group import Group
+from mindyolo.runtime.layout import Layout
+from tests.data.test_loader import parts, stream
+from tests.running import TINY
+
+
+@pytest.fixture(scope="module")
+def group():
+    with Group(Layout(), 600) as group:
+        yield group
+
+
+def fed(group, maker, order, workers, gigabytes):
+    config = load_config(TINY, {"data.num_parallel_workers": workers, "data.ram_cache": gigabytes})
+    with contextlib.closing(feeding.create_loader(config, maker, order, (0, 0), group)) as loader:
+        return [tuple(map(np.array, (batch.images, *batch.targets))) for batch in loader]
+
+
+@pytest.mark.parametrize(("workers", "gigabytes"), [(0, None), (2, 0), (3, 1e-4)])
+def test_batches_are_the_same_whatever_is_kept(shapes, group, workers, gigabytes):
+    """The run is long enough for the ring of recent images to come round twice."""
+    maker, order = parts(shapes, per_batch_size=16, epochs=24)
+    np.testing.assert_equal(fed(group, maker, order, workers, gigabytes), stream(maker, order, 0))
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_with_no_cache_a_rank_decodes_each_of_its_images_once_an_epoch(shapes, monkeypatch, rank):
+    (maker, order), reads = parts(shapes, per_batch_size=32, epochs=20), collections.Counter()
+    read = decoded.read_image
+    monkeypatch.setattr(decoded, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
+    recent = Shelf.with_room(np.full((order.window + 1) * 16, 64 * 64 * 3))
+    maker = replace(maker, images=replace(maker.images, recent=recent))
+    for plan in order.plans_from(0, 0, rank, 2):
+        reads.clear()
+        maker(plan)
+        assert plan.number < order.window or set(reads) <= set(map(maker.images.split.path, plan.images))
+        assert plan.number < order.window or max(reads.values()) == 1
+
+
+def test_with_a_cache_each_image_is_decoded_once_in_the_run(shapes, group, monkeypatch):
+    reads, read = collections.Counter(), decoded.read_image
+    monkeypatch.setattr(decoded, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
+    fed(group, *parts(shapes, epochs=3), 0, 1)
+    assert list(reads.values()) == [1] * 32
+
+
+def test_another_rank_finds_what_one_has_put_on_the_shelf():
+    room, image = np.array([12, 18]), np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
+    first = Shelf.with_room(room)
+    process, descriptor, inode = first.memory.address()
+    second = Shelf.with_room(room, SharedMemory.attach([process, descriptor, inode]))
+    assert second.find(1, 7, 3, 2) is None
+    first.put(1, 7, image)
+    np.testing.assert_array_equal(second.find(1, 7, 3, 2), image)
+    assert second.find(1, 8, 3, 2) is None and SharedMemory.attach([process, descriptor, inode + 1]) is None
+
+
+def test_the_cache_is_sized_from_what_the_container_has_free(tmp_path, monkeypatch):
+    for name, text in {"max": "1000", "current": "700", "stat": "anon 500\ninactive_file 150\n"}.items():
+        (tmp_path / f"memory.{name}").write_text(text)
+    assert free_memory(tmp_path) == 450
+    (tmp_path / "memory.max").write_text("max\n")
+    assert free_memory(tmp_path) > 10**6
+    monkeypatch.setattr(feeding, "free_memory", lambda: 20e9)
+    room, two_ranks = np.full(100, 10**9), Layout(local_size=2)
+    assert feeding._images_to_keep(load_config(TINY), room, two_ranks) == 4
+    with pytest.raises(InputError, match=r"ram_cache is 30 GB, but this host has 20\.0 GB free"):
+        feeding._images_to_keep(load_config(TINY, {"data.ram_cache": 30}), room, two_ranks)
+
+
+@settings(derandomize=True, max_examples=12, deadline=None)
+@given(width=st.sampled_from([60, 200, 512, 801, 1024]), height=st.sampled_from([96, 333, 768]))
+def test_a_large_jpeg_is_shrunk_and_its_box_stays_on_its_object(tmp_path_factory, width, height):
+    root, image = tmp_path_factory.mktemp("large"), np.zeros((height, width, 3), np.uint8)
+    x, y = width * 3 // 4, height * 3 // 4
+    image[y:, x:] = 255
+    cv2.imwrite(str(root / "a.jpg"), image)
+    (root / "a.txt").write_text(f"0 {(x / width + 1) / 2} {(y / height + 1) / 2} {1 - x / width} {1 - y / height}")
+    split = open_dataset(DatasetConfig(train_set=str(root), names=["a"]), splits=["train"]).splits["train"]
+    sample = labelled(DecodedImages(split, 100).get(0), split, 0)
+    rows, columns = np.nonzero(sample.image[..., 0] > 127)
+    assert max(sample.image.shape) == min(max(width, height), 100)
+    np.testing.assert_allclose(sample.boxes[0], [columns.min(), rows.min(), *sample.image.shape[1::-1]], atol=0.6)

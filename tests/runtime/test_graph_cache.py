@@ -1,0 +1,65 @@
+"""Stored graphs. MindSpore counts its compilations for each process, so these run real commands."""
+
+import sys
+
+import pytest
+
+from mindyolo import build
+from mindyolo.config import plugins
+from mindyolo.config.loading import load_config
+from mindyolo.runtime.graph_cache import can_cache
+from tests.running import ROOT, TINY, outcome, run, train_command
+
+pytestmark = pytest.mark.skipif(not can_cache(), reason="needs a newer MindSpore")
+
+
+@pytest.mark.slow
+def test_a_stored_graph_gives_the_same_bytes_and_never_serves_other_settings(shapes, tmp_path):
+    def trained(name, *flags):
+        short = ["--epochs", 1, "--limit_train_batches", 3, "--run_eval", "--data.cache_dir", tmp_path / "cache"]
+        output = run(train_command(shapes, tmp_path / name, *short, "--optimizer.optimizer", "muon", *flags))
+        return output.count("from the cache"), outcome(tmp_path / name)
+
+    assert trained("first", "--seed", 5)[0] == 0
+    served, plain = trained("plain", "--compile_cache", False)
+    assert served == 0 and trained("warm") == (3, plain)
+    for path in (tmp_path / "cache" / "graphs").iterdir():
+        path.write_bytes(path.read_bytes()[:-9])
+    assert trained("damaged") == (0, plain)
+    served, other = trained("other", "--loss.box", 0.5)
+    assert served == 0 and other != plain
+
+
+_HIDDEN = """
+import pathlib, sys, types
+from mindyolo.engine.graph import Graph
+from mindyolo.runtime.compiling import Compiler
+from mindyolo.runtime.framework import Parameter, Tensor, ms, nn
+from mindyolo.runtime.graph_cache import GraphCache
+ms.set_device("CPU")
+weight = Parameter(Tensor([3.0]), name="weight")
+class Hidden(nn.Cell):
+    def construct(self, x):
+        return x * weight
+Graph("it", Hidden(), Compiler(cache=GraphCache(pathlib.Path(sys.argv[1]), "")), lambda *_: None)(Tensor([2.0]))
+"""
+
+
+@pytest.mark.slow
+def test_a_graph_with_a_parameter_that_could_not_be_found_again_is_not_stored(tmp_path):
+    (tmp_path / "hidden.py").write_text(_HIDDEN)
+    (tmp_path / "held.py").write_text(
+        _HIDDEN.replace("Graph(", "cell = Hidden(); cell.held = [(weight,)]\nGraph(").replace(", Hidden(),", ", cell,")
+    )
+    for name, count in (("hidden", 0), ("held", 1)):
+        run([sys.executable, tmp_path / f"{name}.py", tmp_path / name], cwd=ROOT)
+        assert len(list(tmp_path.glob(f"{name}/*.graph"))) == count
+
+
+def test_registered_code_turns_the_cache_off(monkeypatch, caplog):
+    config = load_config(TINY, {"compile_cache": True})
+    monkeypatch.setattr(plugins, "LAYERS", {})
+    monkeypatch.setattr(plugins, "LOSSES", {})
+    assert build._graph_cache(config, ()) is not None
+    plugins.LAYERS["Own"] = object
+    assert build._graph_cache(config, ()) is None and "may change unseen" in caplog.text

@@ -146,9 +146,9 @@ class TrainStep:
         self._doing("computing gradients", watchdog.COLLECTIVE)
         self._total = self.graphs[0](Tensor(batch.images), self._total, *map(Tensor, batch.targets))
 
-    def wait_for_gradient(self) -> None:
-        """Block until the device has finished the batches so far."""
-        self._total[-1:].asnumpy()
+    def wait(self) -> None:
+        """Sleep until the device has done its work. Reading a parameter would wait too, but spin a core meanwhile."""
+        ops.add(self.scaler.scale, self.scaler.scale).asnumpy()
 
     def update(self, rates: Rates) -> None:
         self._doing("updating the weights", watchdog.COLLECTIVE)
@@ -160,6 +160,7 @@ class TrainStep:
 
     def losses(self, reset: bool = False) -> dict[str, float | None]:
         """Means over all ranks and the finite updates since the last reset; None if there were none."""
+        self.wait()
         *sums, count = read(self._rule.loss_sums).tolist()
         if reset:
             write(self._rule.loss_sums, np.zeros(len(sums) + 1))
@@ -168,6 +169,7 @@ class TrainStep:
 
     def weights(self) -> Tensors:
         """Every tensor of the network, with this rank's statistics."""
+        self.wait()
         return self._frozen | {name: v for bank in self._banks for name, v in bank.unpack(read(bank.values)).items()}
 
     def averaged_weights(self) -> Tensors | None:
@@ -191,6 +193,7 @@ class TrainStep:
 
     def counters(self) -> dict[str, Any]:
         """The small numbers of the state, as plain values; they are the same on every rank."""
+        self.wait()
         return {name: read(parameter).tolist() for name, parameter in self._counters().items()}
 
     def load_counters(self, values: Mapping[str, Any]) -> None:

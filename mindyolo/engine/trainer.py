@@ -102,7 +102,7 @@ class Trainer:
         progress.step += 1
         syncs = progress.step % _SYNC_EVERY == 0
         if syncs and self.group.size > 1:
-            self.step.wait_for_gradient()
+            self.step.wait()
         own = time.monotonic() - start
         rates = self.schedule.rates(position)
         self.step.update(rates)

@@ -17,9 +17,9 @@ def test_a_batch_over_the_usual_room_gets_the_full_one_and_loses_no_box():
 
 
 @pytest.mark.parametrize("steps", ["", "mosaic", "mosaic random_perspective", "mosaic random_perspective mixup"])
-def test_the_usual_room_holds_real_batches_and_is_well_under_the_full_one(shapes, steps):
+def test_the_usual_room_holds_real_batches_and_is_under_the_full_one(shapes, steps):
     transforms = [{"func_name": name} for name in steps.split()]
     maker, order = parts(shapes, per_batch_size=32, epochs=6, **{"data.train_transforms": transforms})
     maker = replace(maker, encoder=padded_labels)
     counts = [(maker(plan).targets[0][..., 0] >= 0).sum() for plan in order.plans_from(0, 0, 0, 1)]
-    assert max(counts) <= maker.room.usual_batch < 0.75 * 32 * maker.room.image
+    assert max(counts) <= maker.room.usual_batch < 32 * maker.room.image

@@ -120,6 +120,17 @@ def test_an_overflow_is_skipped_unless_asked_for(still_update):
     assert (step.counters()["loss_scale"], step.counters()["overflows"]) == (1024, 1)
 
 
+@pytest.mark.parametrize("optimizer", ["momentum", "adamw", "muon"])
+@pytest.mark.parametrize("updates", [0, 2])
+def test_a_skipped_update_changes_nothing_under_any_rule(optimizer, updates):
+    step = eager(**{"optimizer.optimizer": optimizer, "optimizer.gp_weight_decay": 1})
+    before, spoilt = train(step, plain(step), updates), plain(step)(0)[0]
+    spoilt.images[0, 0, 0, 0] = np.nan
+    step.accumulate(spoilt)
+    step.update(RATES)
+    np.testing.assert_equal(everything(step) | {"loss": before["loss"]}, before)
+
+
 @pytest.mark.parametrize("level", ["O1", "O2", "O3"])
 def test_float16_levels_come_near_float32_without_equalling_it(level):
     full, mixed = (train(step, plain(step)) for step in (eager(), eager(ms_amp_level=level)))

@@ -64,7 +64,7 @@ def test_initial_weights():
 def test_cpu_convolutions_do_not_use_onednns_reference_kernel():
     program = (
         "from tests.engine.stepping import *; step = make_step('yolov5n', ms_jit=False); "
-        "step.accumulate(batch(step, half(step, 0, 0))); step.wait_for_gradient()"
+        "step.accumulate(batch(step, half(step, 0, 0))); step.wait()"
     )
     done = subprocess.run(
         [sys.executable, "-c", program],

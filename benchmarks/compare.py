@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 import peers
-from entrants.harness import MARK, STEP_BATCH, STEP_SIZE, Figures
+from harness import MARK, STEP_BATCH, STEP_SIZE, Figures
 
 HERE = Path(__file__).resolve().parent
 Entry = Callable[[], Figures]
@@ -52,8 +52,8 @@ class Bench:
     def __init__(self, shared: Path, environments: Path, scratch: Path, rounds: int) -> None:
         self.shared, self.environments, self.scratch, self.rounds = shared, environments, scratch, rounds
         self.coco, self.cores = shared / "data" / "coco-mini", sorted(os.sched_getaffinity(0))
-        self.settings = {"MINDYOLO_CACHE_DIR": str(scratch / "cache"), "YOLO_CONFIG_DIR": str(scratch)}
-        os.environ.update(peers.SETTINGS | self.settings)
+        settings = {"MINDYOLO_CACHE_DIR": str(scratch / "cache"), "YOLO_CONFIG_DIR": str(scratch)}
+        os.environ.update(peers.SETTINGS | settings, PYTHONPATH=str(HERE))
         self.yolo_text = peers.as_yolo_text(self.coco, scratch / "text")
 
     def _run(self, command: Sequence[object], cores: int = 0) -> Figures:

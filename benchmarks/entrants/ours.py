@@ -88,8 +88,10 @@ def early_outputs(weights: str, data: str, outputs: str) -> Figures:
 
 
 def nms(outputs: str, boxes: str) -> Figures:
-    found, images = [], np.load(outputs)
-    taken = harness.seconds(lambda: found.extend(detect(image, *harness.NMS.values()) for image in images))
+    found, images = list[np.ndarray](), np.load(outputs)
+    taken = harness.seconds(
+        lambda: found.extend(detect(image, harness.NMS["conf_thres"], harness.NMS["iou_thres"]) for image in images)
+    )
     np.savez(boxes, *found)
     return {"milliseconds": taken / len(images) * 1e3}
 

@@ -1,14 +1,11 @@
 """A hook that times a real run: until its first update is done, and the later updates."""
 
-import runpy
 import time
-from pathlib import Path
 
+import harness
 import numpy as np
 
 from mindyolo import Hook, Run
-
-_harness = runpy.run_path(str(Path(__file__).with_name("harness.py")))
 
 
 class Stopwatch(Hook):
@@ -20,7 +17,7 @@ class Stopwatch(Hook):
         self.times.append(time.time())
         if len(self.times) > self.updates:
             first, *later = np.diff(self.times)
-            pace = {"images_a_second": _harness["STEP_BATCH"] * run.ranks / np.mean(later[2:])} if later else {}
+            pace = {"images_a_second": harness.STEP_BATCH * run.ranks / np.mean(later[2:])} if later else {}
             if run.rank == 0:
-                _harness["report"]({"seconds": first, **pace})
+                harness.report({"seconds": first, **pace})
             run.stop("the benchmark is done")

@@ -47,9 +47,9 @@ def _hosts_shelf(config: Config, room: np.ndarray, group: Group) -> Shelf | None
     owner, shelf = hosts.index(hosts[group.rank]), None
     if owner == group.rank and (count := _images_to_keep(config, room, group.layout)):
         shelf = Shelf.with_room(room[:count])
-    offer = group.all_gather([shelf.places, shelf.memory.address()] if shelf else None)[owner]
-    if offer and not shelf and (memory := SharedMemory.attach(offer[1])):
-        shelf = Shelf.with_room(room[: offer[0]], memory)
+    count, address = group.all_gather((shelf.places, shelf.memory.address()) if shelf else (0, []))[owner]
+    if count and not shelf and (memory := SharedMemory.attach(address)):
+        shelf = Shelf.with_room(room[:count], memory)
     group.all_gather(None)  # the owner holds its memory open until all have it
     return shelf
 

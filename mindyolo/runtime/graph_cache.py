@@ -72,7 +72,7 @@ class GraphCache:
         """Surrounds one graph's compilation. Afterwards the list that it gave holds whether a stored graph served."""
         rank = ms.communication.get_rank() if ms.communication.GlobalComm.INITED else 0
         name = _digest(_code() + ascii((ms.__version__, self.about, rank, what)).encode())[:32].decode()
-        path, shown, served = self.folder / f"{name}.graph", _SCRATCH / "own" / "graph_cache", []
+        path, shown, served = self.folder / f"{name}.graph", _SCRATCH / "own" / "graph_cache", list[bool]()
         stored, settings = self._read(path), {"MS_COMPILER_CACHE_ENABLE": "1", "MS_COMPILER_CACHE_PATH": str(_SCRATCH)}
         _SCRATCH.mkdir(mode=0o700)
         try:

@@ -1,0 +1,126 @@
+"""The three stores, and staging from them."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from mindyolo.errors import InputError
+from mindyolo.storage import StorageError, open_store
+from mindyolo.storage.moxing import MoxingStore
+from mindyolo.storage.s3 import client_settings, without_keys
+from mindyolo.storage.staging import listing, stage
+from tests.storage.moxing_stand_in import moxing
+from tests.storage.serving import KEY, SECRET
+
+
+def staged(address, parent):
+    store = open_store(address)
+    return stage(store, address, listing(store, address), parent)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(params=["local", "moxing", "s3"])
+def root(request, tmp_path, monkeypatch):
+    if request.param == "s3":
+        return request.getfixturevalue("bucket").url
+    monkeypatch.setitem(sys.modules, "moxing", moxing(tmp_path / "obs"))
+    monkeypatch.setattr("mindyolo.storage.keys_in_environment", list)
+    return "obs://bucket" if request.param == "moxing" else str(tmp_path / "store")
+
+
+def test_every_store_acts_alike(root, tmp_path):
+    store, files = open_store(root), {"a b+猫.txt": b"one", "deep/er/empty": b"", "deep/two": b"22"}
+    for name, content in (*files.items(), ("../set-2/other", b"x")):
+        (tmp_path / "file").write_bytes(content)
+        store.put(tmp_path / "file", f"{root}/set/{name}".replace("set/../", ""))
+    assert contents(staged(f"{root}/set/", tmp_path / "copies")) == files
+    assert staged(f"{root}/set/deep/two", tmp_path / "copies").read_bytes() == b"22"
+    for _ in range(2):
+        store.remove(f"{root}/set/deep/two")
+    assert set(contents(staged(f"{root}/set", tmp_path / "copies"))) == set(files) - {"deep/two"}
+    assert store.files(f"{root}/se") == {}
+    with pytest.raises(StorageError) as failure:
+        store.fetch(f"{root}/set/absent", tmp_path / "absent")
+    assert not failure.value.passing
+
+
+@pytest.mark.slow
+def test_1001_keys_with_folder_markers_are_copied_once_by_several_ranks(bucket, tmp_path):
+    files = {f"images/{number}.txt": b"%d" % number for number in range(1001)}
+    with ThreadPoolExecutor(4) as pool:
+        list(
+            pool.map(
+                bucket.put, [f"set/{name}" for name in (*files, "", "images/", "empty/")], [*files.values(), *[b""] * 3]
+            )
+        )
+        (place,) = set(pool.map(staged, [f"{bucket.url}/set"] * 3, [tmp_path / "copies"] * 3))
+    assert contents(place) == files and len(bucket.proxy.requests("GET", "/set/images/")) == 1001
+    assert not list(place.parent.glob(".*"))
+
+
+def test_an_interrupted_copy_goes_on_within_a_file_and_a_changed_file_comes_again(bucket, tmp_path):
+    large, address = os.urandom(1 << 22), f"{bucket.url}/set"
+    bucket.put("set/large", large), bucket.put("set/small", b"1")
+    bucket.proxy.fault = lambda method, path: "cut" if path.endswith("large") else None
+    with pytest.raises(StorageError, match="set/large"):
+        staged(address, tmp_path / "copies")
+    assert not list(tmp_path.rglob("large"))
+    bucket.proxy.fault, bucket.proxy.seen = lambda method, path: None, []
+    assert contents(staged(address, tmp_path / "copies")) == {"large": large, "small": b"1"}
+    ((_, _, part),) = bucket.proxy.requests("GET", "/set/")
+    assert int(part.removeprefix("bytes=").rstrip("-")) > len(large) / 2
+    bucket.put("set/small", b"22")
+    assert contents(staged(address, tmp_path / "copies"))["small"] == b"22"
+
+
+def test_a_503_is_tried_again_and_a_403_is_not(bucket, tmp_path, monkeypatch):
+    address, faults = bucket.put("file", b"1"), [503, None, None, 503, 503]
+    bucket.proxy.fault = lambda method, path: faults.pop(0) if faults else None
+    assert staged(address, tmp_path / "copies").read_bytes() == b"1" and not faults
+    monkeypatch.setenv("OBS_SECRET_ACCESS_KEY", "not-the-secret")
+    bucket.proxy.seen = []
+    with pytest.raises(InputError, match=r"answered 403 \(SignatureDoesNotMatch\)\. Check the keys"):
+        staged(address, tmp_path / "copies")
+    assert len(bucket.proxy.seen) == 1
+
+
+@pytest.mark.parametrize("name", ["../up", "a//b", "a"])
+def test_a_key_that_no_disk_can_hold_is_refused(name):
+    class Odd:
+        def files(self, address):
+            return dict.fromkeys((name, "a/c"), type("Entry", (), {"size": 1}))
+
+    with pytest.raises(InputError, match="no disk can hold"):
+        listing(Odd(), "s3://bucket/set")
+
+
+def test_only_the_real_moxing_is_used_and_in_a_job_for_s3_addresses_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr("mindyolo.storage.keys_in_environment", list)
+    monkeypatch.setattr("mindyolo.storage.s3.keys_in_environment", lambda environment: [])
+    (tmp_path / "moxing.py").write_text("def run_model(): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match="ModelArts' own moxing, or S3_ENDPOINT"):
+        open_store("obs://bucket")
+    monkeypatch.setitem(sys.modules, "moxing", moxing(tmp_path))
+    monkeypatch.setattr("mindyolo.storage.in_cloud_job", lambda: True)
+    assert isinstance(open_store("s3://bucket"), MoxingStore)
+    del sys.modules["moxing"]
+
+
+@pytest.mark.parametrize("endpoint", ["obs.cn-north-4.example.com", "https://obs.cn-north-4.example.com"])
+def test_the_client_is_set_up_as_obs_needs(endpoint):
+    found = client_settings(True, {"S3_ENDPOINT": endpoint, "OBS_ACCESS_KEY_ID": KEY, "OBS_SECRET_ACCESS_KEY": SECRET})
+    assert (found["endpoint_url"], found["region_name"]) == ("https://obs.cn-north-4.example.com", "cn-north-4")
+    assert found["verify"] is None and found["config"]["s3"] == {"addressing_style": "virtual"}
+    assert {value for name, value in found["config"].items() if "checksum" in name} == {"when_required"}
+
+
+def test_messages_lose_their_keys(monkeypatch):
+    monkeypatch.setenv("SECRET_ACCESS_KEY", SECRET)
+    assert without_keys(f"sk {SECRET} at /a?Signature=x1&b=2") == "sk ... at /a?Signature=...&b=2"

@@ -34,9 +34,14 @@ def state_name(step: int) -> str:
     return f"step-{step:09d}.safetensors"
 
 
+def state_step(name: str) -> int | None:
+    """None unless the path's last part is a state's name."""
+    return int(match[1]) if (match := _NAME.fullmatch(name.rpartition("/")[2])) else None
+
+
 def states_in(folder: Path) -> dict[int, Path]:
     """The state files in `folder` by step, oldest first."""
-    found = {int(match[1]): path for path in folder.glob("step-*") if (match := _NAME.fullmatch(path.name))}
+    found = {step: path for path in folder.glob("step-*") if (step := state_step(path.name)) is not None}
     return dict(sorted(found.items()))
 
 

@@ -3,14 +3,14 @@
 import re
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from mindyolo.checkpoint.folder import RunFolder
-from mindyolo.checkpoint.state import State, save_state, state_name, states_in
+from mindyolo.checkpoint.state import State, save_state, state_name, state_step
 from mindyolo.checkpoint.weights import save_weights
 from mindyolo.errors import RunError
 from mindyolo.files import PARTIAL_SUFFIX, Lock, link_atomic
@@ -53,25 +53,30 @@ class Commit:
     """Set when the weights are among the best."""
 
 
-def tidy(folder: RunFolder, document: Mapping[str, Any]) -> None:
-    """Bring the files into line with a state that is on the disk. Files from later in the run are left alone."""
+def outlived(names: Collection[str], document: Mapping[str, Any]) -> set[str]:
+    """Which of a run's files, by their paths in its folder, a state no longer keeps. Later ones are left alone."""
     retention, progress = Retention(**document["retention"]), document["progress"]
-    if retention.best and (best := folder.best_weights / retention.best[0][1]).exists():
-        link_atomic(best, folder.best)
     kept = {*retention.latest, *(f"EMA_{name}" for name in retention.latest), *(name for _, name in retention.best)}
-    recipe = document["settings"]["recipe_name"]
-    for path in (*folder.weights.glob("*.ckpt"), *folder.best_weights.glob("*.ckpt")):
-        place = _POSITION.search(path.name)
-        ours = place and path.name[: place.start()] in (recipe, f"EMA_{recipe}", f"best_{recipe}")
-        if (
-            place
-            and ours
-            and path.name not in kept
-            and (int(place[1]), int(place[2])) <= (progress["epoch"], progress["batch"])
-        ):
-            path.unlink()
-    for path in [path for step, path in states_in(folder.states).items() if step <= progress["step"]][:-STATES_KEPT]:
-        path.unlink()
+    recipe, old, states = document["settings"]["recipe_name"], set(), {}
+    for path in names:
+        folder, _, name = path.rpartition("/")
+        if folder == "state" and (step := state_step(name)) is not None and step <= progress["step"]:
+            states[step] = path
+        elif folder in ("weights", "weights/best") and name not in kept and (place := _POSITION.search(name)):
+            ours = name[: place.start()] in (recipe, f"EMA_{recipe}", f"best_{recipe}")
+            if ours and (int(place[1]), int(place[2])) <= (progress["epoch"], progress["batch"]):
+                old.add(path)
+    return old | {states[step] for step in sorted(states)[:-STATES_KEPT]}
+
+
+def tidy(folder: RunFolder, document: Mapping[str, Any]) -> None:
+    """Bring the files into line with a state that is on the disk."""
+    best = document["retention"]["best"]
+    if best and (path := folder.best_weights / best[0][1]).exists():
+        link_atomic(path, folder.best)
+    paths = (path for part in (folder.weights, folder.best_weights, folder.states) for path in part.glob("*"))
+    for name in sorted(outlived([str(path.relative_to(folder.path)) for path in paths], document)):
+        (folder.path / name).unlink()
 
 
 class CheckpointWriter:

@@ -17,6 +17,7 @@ COMMANDS = {
     "train": "Train a detector",
     "eval": "Score weights on a dataset",
     "check": "Report on a dataset, and what is wrong with it",
+    "doctor": "Check that this machine can train, and report on it",
 }
 _HEAD_START = 5.0  # seconds that the first rank of a host has to report an error that all its ranks share
 

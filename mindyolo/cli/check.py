@@ -9,8 +9,8 @@ from pathlib import Path
 from rich.console import Console
 
 from mindyolo.config.loading import load_config
+from mindyolo.config.sources import ARCHIVE_SUFFIXES
 from mindyolo.data.dataset import Dataset, inspect_dataset
-from mindyolo.data.dataset.archives import ARCHIVE_SUFFIXES
 from mindyolo.data.dataset.cache import cache_folder
 from mindyolo.data.dataset.locating import dataset_folder
 from mindyolo.errors import InputError

@@ -1,14 +1,12 @@
 """`mindyolo eval`."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from mindyolo.cli.flags import Flag, config_flags, parse_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.config.dataset import DatasetConfig
 from mindyolo.config.schema import CloudSettings, DeviceSettings, RetiredSettings
-from mindyolo.runtime.layout import detect_layout
-from mindyolo.runtime.spawn import run_ranks
+from mindyolo.runtime.spawn import ranks_to_start, run_ranks
 
 _INTRODUCTION = """
 usage: eval.py --weight W [--data PATH] [--config C] [--split val] [--json F] [--KEY VALUE ...]
@@ -61,8 +59,8 @@ def main(arguments: list[str]) -> int:
     from mindyolo.jobs.evaluating import load_eval_config, run_evaluation
 
     config, weights = load_eval_config(path, settings)
-    if not detect_layout().launcher and len(config.devices) > 1:
-        return run_ranks(["eval", *arguments], len(config.devices))
+    if (node := ranks_to_start(config.devices)) is not None:
+        return run_ranks(["eval", *arguments], node)
     notices = ["seed has no effect: nothing in evaluation is random."] * ("seed" in settings)
-    run_evaluation(config, weights, split, json_path and Path(json_path).expanduser(), notices)
+    run_evaluation(config, weights, split, json_path or "", notices)
     return 0

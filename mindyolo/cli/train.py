@@ -6,15 +6,16 @@ from typing import Any
 
 import psutil
 
+from mindyolo.addresses import is_remote
 from mindyolo.cli.flags import Flag, config_flags, parse_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.config.loading import load_config
 from mindyolo.config.locations import run_folder, state_folder
 from mindyolo.config.schema import Config
 from mindyolo.errors import InputError
-from mindyolo.runtime.layout import detect_layout
+from mindyolo.runtime.layout import Node, detect_layout
 from mindyolo.runtime.shield import outlive_mpirun
-from mindyolo.runtime.spawn import run_ranks
+from mindyolo.runtime.spawn import ranks_to_start, run_ranks
 
 _INTRODUCTION = """
 usage: train.py --config yolov5s.yaml [--data PATH] [--KEY VALUE ...]
@@ -24,32 +25,37 @@ Every config key is a flag. Flags beat the config, which beats the defaults show
 """
 _INPUTS = [
     Flag("config", "Input", "A YAML file, or a shipped recipe such as yolov5s.yaml. Also spelt -c."),
-    Flag("data", "Input", "A dataset folder, a YOLO data.yaml or a COCO JSON file. The recipes' default is ./coco."),
+    Flag(
+        "data", "Input", "A dataset folder, YOLO data.yaml or COCO JSON file, local or remote. The default is ./coco."
+    ),
 ]
 
 
 def _config_of_resumed_run(settings: dict[str, Any]) -> Path:
     resume, name = settings.get("resume"), settings.get("name")
-    if resume and (name or resume != "auto"):
+    if resume and not is_remote(resume) and (name or resume != "auto"):
         folder = Path(settings.get("save_dir", "runs"), str(name)) if resume == "auto" else state_folder(resume)
         if (folder / "cfg.yaml").is_file():
             return folder / "cfg.yaml"
     raise InputError("Name a recipe or a YAML file, as in --config yolov5s.yaml. See --help.")
 
 
-def _supervise(arguments: list[str], config: Config) -> int:
+def _supervise(arguments: list[str], config: Config, node: Node) -> int:
     """Start the ranks. The run is named here, so that a restart finds it."""
-    folder = run_folder(config)
+    remote = is_remote(config.save_dir)
+    folder = run_folder(config) if not is_remote(config.resume) else Path(config.name)
     if folder is None and config.max_restarts:
         folder = Path(config.save_dir, time.strftime("%Y.%m.%d-%H.%M.%S")).expanduser()
         arguments = [*arguments, f"--name={folder.name}"]
 
     def restart() -> list[str]:
+        if remote:
+            return [*arguments, "--resume=auto"] if not is_remote(config.resume) else arguments
         if folder is None or not (folder / "cfg.yaml").exists():
             return arguments
         return [*arguments, f"--save_dir={folder.parent}", f"--name={folder.name}", "--resume=auto"]
 
-    return run_ranks(["train", *arguments], len(config.devices), config.max_restarts, lambda: ["train", *restart()])
+    return run_ranks(["train", *arguments], node, config.max_restarts, lambda: ["train", *restart()])
 
 
 def main(arguments: list[str]) -> int:
@@ -60,8 +66,10 @@ def main(arguments: list[str]) -> int:
     settings = parse_flags(arguments, flags)
     path = settings.pop("config", None) or _config_of_resumed_run(settings)
     config, layout = load_config(path, settings), detect_layout()
-    if not layout.launcher and (len(config.devices) > 1 or config.max_restarts):
-        return _supervise(arguments, config)
+    if (node := ranks_to_start(config.devices, bool(config.max_restarts))) is not None:
+        if config.max_restarts and node.count > 1:
+            raise InputError("max_restarts cannot restart the ranks of other nodes. Turn on the job's own restarts.")
+        return _supervise(arguments, config, node)
     if config.max_restarts and layout.launcher != "devices":
         raise InputError(
             f"max_restarts cannot restart {layout.launcher}'s ranks. Rerun the command with --resume auto."

@@ -1,5 +1,6 @@
 """Reads a config: its `__BASE__` files, the file itself, then overrides. Also writes a run's cfg.yaml."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from mindyolo.addresses import is_remote
 from mindyolo.config.auto import take_auto
 from mindyolo.config.cloud import apply_cloud_paths
 from mindyolo.config.problems import Layer, explain, source_of
@@ -144,16 +146,22 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
 
 
 def _absolute(path: str) -> str:
-    return str(Path(path).expanduser().absolute())
+    return path if is_remote(path) else str(Path(path).expanduser().absolute())
+
+
+def _unsigned(address: str) -> str:
+    """Without a password or signature, which must not be stored."""
+    address = re.sub(r"(?<=://)[^/]*@", "", address, count=1)
+    return address.partition("?")[0] if re.search(r"(?i)[?&][\w-]*(sig|token|key|credential)", address) else address
 
 
 def plain_settings(config: Config) -> dict[str, Any]:
     """The settings that repeat a run from any folder, as plain values."""
-    absolute = map_paths(config.data, _absolute)
+    absolute = config.data if config.data_url or config.multi_data_url else map_paths(config.data, _absolute)
     left_out = {"name", "resume", "per_batch_size" if config.batch_size else "batch_size"}
     values = config.model_copy(update={"data": absolute}).model_dump(mode="json", exclude=left_out)
     for owner, key in ((values, "weight"), (values, "ema_weight"), (values["optimizer"], "checkpoint_path")):
-        owner[key] = _absolute(owner[key]) if is_local(owner[key]) else owner[key]
+        owner[key] = _absolute(owner[key]) if is_local(owner[key]) else _unsigned(owner[key])
     values["plugins"] = [_absolute(plugin) if plugin.endswith(".py") else plugin for plugin in config.plugins]
     return {"format_version": values.pop("format_version"), **values}
 

@@ -17,7 +17,7 @@ from mindyolo.config.parts import (
 )
 from mindyolo.config.section import Section
 from mindyolo.config.transforms import Stages
-from mindyolo.config.values import Amount, Counts, Indices, Seconds, Share, Text, Words, any_case
+from mindyolo.config.values import Amount, Counts, Indices, Json, Seconds, Share, Text, Words, any_case
 
 FORMAT_VERSION = 1
 _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
@@ -29,7 +29,7 @@ class RunSettings(Section):
     name: Text = ""
     """The run's folder under save_dir. A timestamp when absent; the config's name under --resume auto."""
     save_dir: str = "./runs"
-    """Where run folders go."""
+    """Where run folders go: a folder, or an obs:// or s3:// address."""
     resume: Text = ""
     """'auto' continues the named run, or starts it; a path picks a state file or a run folder."""
     epochs: PositiveInt = 300
@@ -166,6 +166,8 @@ class ControlSettings(Section):
     """Save and stop after this long (45m, 1h30m, 12:00:00), counted from this command's start."""
     hang_timeout: Seconds = 600
     """End the job when no rank has made progress for this long."""
+    upload_timeout: Seconds = 1800
+    """With a remote save_dir: fail when, at the run's end, the store has taken no file for this long."""
     max_restarts: NonNegativeInt = 0
     """With --devices: restart all ranks from the last state this many times after a failure."""
 
@@ -223,20 +225,26 @@ class DeviceSettings(Section):
 
 
 class CloudSettings(Section):
-    """ModelArts (local folders only; obs:// and s3:// are not built yet)"""
+    """ModelArts and OpenI (each address is a local folder, or begins with obs:// or s3://)"""
 
     enable_modelarts: bool = False
-    """Take data, weights and the output folder from the flags below."""
+    """Act as a cloud job: resume by default, and look in data_dir and ckpt_dir. ModelArts is recognised without it."""
     data_url: Text = ""
-    """The folder that the dataset's paths are relative to."""
+    """The folder or archive that the dataset's paths are relative to, or the dataset itself."""
+    multi_data_url: Json = ""
+    """OpenI's JSON list of datasets, in place of data_url. Paths begin with a dataset's name."""
     train_url: Text = ""
     """Replaces save_dir."""
+    result_url: Text = ""
+    """OpenI's name for train_url."""
     ckpt_url: Text = ""
     """A weight file, or the folder that holds `weight`."""
+    pretrain_url: Json = ""
+    """OpenI's JSON list of models, in place of ckpt_url."""
     data_dir: Text = "/cache/data/"
-    """Stands in for data_url when that is absent."""
+    """Stands in for data_url when that is absent; else where remote data is copied to."""
     ckpt_dir: Text = "/cache/pretrain_ckpt/"
-    """Stands in for ckpt_url when that is absent."""
+    """Stands in for ckpt_url when that is absent; else where remote weights are copied to."""
 
 
 class RetiredSettings(Section):
@@ -258,10 +266,14 @@ class RetiredSettings(Section):
     """the head knows whether it has an objectness column"""
     anchor_base: bool = Field(True, exclude=True)
     """the head knows whether it has anchors"""
-    multi_data_url: Text = Field("", exclude=True)
-    """OpenI's dataset lists are not read yet; give the folder as --data"""
-    pretrain_url: Text = Field("", exclude=True)
-    """OpenI's model lists are not read yet; give the file as --weight"""
+    init_method: Text = Field("", exclude=True)
+    """the ranks meet through the launcher"""
+    rank: int = Field(0, exclude=True)
+    """the rank is found from the launcher"""
+    local_rank: int = Field(0, exclude=True)
+    """the rank on its host is found from the launcher"""
+    world_size: int = Field(1, exclude=True)
+    """the number of ranks is found from the launcher"""
 
 
 GROUPS = (

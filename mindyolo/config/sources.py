@@ -5,6 +5,7 @@ from typing import Any
 
 from mindyolo.config.parts import DataConfig
 
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 _SPLIT_KEYS = [f"{split}_{kind}" for split in ("train", "val", "test") for kind in ("set", "img_dir", "anno_path")]
 SOURCE_KEYS = ("path", *_SPLIT_KEYS)
 

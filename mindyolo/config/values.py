@@ -1,5 +1,6 @@
 """Value types that several settings share."""
 
+import json
 import re
 from typing import Annotated, Any
 
@@ -56,6 +57,7 @@ def any_case(*choices: str) -> BeforeValidator:
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Json = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, list) else value or "")]
 Words = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else _as_list(value))]
 Indices = Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(_as_list)]
 Counts = Annotated[list[Annotated[int, Field(gt=0)]], BeforeValidator(_as_list)]

@@ -16,6 +16,7 @@ Doing = Callable[[str, int], None]
 class Graph:
     def __init__(self, what: str, cell: nn.Cell, compiler: Compiler, doing: Doing) -> None:
         self._what, self._run, self._compiler, self._doing = what, compiler(cell), compiler, doing
+        self.cell = cell
         self.compiled_shapes: set[tuple[Any, ...]] = set()
         self.compile_seconds = 0.0
 

@@ -146,6 +146,14 @@ class TrainStep:
         self._doing("computing gradients", watchdog.COLLECTIVE)
         self._total = self.graphs[0](Tensor(batch.images), self._total, *map(Tensor, batch.targets))
 
+    def gradient_and_loss(self, batch: Batch) -> np.ndarray:
+        """One batch's unscaled gradient, with its loss as the last value. No update follows, and nothing is kept."""
+        self.accumulate(batch)
+        summed, self._total, size = self._total.asnumpy(), self._nothing, self.optimizer.size
+        write(self._statistics.pending, read(self._statistics.bank.values))
+        self._statistics.bank.publish(self._statistics.pending)
+        return np.append(summed[:size] / read(self.scaler.scale), summed[size:-1].sum())
+
     def wait(self) -> None:
         """Sleep until the device has done its work. Reading a parameter would wait too, but spin a core meanwhile."""
         ops.add(self.scaler.scale, self.scaler.scale).asnumpy()

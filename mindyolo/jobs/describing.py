@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from mindyolo.config.auto import value_at
@@ -50,7 +49,7 @@ def describe_run(
     maker: BatchMaker,
     workers: int,
     group: Group,
-    folder: Path,
+    folder: str,
 ) -> None:
     names, optimizer = dataset.names, config.optimizer
     shown = ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN))
@@ -62,7 +61,7 @@ def describe_run(
     gains = ", ".join(f"{name.removeprefix('l')} {gain:g}" for name, gain in step.loss.named_gains.items())
     rule = {"adamw": "AdamW", "muon": "Muon"}.get(optimizer.optimizer, f"{'Nesterov ' * optimizer.nesterov}SGD")
     lines = {
-        "Run": str(folder),
+        "Run": folder,
         "Model": f"{config.recipe_name}, {step.optimizer.size:,} trained values{frozen}",
         "Classes": shown,
         "Batches": f"{order.batches} an epoch of {order.batch_size} images{per_rank}{summed}, "

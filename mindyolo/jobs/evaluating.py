@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mindyolo import build
+from mindyolo.addresses import is_remote, join
 from mindyolo.checkpoint.folder import RunFolder
 from mindyolo.checkpoint.transfer import class_count, fit_weights, stored_anchors
 from mindyolo.checkpoint.weights import Weights
@@ -22,11 +23,14 @@ from mindyolo.files import write_atomic
 from mindyolo.jobs.describing import FOR_INFERENCE
 from mindyolo.jobs.fetching import open_weights, other_meaning
 from mindyolo.jobs.session import Session, open_session
+from mindyolo.jobs.uploading import on_this_disk, upload_now
 from mindyolo.metrics.table import headline, score_table
 from mindyolo.models.assembly import create_model, scaled_width
 from mindyolo.models.network import ROW_PREFIX
+from mindyolo.runtime import watchdog
 
 logger = logging.getLogger(__name__)
+_ROOTS = {"data_url", "multi_data_url"}
 # What a config says about its training run has no bearing on an evaluation.
 _OF_TRAINING = {
     "name": "",
@@ -68,9 +72,9 @@ def _layers_of(weights: Weights) -> list[Layer]:
         if (config := RunFolder(folder).config).is_file() and weights.path.absolute().is_relative_to(
             folder / "weights"
         ):
-            data = build_config(read_layers(config), check_names=False).data
+            run = build_config(read_layers(config), check_names=False)
             keys = {*SOURCE_KEYS, "dataset_dir", "dataset_name", "cache_dir", "names"}
-            layers = [(str(config), {"data": data.model_dump(include=keys)})]
+            layers = [(str(config), {"data": run.data.model_dump(include=keys), **run.model_dump(include=_ROOTS)})]
     # Only these keys, so that no file can name code to run.
     own = {key: value for key, value in weights.description["settings"].items() if key in (*FOR_INFERENCE, "data")}
     return [*layers, (str(weights.path), {"ms_amp_level": "auto", **own})]
@@ -90,14 +94,19 @@ def load_eval_config(path: str | Path | None, overrides: Mapping[str, Any]) -> t
         raise InputError("Name the weights to evaluate: --weight runs/NAME/weights/best.ckpt")
     weights = open_weights(file, config)
     if path is None:
-        layers = [*_layers_of(weights), ("eval", _OF_TRAINING)]
+        other_data = (
+            dict.fromkeys(_ROOTS, "")
+            if any(key.partition(".")[0] == "data" and key != "data.cache_dir" for key in overrides)
+            else {}
+        )
+        layers = [*_layers_of(weights), ("eval", _OF_TRAINING | other_data)]
     elif weights.description.get("settings", {}).get("single_cls"):
         layers.append((file, {"single_cls": True}))
     return build_config([*layers, flags], check_names=False), weights
 
 
 def _paths_only(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    keys = ("weight", "ckpt_url", "ckpt_dir", "enable_modelarts", "data.cache_dir")
+    keys = ("weight", "ckpt_url", "ckpt_dir", "pretrain_url", "enable_modelarts", "data.cache_dir")
     return {key: value for key, value in overrides.items() if key in keys}
 
 
@@ -127,17 +136,18 @@ def _open_dataset(config: Config, weights: Weights, split: str, session: Session
 
 
 def _make_folder(config: Config) -> str:
-    parent = Path(config.save_dir).expanduser()
+    parent = Path(on_this_disk(config).save_dir).expanduser()
     return str(parent / config.name if config.name else RunFolder.timestamped(parent).path)
 
 
 def run_evaluation(
-    config: Config, weights: Weights, split: str, json_path: Path | None = None, notices: Sequence[str] = ()
+    config: Config, weights: Weights, split: str, json_path: str = "", notices: Sequence[str] = ()
 ) -> dict[str, Any]:
     """Returns the scores; with several named sets, the first's, and all of them under `sets`."""
     if split.partition("/")[0] not in ("train", "val", "test"):
         raise InputError(f"The split '{split}' is not one of train, val, test, or a named set such as val/night.")
-    if json_path and (json_path.is_dir() or any(parent.is_file() for parent in json_path.parents)):
+    copy = Path(json_path).expanduser() if json_path and not is_remote(json_path) else None
+    if copy and (copy.is_dir() or any(parent.is_file() for parent in copy.parents)):
         raise InputError(f"--json {json_path} cannot be written: give the path of a file.")
     if difference := other_meaning(weights, config):
         raise InputError(f"{difference} Leave out --config, or give the one that it was trained with.")
@@ -159,10 +169,16 @@ def run_evaluation(
         scores = records[0] | ({"sets": {record["split"]: record for record in records}} if len(records) > 1 else {})
         scores["format_version"] = 1
         try:
-            session.output.log_to(folder.path / "logs" / f"eval_rank_{group.rank}.log")
-            for path in filter(None, (folder.path / "eval.json", json_path) if group.is_leader else ()):
+            session.output.log_to(log := folder.path / "logs" / f"eval_rank_{group.rank}.log")
+            for path in filter(None, (folder.path / "eval.json", copy) if group.is_leader else ()):
                 write_atomic(path, json.dumps(scores, indent=2, ensure_ascii=False) + "\n")
         except OSError as error:
             raise RunError(f"Writing {error.filename} failed: {error.strerror}.") from None
-        logger.info("The scores are in %s", json_path or folder.path / "eval.json")
+        remote = join(config.save_dir, folder.path.name) if is_remote(config.save_dir) else ""
+        for address in filter(is_remote, (join(remote, "eval.json"), json_path) if group.is_leader else ()):
+            group.doing("uploading", watchdog.SLOW)
+            upload_now(folder.path / "eval.json", address)
+        logger.info("The scores are in %s", json_path or join(remote or str(folder.path), "eval.json"))
+        if remote:
+            upload_now(log, join(remote, f"logs/{log.name}"))
     return scores

@@ -4,14 +4,17 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from mindyolo.addresses import is_remote
 from mindyolo.checkpoint.download import download
 from mindyolo.checkpoint.weights import Weights, load_weights
+from mindyolo.config.cloud import is_archive
 from mindyolo.config.loading import load_config
 from mindyolo.config.recipes import COCO_WEIGHTS, PUBLISHED, is_url, shipped_recipes
 from mindyolo.config.rows import Activation
 from mindyolo.config.schema import Config
 from mindyolo.data.dataset.cache import cache_folder
 from mindyolo.errors import InputError
+from mindyolo.jobs.staging import local_weights
 from mindyolo.text import read_yaml
 
 
@@ -56,6 +59,10 @@ def open_weights(written: str, config: Config) -> Weights:
         return replace(weights, description={"names": names} | weights.description)
     if is_url(written):
         return load_weights(download(written, cache_folder(config.data.cache_dir)))
+    if is_remote(written) or is_archive(written) or is_archive(written.rpartition("/")[0]):
+        return load_weights(local_weights(written, config))
     if "://" in written:
-        raise InputError(f"{written.partition('://')[0]}:// cannot be read. Give a file, or an http or https address.")
+        raise InputError(
+            f"{written.partition('://')[0]}:// cannot be read. Give a file, or an http, obs or s3 address."
+        )
     return load_weights(Path(written).expanduser())

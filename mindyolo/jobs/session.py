@@ -10,12 +10,13 @@ from mindyolo.config.notices import retired_notices
 from mindyolo.config.schema import Config
 from mindyolo.data.dataset import Dataset, open_dataset
 from mindyolo.errors import InputError
+from mindyolo.jobs.staging import local_data
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.framework import ms
 from mindyolo.runtime.group import Group
 from mindyolo.runtime.host import on_terminal
 from mindyolo.runtime.job import start_job
-from mindyolo.runtime.layout import detect_layout
+from mindyolo.runtime.layout import cloud_node, detect_layout
 from mindyolo.terminal import Output
 
 logger = logging.getLogger(__name__)
@@ -29,8 +30,9 @@ class Session:
 
     def open_dataset(self, config: Config, splits: Sequence[str], names: Sequence[str] | None = None) -> Dataset:
         """Every rank reads its own host's copy; all copies must be the same."""
+        data = local_data(config, self.group)
         self.group.doing("reading the dataset", watchdog.SLOW)
-        dataset = open_dataset(config.data, splits=splits, names=names, single_cls=config.single_cls)
+        dataset = open_dataset(data, splits=splits, names=names, single_cls=config.single_cls)
         own = [dataset.names, {name: split.fingerprint for name, split in dataset.splits.items()}]
         if own != self.group.broadcast(own):
             raise InputError("This host's copy of the dataset differs from rank 0's. Give every host the same files.")
@@ -40,7 +42,7 @@ class Session:
 @contextlib.contextmanager
 def open_session(config: Config, notices: Sequence[str] = ()) -> Iterator[Session]:
     layout = detect_layout()
-    if len(config.devices) > 1 and not layout.launcher:
+    if (len(config.devices) > 1 or ((node := cloud_node()) and node.count > 1)) and not layout.launcher:
         raise InputError("Several devices need a process each. Use the command line, or run this script under mpirun.")
     target, group = start_job(config, layout)
     with Output(group.is_leader, on_terminal(layout)) as output, group:

@@ -41,6 +41,7 @@ from mindyolo.jobs.describing import describe_choices, describe_run, weight_desc
 from mindyolo.jobs.fetching import open_weights, other_meaning
 from mindyolo.jobs.results import TrainResult
 from mindyolo.jobs.session import Session, open_session
+from mindyolo.jobs.uploading import Uploads, on_this_disk
 from mindyolo.metrics.table import headline, score_table
 from mindyolo.optim.schedule import Schedule
 from mindyolo.runtime import watchdog
@@ -115,21 +116,29 @@ def _plan(config: Config, state: State | None, session: Session) -> _Plan:
     return _Plan(config, dataset, order, schedule, step, maker, validation, tests)
 
 
-def _claim(config: Config, group: Group, cleanup: contextlib.ExitStack) -> tuple[RunFolder, State | None]:
+def _claim(
+    config: Config, group: Group, uploads: Uploads, cleanup: contextlib.ExitStack
+) -> tuple[RunFolder, State | None]:
     """The run's folder and state on every rank. Rank 0 alone reads them, so the hosts need no shared disk."""
     claimed: list[RunFolder] = []
     found: list[State] = []
+    local = on_this_disk(config)
 
     def on_leader() -> tuple[str, dict[str, Any] | None]:
-        folder = resuming.claim_folder(config)
+        folder = resuming.claim_folder(local)
         claimed.append(folder)
         cleanup.callback(folder.release)
-        found.extend(filter(None, [resuming.find_state(config, folder)]))
+        uploads.restore(folder)
+        found.extend(filter(None, [resuming.find_state(local, folder)]))
         return str(folder.path), found[0].document if found else None
 
     path, document = group.on_leader("opening the run's folder", on_leader)
     state = State(document, share_tensors(found[0].tensors if found else {}, group)) if document else None
-    return claimed[0] if claimed else RunFolder(Path(path)), state
+    if not claimed:
+        claimed.append(RunFolder(Path(path) if local is config else Path(local.save_dir, Path(path).name)))
+        uploads.restore(claimed[0])
+    cleanup.callback(uploads.close)
+    return claimed[0], state
 
 
 def _open_folder(plan: _Plan, folder: RunFolder, state: State | None, session: Session) -> None:
@@ -138,7 +147,7 @@ def _open_folder(plan: _Plan, folder: RunFolder, state: State | None, session: S
         if group.is_leader:
             write_atomic(folder.config, dump_config(plan.config))
             if state:
-                resuming.take_over(plan.config, folder, state.document)
+                resuming.take_over(on_this_disk(plan.config), folder, state.document)
                 tidy(folder, state.document)
         session.output.log_to(folder.log(group.rank))
     except OSError as error:
@@ -179,7 +188,7 @@ def _start(
     return checkpointer, progress
 
 
-def _finish(trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLog) -> TrainResult:
+def _finish(trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLog, uploads: Uploads) -> TrainResult:
     group, progress = trainer.group, trainer.progress
     trainer.checkpointer.flush(folder.wait_lock)
     weights = folder.best if group.broadcast(folder.best.exists()) else folder.last
@@ -196,12 +205,15 @@ def _finish(trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLo
         for record in trainer.evaluate(share_tensors(own, group), plan.tests):
             logger.info("%s on %s:\n%s", weights.name, record["split"], score_table(record))
     trainer.hooks.call("on_train_end", trainer.run)
-    reason = progress.stop_reason
+    uploads.finish()
+    reason, place = progress.stop_reason, uploads.shown(folder, folder.path)
     if not done:
         reason = signal.Signals(trainer.signal).name if trainer.signal else "the time is up (--max_time)"
-        logger.info("Saved at step %d and stopped: %s. Go on with --resume %s", progress.step, reason, folder.path)
+        logger.info("Saved at step %d and stopped: %s. Go on with --resume %s", progress.step, reason, place)
     else:
-        logger.info("Finished%s. The weights to use are %s", f": {reason}" if reason else "", weights)
+        logger.info(
+            "Finished%s. The weights to use are %s", f": {reason}" if reason else "", uploads.shown(folder, weights)
+        )
     return TrainResult(folder.path, weights, progress.step, best, reason)
 
 
@@ -216,7 +228,8 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
         contextlib.ExitStack() as cleanup,
     ):
         group, config = session.group, build.resolve_precision(config, session.target)
-        folder, state = _claim(config, group, cleanup)
+        uploads = Uploads(config, group)
+        folder, state = _claim(config, group, uploads, cleanup)
         if state:  # the files of one run keep one name
             config = config.model_copy(update={"recipe_name": state.document["settings"]["recipe_name"]})
         plan, metrics = _plan(config, state, session), MetricsLog(folder.metrics)
@@ -228,8 +241,19 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
         all_hooks = cleanup.enter_context(contextlib.closing(Hooks([*ours, *users_hooks], group.doing)))
         checkpointer, progress = _start(plan, folder, state, all_hooks, session, cleanup)
         del state
+        uploads.start()
         workers = feeding.worker_count(config, group.layout)
-        describe_run(config, plan.dataset, plan.order, plan.schedule, step, plan.maker, workers, group, folder.path)
+        describe_run(
+            config,
+            plan.dataset,
+            plan.order,
+            plan.schedule,
+            step,
+            plan.maker,
+            workers,
+            group,
+            uploads.shown(folder, folder.path),
+        )
         loader = feeding.create_loader(config, plan.maker, plan.order, (progress.epoch - 1, progress.batch), group)
         cleanup.callback(loader.close)
         network = functools.partial(build.create_eval_network, config, len(names))
@@ -254,8 +278,11 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
         interrupts.install()
         trainer.train()
         loader.close()
-        result = _finish(trainer, plan, folder, metrics)
+        result = _finish(trainer, plan, folder, metrics, uploads)
     if trainer.signal and (progress.evaluation_due or not trainer.finished):
         # Not 0, so that a scheduler sees the run as unfinished.
-        raise Reported(f"Stopped by {result.stop_reason}; the state is saved in {folder.path}.", 128 + trainer.signal)
+        raise Reported(
+            f"Stopped by {result.stop_reason}; the state is saved in {uploads.shown(folder, folder.path)}.",
+            128 + trainer.signal,
+        )
     return result

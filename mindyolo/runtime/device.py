@@ -7,12 +7,9 @@ from mindyolo.errors import InputError
 from mindyolo.runtime.framework import ms
 from mindyolo.runtime.host import core_share
 from mindyolo.runtime.layout import Layout
+from mindyolo.runtime.libraries import NEEDS, why_absent
 
 logger = logging.getLogger(__name__)
-_MENDS = {
-    "Ascend": "Install the driver and CANN, and source CANN's set_env.sh",
-    "GPU": "Put CUDA 11 and cuDNN 8 on LD_LIBRARY_PATH (MindSpore has no CUDA 12 build)",
-}
 _selected: list[tuple[str, int | None]] = []  # MindSpore allows one choice in a process
 
 
@@ -64,12 +61,12 @@ def _set_device(target: str, device_id: int | None, threads: int) -> None:
 
 def select_device(config: Config, layout: Layout) -> str:
     """Set MindSpore's device and return its kind. A named device that is absent is an error, never a fallback."""
-    wanted = [target for target in _MENDS if config.device_target in ("auto", target)]
+    wanted = [target for target in NEEDS if config.device_target in ("auto", target)]
     target, count = next(((target, count) for target in wanted if (count := _count(target))), ("CPU", 1))
     if config.device_target not in ("auto", target):
         raise InputError(
-            f"device_target is {config.device_target}, but MindSpore finds no such device. "
-            f"{_MENDS[config.device_target]}, or pass --device_target CPU."
+            f"device_target is {config.device_target}, but MindSpore finds no such device: "
+            f"{why_absent(config.device_target)}, or pass --device_target CPU."
         )
     if config.jit_backend == "GE" and target != "Ascend":
         raise InputError(f"jit_backend GE needs Ascend, and this run is on {target}. Use ms_backend.")

@@ -4,13 +4,16 @@ import contextlib
 import os
 import socket
 import sys
+import time
 from pathlib import Path
 
 import psutil
 
+from mindyolo.addresses import in_cloud_job
 from mindyolo.errors import InputError
 from mindyolo.runtime.layout import LOOPBACK, Layout
 
+_NAME_WAIT = 300  # seconds; a cloud job's node gets its name only once it has started
 _MPI_PROGRAMS = ("mpirun", "mpiexec", "prterun", "prte", "prted", "orterun", "orted")
 
 
@@ -51,12 +54,16 @@ def on_terminal(layout: Layout) -> bool:
 
 
 def resolve(host: str) -> str:
-    try:
-        return socket.gethostbyname(host)
-    except OSError as error:
-        raise InputError(
-            f"Rank 0's host '{host}' cannot be resolved ({error}). Set MASTER_ADDR to its address."
-        ) from None
+    deadline = time.monotonic() + _NAME_WAIT * in_cloud_job()
+    while True:
+        try:
+            return socket.gethostbyname(host)
+        except OSError as error:
+            if time.monotonic() >= deadline:
+                raise InputError(
+                    f"Rank 0's host '{host}' cannot be resolved ({error}). Set MASTER_ADDR to its address."
+                ) from None
+        time.sleep(1)
 
 
 def _default_interface() -> str:

@@ -34,6 +34,18 @@ class Layout:
         return self.local_size == self.size
 
 
+@dataclass(frozen=True)
+class Node:
+    """A host on which we start the ranks ourselves."""
+
+    ranks: int
+    index: int = 0
+    count: int = 1
+    master_host: str = LOOPBACK
+    master_port: int = 0
+    """0 picks a free one."""
+
+
 def _number(environment: Mapping[str, str], *names: str, default: int | None = None) -> int:
     for name in names:
         if environment.get(name):
@@ -100,18 +112,40 @@ def _msrun(environment: Mapping[str, str]) -> Layout:
     return Layout("msrun", rank, size, local_rank, local_size, host, port, None, environment["MS_ROLE"] == "MS_SCHED")
 
 
+def cloud_node(environment: Mapping[str, str] = os.environ) -> Node | None:
+    """This node, in a ModelArts job that runs its command once on each and leaves the devices to it."""
+    count = _number(environment, "MA_NUM_HOSTS", "VC_WORKER_NUM", default=0)
+    if not count or environment.get("RANK_ID") or (count == 1 and environment.get("DEVICE_ID")):
+        return None
+    ranks, hosts = max(_number(environment, "MA_NUM_GPUS", default=1), 1), environment.get("VC_WORKER_HOSTS", "")
+    if count == 1:
+        return Node(ranks)
+    if not (master := environment.get("MASTER_ADDR") or hosts.partition(",")[0]):
+        raise InputError("The job has several nodes, but VC_WORKER_HOSTS does not name them. Set MASTER_ADDR.")
+    port = _number(environment, "MASTER_PORT", default=_port_of(hosts))
+    return Node(ranks, _number(environment, "VC_TASK_INDEX"), count, master, port)
+
+
 def _launched(environment: Mapping[str, str]) -> Layout:
     # The innermost launcher comes first: each may run inside those after it.
     if "MINDYOLO_RANK" in environment:
         rank, size = _number(environment, "MINDYOLO_RANK"), _number(environment, "MINDYOLO_SIZE")
-        return Layout("devices", rank, size, rank, size, LOOPBACK, _number(environment, "MINDYOLO_PORT"))
+        local, host = (
+            _number(environment, "MINDYOLO_LOCAL_SIZE", default=size),
+            environment.get("MINDYOLO_HOST", LOOPBACK),
+        )
+        return Layout("devices", rank, size, rank % local, local, host, _number(environment, "MINDYOLO_PORT"))
     if environment.get("MS_ROLE"):
         return _msrun(environment)
     if "OMPI_COMM_WORLD_RANK" in environment:
         names = ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")
         rank, size, local_rank, local_size = (_number(environment, f"OMPI_COMM_WORLD_{name}") for name in names)
         return Layout("mpirun", rank, size, local_rank, local_size)
-    if environment.get("RANK_TABLE_FILE") and (environment.get("RANK_ID") or environment.get("RANK_SIZE")):
+    if (
+        environment.get("RANK_TABLE_FILE")
+        and (environment.get("RANK_ID") or environment.get("RANK_SIZE"))
+        and not cloud_node(environment)
+    ):
         return _rank_table(environment)
     # A batch script has SLURM_PROCID too; only srun's tasks belong to a step.
     if "SLURM_PROCID" in environment and ("SLURM_STEP_NUM_TASKS" in environment or "SLURM_STEP_ID" in environment):

@@ -1,4 +1,4 @@
-"""`--devices`: starts a rank on each device of this host, and starts them again after a failure."""
+"""Where no launcher has, starts a rank on each device of this host, and starts them again after a failure."""
 
 import logging
 import os
@@ -6,10 +6,12 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from mindyolo.errors import InputError
 from mindyolo.processes import STOP_SIGNALS, describe_exit, die_with_parent, python_command
 from mindyolo.runtime.host import free_port
+from mindyolo.runtime.layout import Node, cloud_node, detect_layout
 from mindyolo.runtime.watchdog import GRACE
 
 logger = logging.getLogger(__name__)
@@ -29,8 +31,17 @@ def _wait(ranks: Sequence["subprocess.Popen[bytes]"]) -> int:
     return max(1, *(rank.returncode or 0 for rank in ranks))
 
 
-def run_ranks(arguments: Sequence[str], size: int, max_restarts: int = 0, again: Callable[[], list[str]] = list) -> int:
-    """Run `mindyolo ARGUMENTS` as `size` ranks and return the exit code. `again` gives the arguments of a restart."""
+def ranks_to_start(devices: Sequence[int], always: bool = False) -> Node | None:
+    """None where a launcher has started this rank, or where one process is enough."""
+    node = cloud_node() or Node(1)
+    node = replace(node, ranks=len(devices) or node.ranks)
+    return node if not detect_layout().launcher and (always or node.ranks * node.count > 1) else None
+
+
+def run_ranks(
+    arguments: Sequence[str], node: Node, max_restarts: int = 0, again: Callable[[], list[str]] = list
+) -> int:
+    """Run `mindyolo ARGUMENTS` as a node's ranks and return the exit code. `again` gives a restart's arguments."""
     ranks: list[subprocess.Popen[bytes]] = []
     signalled: list[int] = []
 
@@ -43,9 +54,10 @@ def run_ranks(arguments: Sequence[str], size: int, max_restarts: int = 0, again:
     try:
         for restarts in range(max_restarts + 1):
             command = python_command("mindyolo.cli", *(again() if restarts else arguments))
-            job = os.environ | {"MINDYOLO_SIZE": str(size), "MINDYOLO_PORT": str(free_port())}
+            job = os.environ | {"MINDYOLO_SIZE": str(node.ranks * node.count), "MINDYOLO_LOCAL_SIZE": str(node.ranks)}
+            job |= {"MINDYOLO_HOST": node.master_host, "MINDYOLO_PORT": str(node.master_port or free_port())}
             try:
-                for rank in range(size):
+                for rank in range(node.index * node.ranks, (node.index + 1) * node.ranks):
                     # A session each, so that Ctrl-C reaches a rank once: through us.
                     options = {"env": job | {"MINDYOLO_RANK": str(rank)}, "preexec_fn": die_with_parent}
                     ranks.append(subprocess.Popen(command, start_new_session=True, **options))  # type: ignore[call-overload]

@@ -23,6 +23,7 @@ from mindyolo.runtime import wire
 FROZEN, WORK, SLOW, COLLECTIVE, WAIT = range(5)
 GRACE = 3.0  # seconds that a rank has to leave by itself after the verdict
 _TICK = 0.25
+_SPEAK_EVERY = 300  # seconds of one slow task; a cloud platform takes a long silence for a hang
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Watchdog:
         self.reports = {rank: self.own}
         self.heard = dict.fromkeys(self.peers.values(), time.monotonic())
         self.last_life = time.monotonic()
-        self.effort = 0.0
+        self.effort, self.began, self.spoken = 0.0, time.monotonic(), 0
         self.log: str | None = None
         self.locks: list[str] = []
         self.done = False
@@ -76,6 +77,8 @@ class Watchdog:
         if "failed" in message:
             self._fail(message["failed"], message["code"])
         elif "doing" in message:
+            if message["doing"] != self.own.doing:
+                self.began, self.spoken = time.monotonic(), 0
             self.own.doing, self.own.kind = message["doing"], message["kind"]
             self._beat()
         self.log = message.get("log", self.log)
@@ -131,6 +134,10 @@ class Watchdog:
 
     def _tick(self) -> None:
         now, report = time.monotonic(), self._observe()
+        if self.rank == 0 and report.kind == SLOW and (now - self.began) // _SPEAK_EVERY > self.spoken:
+            self.spoken += 1
+            with contextlib.suppress(OSError):
+                print(f"Still {report.doing}, after {(now - self.began) / 60:.0f} minutes.", flush=True)
         for connection, peer in list(self.peers.items()):
             self._tell(connection, **asdict(report))
             if now - self.heard[peer] > max(self.timeout, 10):

@@ -58,7 +58,7 @@ def test_upstreams_relative_bases_find_the_shipped_files(write, base):
         ("format_version: 2", "Upgrade MindYOLO"),
         ("limit_train_batches: 150%", "a share such as 10%"),
         ("batch_size: 8\nper_batch_size: 8", "keep one"),
-        ("data_url: obs://bucket/data", "remote storage is not built yet"),
+        ("data_url: ftp://host/data", "cannot be a ftp:// address"),
     ],
 )
 def test_a_wrong_config_is_explained(write, text, message):

@@ -9,7 +9,7 @@ import uuid
 import pytest
 
 from mindyolo.runtime.host import free_port
-from tests.running import EAGER, ROOT, Job, hook, mpirun, outcome, program, run, train_command
+from tests.running import EAGER, PATH, ROOT, Job, hook, mpirun, outcome, program, run, train_command
 
 pytestmark = pytest.mark.slow
 FLAGS = [*EAGER, "--epochs", 1, "--limit_train_batches", 2, "--run_eval", *hook("Digest")]
@@ -22,18 +22,36 @@ def digests(*folders):
 @pytest.fixture(scope="module")
 def expected(shapes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mpirun") / "run"
-    output = run([*mpirun(2), *train_command(shapes, folder, *FLAGS)])
+    program("mpirun")
+    output = run([ROOT / "scripts/launch/mpirun.sh", *train_command(shapes, folder, *FLAGS)[2:]], env={"RANKS": "2"})
     assert "2 ranks under mpirun" in output and "[" not in output  # the framework's lines have brackets
     first, second = digests(folder)
     assert first == second and (first["ranks"], first["step"]) == (2, 2)
     return outcome(folder)
 
 
+def example(name, shapes, tmp_path, **environment):
+    """Runs one of scripts/launch/."""
+    flags = train_command(shapes, tmp_path / "run", *FLAGS)[2:]
+    run([ROOT / "scripts" / "launch" / f"{name}.sh", *flags], cwd=tmp_path, env={"RANKS": "2", **environment})
+    return outcome(tmp_path / "run")
+
+
 def test_msrun(shapes, tmp_path, expected):
-    script = train_command(shapes, tmp_path / "run", *FLAGS)[1:]
-    ranks = ["--worker_num", 2, "--local_worker_num", 2, "--master_port", free_port(), "--join", "True"]
-    run([program("msrun"), *ranks, *script], cwd=tmp_path)
-    assert outcome(tmp_path / "run") == expected
+    assert example("msrun", shapes, tmp_path, MASTER_PORT=str(free_port())) == expected
+
+
+def test_a_modelarts_job_that_runs_once_on_its_node(shapes, tmp_path, expected):
+    assert example("modelarts", shapes, tmp_path, MA_NUM_HOSTS="1", MA_NUM_GPUS="2") == expected
+
+
+def test_the_slurm_example_with_a_stand_in_for_srun(shapes, tmp_path, expected):
+    (tmp_path / "srun").write_text(
+        "#!/bin/bash\nshift\nexport SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=localhost\n"
+        'SLURM_PROCID=1 SLURM_LOCALID=1 "$@" &\nSLURM_PROCID=0 SLURM_LOCALID=0 "$@" && wait $!\n'
+    )
+    (tmp_path / "srun").chmod(0o755)
+    assert example("slurm", shapes, tmp_path, PATH=f"{tmp_path}:{PATH}", MASTER_PORT=str(free_port())) == expected
 
 
 def test_gpu_ids_start_the_ranks(shapes, tmp_path, expected):

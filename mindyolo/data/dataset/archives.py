@@ -14,7 +14,6 @@ from typing import IO
 from mindyolo.data.dataset.locating import path_parts
 from mindyolo.errors import InputError
 
-ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 MAX_EXPANSION = 100  # times the archive's size; images hardly compress, and labels about tenfold
 ALWAYS_ALLOWED_BYTES = 256 << 20
 

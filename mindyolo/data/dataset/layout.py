@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from mindyolo.data.dataset.archives import ARCHIVE_SUFFIXES
+from mindyolo.config.sources import ARCHIVE_SUFFIXES
 from mindyolo.data.dataset.cache import Cache
 from mindyolo.data.dataset.conventions import (
     coco_files,

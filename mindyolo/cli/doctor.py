@@ -1,0 +1,40 @@
+"""`mindyolo doctor`."""
+
+from dataclasses import replace
+
+from mindyolo.cli.flags import Flag, config_flags, parse_flags
+from mindyolo.cli.help import format_help, wants_help
+from mindyolo.config.loading import load_config
+from mindyolo.config.schema import DeviceSettings
+from mindyolo.runtime.spawn import ranks_to_start, run_ranks
+
+_INTRODUCTION = """
+usage: mindyolo doctor [--config yolov5n] [--data PATH] [--KEY VALUE ...]
+
+Check that this machine can train: alone, on --devices 0 1 ..., or under the launcher that you will train with.
+It tries an all-reduce, a compiled step against the CPU's numbers, and a planted overflow; and it times the loader
+against the step. It ends in a report to paste into a bug report.
+"""
+_OWN = [
+    Flag("config", "Input", "A YAML file or a shipped recipe. Also spelt -c.", default="yolov5n"),
+    Flag("data", "Input", "The dataset to time the loader on; made-up photos when absent."),
+    Flag("img_size", "Step", "The size that is timed: the recipe's, or on CPU 256.", int),
+    Flag("per_batch_size", "Step", "The batch that is timed: the recipe's, or on CPU 2.", int),
+]
+_OF_THE_STEP = ("ms_amp_level", "ms_loss_scaler", "ms_loss_scaler_value", "recompute", "plugins", "hang_timeout")
+
+
+def main(arguments: list[str]) -> int:
+    known = config_flags()
+    flags = [*_OWN, *(replace(flag, group="Step") for flag in known if flag.name in _OF_THE_STEP)]
+    flags += [flag for flag in known if flag.name in (*DeviceSettings.model_fields, "data.num_parallel_workers")]
+    if wants_help(arguments):
+        print(format_help(_INTRODUCTION, flags))
+        return 0
+    settings = parse_flags(arguments, flags)
+    config = load_config(settings.pop("config", "yolov5n"), settings)
+    if (node := ranks_to_start(config.devices)) is not None:
+        return run_ranks(["doctor", *arguments], node)
+    from mindyolo.jobs.doctor import run_doctor
+
+    return 0 if run_doctor(config, set(settings)) else 1

@@ -1,0 +1,88 @@
+"""A run whose folder is in a store: it works on this node's disk, and a mirror follows."""
+
+import functools
+import logging
+from pathlib import Path
+
+from mindyolo.addresses import is_remote, join
+from mindyolo.checkpoint.folder import RunFolder
+from mindyolo.checkpoint.mirror import Mirror
+from mindyolo.config.schema import Config
+from mindyolo.errors import InputError, RunError
+from mindyolo.jobs.staging import node_folder
+from mindyolo.runtime import watchdog
+from mindyolo.runtime.group import Group
+from mindyolo.storage import StorageError, open_store, patiently
+from mindyolo.storage.staging import place_of
+
+logger = logging.getLogger(__name__)
+_AFTER_FAILURE = 20  # seconds for the store to take each of a failed run's last files
+
+
+def on_this_disk(config: Config) -> Config:
+    """`config` with a local `save_dir`; and with `resume` as `auto`, where that was the run's address."""
+    if not is_remote(config.save_dir):
+        return config
+    save_dir = str(place_of(config.save_dir, node_folder(config, "runs")))
+    return config.model_copy(
+        update={"save_dir": save_dir, "resume": "auto" if is_remote(config.resume) else config.resume}
+    )
+
+
+def upload_now(path: Path, address: str) -> None:
+    try:
+        patiently(functools.partial(open_store(address).put, path, address))
+    except StorageError as error:
+        raise RunError(f"{path} could not be uploaded to {error}") from None
+
+
+class Uploads:
+    """This rank's part: on rank 0 the run's folder, and elsewhere the rank's log. It does nothing for a local run."""
+
+    def __init__(self, config: Config, group: Group) -> None:
+        self._config, self._group = config, group
+        self._mirror: Mirror | None = None
+
+    def shown(self, folder: RunFolder, path: Path) -> str:
+        """Where the user finds a file of the run."""
+        if not is_remote(self._config.save_dir):
+            return str(path)
+        return join(self._config.save_dir, str(path.relative_to(folder.path.parent)))
+
+    def restore(self, folder: RunFolder) -> None:
+        config, group = self._config, self._group
+        if not is_remote(config.save_dir):
+            return
+        address = self.shown(folder, folder.path)
+        self._mirror = Mirror(open_store(address), address, folder, None if group.is_leader else folder.log(group.rank))
+        self._mirror.others = {folder.log(rank) for rank in range(group.size) if rank != group.rank}
+        if group.is_leader:
+            self._mirror.check_writable()
+        try:
+            self._mirror.restore(fetch=bool(config.resume))
+        except OSError as error:
+            raise RunError(f"{address} cannot be copied to {folder.path}: {error.strerror}.") from None
+        if group.is_leader and not config.resume and folder.holds_run():
+            raise InputError(
+                f"{address} already holds a run. Continue it with --resume auto, or choose another --name."
+            )
+        if group.is_leader and is_remote(config.resume) and not folder.holds_run():
+            raise InputError(f"{address} holds no run to resume. Check the address.")
+
+    def start(self) -> None:
+        if self._mirror:
+            self._mirror.start()
+
+    def finish(self) -> None:
+        """Every rank calls it. No rank returns before all have uploaded."""
+        if self._mirror:
+            self._mirror.finish(self._config.upload_timeout, lambda: self._group.doing("uploading", watchdog.SLOW))
+            self._group.all_gather(None)
+
+    def close(self) -> None:
+        """A run that has failed still sends what it has saved."""
+        if self._mirror:
+            try:
+                self._mirror.finish(min(self._config.upload_timeout, _AFTER_FAILURE))
+            except RunError as error:
+                logger.warning("%s", error)

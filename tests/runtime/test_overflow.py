@@ -1,0 +1,30 @@
+"""Ascend 910A turns Inf into the largest value and NaN into 0, and sets a register. This is a stand-in for that."""
+
+import numpy as np
+
+from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.runtime.overflow import Overflow
+from tests.engine.stepping import RATES, batch, everything, half, make_step
+
+
+def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_is_forgotten(monkeypatch):
+    step, register = make_step(ms_jit=False), []
+    step._rule.overflow = Overflow("Ascend")
+
+    def all_finite(tensors):
+        clean = not register
+        register.clear()
+        return Tensor(clean)
+
+    def update_changes_weights(overflows):
+        before = everything(step)
+        step.accumulate(batch(step, half(step, 0, 0)))
+        register.extend([True] * overflows)
+        step.update(RATES)
+        return any(not np.array_equal(values, before[name]) for name, values in everything(step).items())
+
+    monkeypatch.setattr(ms.amp, "all_finite", all_finite)
+    assert not update_changes_weights(overflows=True) and update_changes_weights(overflows=False)
+    register.append("set by an evaluation")
+    step.forget_overflow()
+    assert update_changes_weights(overflows=False) and step.counters()["overflows"] == 1

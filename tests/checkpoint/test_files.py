@@ -75,7 +75,7 @@ def test_retention_keeps_the_best_and_the_earlier_of_equals(scores, keep):
 def commit(epoch):
     name = f"net-{epoch}_1.ckpt"
     progress = {"epoch": epoch, "batch": 1, "step": epoch}
-    document = {"progress": progress, "retention": {"latest": [name]}, "settings": {"recipe_name": "net"}}
+    document = {"progress": progress, "retention": {"latest": [name], "best": []}, "settings": {"recipe_name": "net"}}
     return writer.Commit(State(document, TENSORS), TENSORS, None, {"epoch": epoch}, name)
 
 

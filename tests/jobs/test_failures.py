@@ -74,7 +74,8 @@ def test_a_rank_or_worker_that_hangs(shapes, tmp_path, how, rank, flags, message
 
 def test_an_image_that_vanishes(shapes, tmp_path):
     image = shutil.copytree(shapes, tmp_path / "data") / "images" / "train" / "shapes-0005.png"
-    command, mark = sabotaged(tmp_path / "data", tmp_path / "run", "delete", *EAGER, *ONE_WORKER, path=image)
+    flags = [*EAGER, *ONE_WORKER, "--data.ram_cache", 0]  # a cached image would not be missed
+    command, mark = sabotaged(tmp_path / "data", tmp_path / "run", "delete", *flags, path=image)
     output = assert_ends_cleanly([*mpirun(2), *command], tmp_path / "run", mark, "shapes-0005.png")
     assert "Error: Rank " in output
 

@@ -24,13 +24,26 @@ SLOW_OR_UNSAFE = re.compile(
 EXCEPTIONS = {
     "UnsortedSegmentSum": "A gather's gradient, and a count of cells. It may run on Ascend's AICPU, on few values.",
 }
+# The compiler's own names for forms of these public functions. They have no page, so the function's counts.
+FORMS = {
+    "Muls": "mul",
+    "Divs": "div",
+    "PowTensorScalar": "pow",
+    "EqScalar": "equal",
+    "LessScalar": "less",
+    "SumExt": "sum",
+    "MatMulExt": "matmul",
+    "SplitWithSize": "split",
+    "Relu": "relu",
+}
 _WIDE = {TensorProto.DOUBLE: "float64", TensorProto.FLOAT64: "float64", TensorProto.INT16: "int16"}
 
 
 @functools.cache
 def declared_everywhere(name):
     """A gradient's operator has no page of its own, and counts with its forward operator."""
-    forward = re.sub(r"(Backprop|Grad).*", "", name)
+    forward = re.sub(r"(Backprop|Backward|Grad).*", "", name)
+    forward = FORMS.get(forward, forward)
     text = getattr(getattr(ops, forward, None) or getattr(ops.auto_generate, forward, None), "__doc__", None) or ""
     if "Supported Platforms" not in text and (page := re.search(r":func:`mindspore\.ops\.(?:\w+\.)*(\w+)`", text)):
         text = getattr(getattr(ops, page[1], None), "__doc__", None) or ""
@@ -45,7 +58,7 @@ def outputs_of(attributes):
 
 
 def faults(cell, *inputs):
-    """Compiles the cell as far as every device shares the work, and returns its operators and what is wrong with them."""
+    """Compiles the cell as far as all devices share the work, and returns its operators and their faults."""
     compiled, found, names = Compiler()(cell), set(), set()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MS_DEV_PRECOMPILE_ONLY", "1")
@@ -87,7 +100,6 @@ def test_a_familys_train_and_eval_graphs(recipe):
     targets = step.loss.encoder([np.array([(1, 20, 20, 10, 10.0)])] * 2, (64, 64), Room(8))
     names, found = faults(step.graphs[0].cell, images, step._total, *map(Tensor, targets))
     used, more = faults(_Inference(build.create_eval_network(config, 3)), images)
-    print(recipe, "FOUND", sorted(found | more))
     assert "Conv2DBackpropFilter" in names and "Conv2D" in used and found | more == set()
 
 
@@ -95,7 +107,6 @@ def test_a_familys_train_and_eval_graphs(recipe):
 def test_the_update(optimizer):
     _, step = step_of(TINY, clip_grad=True, **{"optimizer.optimizer": optimizer})
     names, found = faults(step.graphs[1].cell, step._total, Tensor(np.ones(3, np.float32)))
-    print("FOUND", sorted(found))
     assert "Assign" in names and found == set()
 
 

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,7 @@ def _machine(report: Report, config: Config, session: Session) -> None:
     shared = shutil.disk_usage("/dev/shm").free if Path("/dev/shm").is_dir() else 0
     about = f"{core_share(layout)} for a step and {feeding.loader_cores(layout)} for loading"
     own = socket.gethostname(), ms.get_context("device_id"), about, free_memory(), shared
-    hosts: dict[str, list[tuple[int, ...]]] = {}
+    hosts: dict[str, list[tuple[Any, ...]]] = {}
     for rank, (host, *facts) in enumerate(group.all_gather(own)):
         hosts.setdefault(host, []).append((rank, *facts))
     for number, ranks in enumerate(hosts.values()):  # with no names, which do not belong in a public report

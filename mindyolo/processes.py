@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+GRACE = 3.0  # seconds that a rank has to leave by itself after the verdict
 _PR_SET_PDEATHSIG = 1
 
 

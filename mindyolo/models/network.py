@@ -41,7 +41,10 @@ class Network(nn.Cell):
 
     def row_outputs(self, images: Tensor) -> tuple[Any, ...]:
         """The normalised input, then each row's output."""
-        outputs: tuple[Any, ...] = (ops.cast(images, ms.float32) / self.pixel_scale,)
+        return self.rows_on(ops.cast(images, ms.float32) / self.pixel_scale)
+
+    def rows_on(self, normalised: Tensor) -> tuple[Any, ...]:
+        outputs: tuple[Any, ...] = (normalised,)
         last = len(self.sources) - 1
         for index in range(len(self.sources)):
             inputs: tuple[Tensor, ...] = ()

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any, TypeVar
 
 from mindyolo.errors import MindYoloError, Reported, RunError
 from mindyolo.files import Lock
-from mindyolo.processes import start_helper
+from mindyolo.processes import GRACE, start_helper
 from mindyolo.runtime import watchdog, wire
 from mindyolo.runtime.layout import Layout
 
@@ -37,6 +39,7 @@ class Group:
             link.close()
         self._tell(rank=self.rank, pid=os.getpid(), timeout=timeout, peers=peers)
         self._doing = ("starting", watchdog.SLOW)
+        self._since, self._spent = time.monotonic(), defaultdict[str, float](float)
 
     def _tell(self, **message: Any) -> None:
         with contextlib.suppress(OSError):
@@ -44,8 +47,15 @@ class Group:
 
     def doing(self, what: str, kind: int = watchdog.WORK) -> None:
         """Show life, and say what a failure from now on would have interrupted."""
-        self._doing = (what, kind)
+        now = time.monotonic()
+        self._spent[self._doing[0]] += now - self._since
+        self._doing, self._since = (what, kind), now
         self._tell(doing=what, kind=kind)
+
+    def spent(self) -> dict[str, float]:
+        """The seconds so far under each `doing`."""
+        self.doing(*self._doing)
+        return dict(self._spent)
 
     def watch_files(self, log: Path, locks: Sequence[Path]) -> None:
         """Name the log that gets the cause of a failure, and lock files to clear away after one."""
@@ -112,7 +122,7 @@ class Group:
         # A broken collective is usually the echo of a failure elsewhere: let that one speak first.
         echo = isinstance(error, _PeerLost) or (isinstance(error, RuntimeError) and self._doing[1] != watchdog.WORK)
         with contextlib.suppress(EOFError, OSError):
-            if not self._to_watchdog.poll(watchdog.GRACE if echo else 0):
+            if not self._to_watchdog.poll(GRACE if echo else 0):
                 self._tell(failed=text, code=code)
             verdict = wire.receive(self._to_watchdog)["verdict"]
             text, code = verdict["text"], verdict["code"]

@@ -119,6 +119,10 @@ def average_pool(size: int) -> Any:
     return ops.AvgPool(kernel_size=size, strides=1, pad_mode="valid")
 
 
+def nearest_resize(x: Tensor, height: int, width: int) -> Tensor:
+    return ops.ResizeNearestNeighbor((height, width))(x)
+
+
 def zero_pad(width: int) -> Any:
     return ops.Pad(((0, 0), (0, 0), (width, width), (width, width)))
 

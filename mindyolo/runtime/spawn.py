@@ -9,10 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mindyolo.errors import InputError
-from mindyolo.processes import STOP_SIGNALS, describe_exit, die_with_parent, python_command
+from mindyolo.processes import GRACE, STOP_SIGNALS, describe_exit, die_with_parent, python_command
 from mindyolo.runtime.host import free_port
 from mindyolo.runtime.layout import Node, cloud_node, detect_layout
-from mindyolo.runtime.watchdog import GRACE
 
 logger = logging.getLogger(__name__)
 

@@ -16,12 +16,11 @@ from typing import Any
 import psutil
 
 from mindyolo.files import Lock
-from mindyolo.processes import parent_connection
+from mindyolo.processes import GRACE, parent_connection
 from mindyolo.runtime import wire
 
 # What a rank may be doing. When no rank moves, the culprit is the one whose kind comes first here.
 FROZEN, WORK, SLOW, COLLECTIVE, WAIT = range(5)
-GRACE = 3.0  # seconds that a rank has to leave by itself after the verdict
 _TICK = 0.25
 _SPEAK_EVERY = 300  # seconds of one slow task; a cloud platform takes a long silence for a hang
 

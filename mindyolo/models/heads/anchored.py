@@ -47,8 +47,8 @@ class YOLOv5Head(_Anchored):
         for level in range(self.levels):
             batch, _, height, width = outputs[level].shape
             values = ops.sigmoid(outputs[level]).reshape(batch, self.anchor_count, self.columns, height, width)
-            centres = (values[:, :, :2] * 2 - 0.5 + cell_corners(height, width)) * self.strides[level]
-            sizes = ops.square(values[:, :, 2:4] * 2) * self.level_anchors[level]
+            centres = ops.mul(ops.mul(values[:, :, :2], 2) - 0.5 + cell_corners(height, width), self.strides[level])
+            sizes = ops.square(ops.mul(values[:, :, 2:4], 2)) * self.level_anchors[level]
             joined = ops.concat((centres, sizes, values[:, :, 4:]), 2).reshape(-1, self.columns, height * width)
             decoded = (*decoded, joined.transpose(0, 2, 1).reshape(batch, -1, self.columns))
         return ops.concat(decoded, 1)
@@ -81,8 +81,11 @@ class YOLOv7Head(YOLOv5Head):
         super().__init__(numerics, channels, nc, anchors, stride)
         self.ia = nn.CellList([_Implicit(c1) for c1 in channels])
         self.im = nn.CellList([_Implicit(self.anchor_count * self.columns) for _ in channels])
+        self.folded = False  # an export moves both into the convolutions
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        if self.folded:
+            return each_level(self.m, features)
         outputs: tuple[Tensor, ...] = ()
         for level in range(self.levels):
             shifted = features[level] + ops.cast(self.ia[level].implicit, features[level].dtype)
@@ -114,9 +117,9 @@ class YOLOv4Head(_Anchored):
         """(batch, anchors, 4, height, width): centre and size in input pixels. `limit` caps the logarithms."""
         batch, _, height, width = output.shape
         raw, reach = output.reshape(batch, self.anchor_count, self.columns, height, width), self.reaches[level]
-        centres = ops.sigmoid(raw[:, :, :2]) * reach - (reach - 1) / 2 + cell_corners(height, width)
+        centres = ops.mul(ops.sigmoid(raw[:, :, :2]), reach) - (reach - 1) / 2 + cell_corners(height, width)
         sizes = ops.exp(ops.minimum(raw[:, :, 2:4], limit)) * self.level_anchors[level]
-        return ops.concat((centres * self.strides[level], sizes), 2)
+        return ops.concat((ops.mul(centres, self.strides[level]), sizes), 2)
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         decoded: tuple[Tensor, ...] = ()

@@ -33,7 +33,10 @@ class Head(nn.Cell):
         self.anchor_sizes = np.zeros((self.levels, 0, 2), np.float32)
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
-        """(batch, boxes, columns): centre and size in input pixels, objectness if it has one, class scores."""
+        """(batch, boxes, columns): centre and size in input pixels, objectness if it has one, class scores.
+
+        Write `ops.mul(x, 2)` here: `x * 2` and `x / 2` compile to operators that the converters of exports lack.
+        """
         raise NotImplementedError
 
     def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
@@ -58,8 +61,8 @@ def cells_of(maps: tuple[Tensor, ...], strides: tuple[int, ...]) -> tuple[Tensor
     steps: tuple[Tensor, ...] = ()
     for level in range(len(strides)):
         height, width = maps[level].shape[2:]
-        centres = (*centres, (cell_corners(height, width).reshape(2, -1) + 0.5) * strides[level])
-        steps = (*steps, ops.ones((height * width,), ms.float32) * strides[level])
+        centres = (*centres, ops.mul(cell_corners(height, width).reshape(2, -1) + 0.5, strides[level]))
+        steps = (*steps, ops.mul(ops.ones((height * width,), ms.float32), strides[level]))
     return ops.concat(centres, 1), ops.concat(steps)
 
 

@@ -36,6 +36,18 @@ def _box_branches(numerics: Numerics, channels: Sequence[int], bins: int, groups
     return _branches(numerics, channels, hidden, 4 * bins, groups)
 
 
+class Expectation(nn.Cell):
+    """From (batch, 4, bins, cells) chances to (batch, 4, cells) distances."""
+
+    def __init__(self, bins: int) -> None:
+        super().__init__()
+        self.numbers = Tensor(np.arange(bins, dtype=np.float32).reshape(1, bins))
+
+    def construct(self, chances: Tensor) -> Tensor:
+        batch, _, bins, cells = chances.shape
+        return ops.matmul(self.numbers, chances.reshape(-1, bins, cells)).reshape(batch, 4, cells)
+
+
 class DistributionHead(Head):
     has_objectness = False
     class_outputs = r"(one2one_)?cv[35]\.\d\.2\.(bias|weight)"
@@ -47,20 +59,17 @@ class DistributionHead(Head):
         super().__init__(channels, nc, stride)
         self.bins = reg_max
         self.bin_numbers = Tensor(np.arange(reg_max, dtype=np.float32).reshape(-1, 1))
+        self.distances = Expectation(reg_max)
         self.softmax = ops.Softmax(2)
 
     def distributions(self, flat: Tensor) -> Tensor:
         """(batch, 4, bins, cells): the chance of each distance, in cells, to the left, top, right and bottom."""
         return self.softmax(flat.reshape(flat.shape[0], 4, self.bins, -1))
 
-    def distances(self, chances: Tensor) -> Tensor:
-        batch, _, bins, cells = chances.shape
-        return ops.matmul(self.bin_numbers.reshape(1, bins), chances.reshape(-1, bins, cells)).reshape(batch, 4, cells)
-
     def boxes(self, distances: Tensor, centres: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
         """Centres and sizes, each (batch, 2, cells), in pixels."""
         before, after = ops.split(distances * steps, 2, 1)
-        return centres + (after - before) / 2, before + after
+        return centres + ops.mul(after - before, 0.5), before + after
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         centres, steps = cells_of(outputs, self.strides)

@@ -29,7 +29,7 @@ class _Attention(nn.Cell):
         rows = ops.cast(joined, ms.float32).reshape(batch * self.heads, -1, height * width)
         queries, keys = rows[:, : self.key_width], rows[:, self.key_width : 2 * self.key_width]
         values = rows[:, 2 * self.key_width :]
-        weights = self.softmax(self.compare(queries, keys) * self.key_width**-0.5)
+        weights = self.softmax(ops.mul(self.compare(queries, keys), self.key_width**-0.5))
         mixed = ops.cast(self.mix(values, weights), joined.dtype).reshape(batch, channels, height, width)
         return self.proj(mixed + self.pe(ops.cast(values, joined.dtype).reshape(batch, channels, height, width)))
 

@@ -8,15 +8,17 @@ from mindyolo.runtime.framework import Tensor, nn, ops
 from mindyolo.runtime.layers import Conv2d, Numerics
 
 
-def _enlarge(x: Tensor, factor: int) -> Tensor:
+class Enlarge(nn.Cell):
     """Nearest-neighbour enlargement: a product with a matrix of ones and zeros spreads each row over several.
 
     With its gradient, that is several times quicker on CPU than the resize operator or a broadcast.
     """
-    batch, channels, height, width = x.shape
-    spread = ops.broadcast_to(ops.eye(width).reshape(width, 1, width, 1), (width, factor, width, factor))
-    rows = ops.matmul(x.reshape(-1, width), ops.cast(spread.reshape(width, -1), x.dtype))
-    return rows.reshape(batch, channels, height * factor, width * factor)
+
+    def construct(self, x: Tensor, factor: int) -> Tensor:
+        batch, channels, height, width = x.shape
+        spread = ops.broadcast_to(ops.eye(width).reshape(width, 1, width, 1), (width, factor, width, factor))
+        rows = ops.matmul(x.reshape(-1, width), ops.cast(spread.reshape(width, -1), x.dtype))
+        return rows.reshape(batch, channels, height * factor, width * factor)
 
 
 class Upsample(nn.Cell):
@@ -24,11 +26,11 @@ class Upsample(nn.Cell):
         super().__init__()
         if mode != "nearest" or scales < 1:
             raise ValueError("only [None, a whole factor, nearest] is built")
-        self.factor = scales
+        self.factor, self.enlarge = scales, Enlarge()
         self.reduction = 1 / scales
 
     def construct(self, x: Tensor) -> Tensor:
-        return _enlarge(x, self.factor)
+        return self.enlarge(x, self.factor)
 
 
 class Concat(nn.Cell):
@@ -69,12 +71,12 @@ class CBFuse(nn.Cell):
 
     def __init__(self, idx: list[NonNegativeInt]) -> None:
         super().__init__()
-        self.picks = tuple(idx)
+        self.picks, self.enlarge = tuple(idx), Enlarge()
 
     def construct(self, inputs: tuple[Tensor, ...]) -> Tensor:
         total = inputs[-1]
         for source in range(len(self.picks)):
             part = inputs[source][self.picks[source]]
             factor = total.shape[2] // part.shape[2]
-            total = total + (_enlarge(part, factor) if factor > 1 else part)
+            total = total + (self.enlarge(part, factor) if factor > 1 else part)
         return total

@@ -227,7 +227,7 @@ class C3k2(_Aggregating):
         super().__init__(numerics, c1, c2, n, c, block)
 
 
-class _LargeKernel(nn.Cell):
+class LargeKernel(nn.Cell):
     def __init__(self, numerics: Numerics, channels: int) -> None:
         super().__init__()
         self.conv, self.conv1 = depthwise(numerics, channels, 7, act=False), depthwise(numerics, channels, act=False)
@@ -242,7 +242,7 @@ class _CompactInverted(nn.Cell):
 
     def __init__(self, numerics: Numerics, c: int, shortcut: bool, large: bool) -> None:
         super().__init__()
-        middle = _LargeKernel(numerics, 2 * c) if large else depthwise(numerics, 2 * c)
+        middle = LargeKernel(numerics, 2 * c) if large else depthwise(numerics, 2 * c)
         wider, narrower = ConvNormAct(numerics, c, 2 * c), ConvNormAct(numerics, 2 * c, c)
         self.cv1 = nn.SequentialCell([depthwise(numerics, c), wider, middle, narrower, depthwise(numerics, c)])
         self.residual, self.add = shortcut, ops.Add()

@@ -2,18 +2,27 @@
 
 __version__ = "1.0.0"
 
-from mindyolo.api import train
+from mindyolo.api import Model, evaluate, export, load, predict, train
 from mindyolo.config.plugins import register_layer, register_loss, register_transform
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.errors import InputError, MindYoloError
-from mindyolo.jobs.results import TrainResult
+from mindyolo.jobs.results import EvalResult, ExportResult, Prediction, PredictResult, TrainResult
 
 __all__ = [
+    "EvalResult",
+    "ExportResult",
     "Hook",
     "InputError",
     "MindYoloError",
+    "Model",
+    "PredictResult",
+    "Prediction",
     "Run",
     "TrainResult",
+    "evaluate",
+    "export",
+    "load",
+    "predict",
     "register_layer",
     "register_loss",
     "register_transform",

@@ -1,11 +1,19 @@
 """The Python API. Settings are the config's keys; a nested one is a dict, or a dotted key in `**{...}`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mindyolo.engine.hook import Hook
-from mindyolo.jobs.results import TrainResult
+from mindyolo.jobs.results import EvalResult, ExportResult, Prediction, PredictResult, TrainResult
+
+if TYPE_CHECKING:  # the rest is imported where it is used, so that `import mindyolo` stays quick
+    import numpy as np
+    from PIL.Image import Image
+
+    from mindyolo.jobs.predicting import Loaded
+
+Source: TypeAlias = "str | Path | np.ndarray | Image"
 
 
 def train(config: str | Path, *, hooks: Sequence[Hook] = (), **settings: Any) -> TrainResult:
@@ -16,3 +24,74 @@ def train(config: str | Path, *, hooks: Sequence[Hook] = (), **settings: Any) ->
     from mindyolo.jobs.training import run_training
 
     return run_training(loaded, hooks)
+
+
+def evaluate(weight: str | Path, **settings: Any) -> EvalResult:
+    """Score weights as `eval.py --weight WEIGHT` does."""
+    from mindyolo.config.commands import EVAL_KEYS, EvalOptions, check_keys, take_options
+
+    options = take_options(EvalOptions, settings)
+    check_keys(settings, EVAL_KEYS, "evaluate")
+    from mindyolo.jobs.evaluating import open_for_evaluation, run_evaluation
+    from mindyolo.jobs.opening import jobless
+
+    return run_evaluation(*open_for_evaluation(settings | {"weight": weight}), options, jobless(settings))
+
+
+def predict(weight: str | Path, source: "Source | Iterable[Source]", **settings: Any) -> PredictResult:
+    """Predict and write the results, as `mindyolo predict --weight WEIGHT SOURCE` does. `load` writes nothing."""
+    from mindyolo.config.commands import PREDICT_KEYS, PredictOptions, TileOptions, check_keys, take_options
+
+    options, tiles = take_options(PredictOptions, settings), take_options(TileOptions, settings)
+    check_keys(settings, PREDICT_KEYS, "predict")
+    from mindyolo.jobs.predicting import run_prediction
+
+    found: list[Prediction] = []
+    return PredictResult(run_prediction(source, settings | {"weight": weight}, options, tiles, found.append), found)
+
+
+def export(weight: str | Path, **settings: Any) -> ExportResult:
+    """Write and check a file, as `mindyolo export --weight WEIGHT` does."""
+    from mindyolo.config.commands import EXPORT_KEYS, ExportOptions, check_keys, take_options
+
+    options = take_options(ExportOptions, settings)
+    check_keys(settings, EXPORT_KEYS, "export")
+    from mindyolo.jobs.exporting import run_export
+
+    return run_export(settings | {"weight": weight}, options)
+
+
+class Model:
+    """What `load` returns: a detector that stays in memory, and is compiled once."""
+
+    def __init__(self, loaded: "Loaded") -> None:
+        self._loaded = loaded
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._loaded.names)
+
+    @property
+    def img_size(self) -> int:
+        return self._loaded.config.img_size
+
+    def stream(self, source: "Source | Iterable[Source]") -> Iterator[Prediction]:
+        """A prediction for each image and video frame, as it is made. An array is BGR, as OpenCV reads it."""
+        from mindyolo.data.media import find_sources
+
+        return (prediction for _, _, prediction in self._loaded.predict(find_sources(source)[0]))
+
+    def predict(self, source: "Source | Iterable[Source]") -> list[Prediction]:
+        """All of `stream`."""
+        return list(self.stream(source))
+
+
+def load(weight: str | Path, **settings: Any) -> Model:
+    """Open weights or an exported file. The settings are `predict`'s, less those of its output."""
+    from mindyolo.config.commands import LOAD_KEYS, TileOptions, check_keys, take_options
+
+    tiles = take_options(TileOptions, settings)
+    check_keys(settings, LOAD_KEYS, "load")
+    from mindyolo.jobs.predicting import load_model
+
+    return Model(load_model(settings | {"weight": weight}, tiles))

@@ -13,7 +13,7 @@ from mindyolo.config.schema import CloudSettings, Config, ControlSettings, EvalS
 from mindyolo.config.transforms import Letterbox, Stages
 from mindyolo.config.values import count_of
 from mindyolo.data.augment.registered import Transforms
-from mindyolo.data.augment.sample import GREY
+from mindyolo.data.augment.sample import GREY, Colour
 from mindyolo.data.batches import BatchMaker, Encoder, EvalBatches
 from mindyolo.data.dataset import Dataset, Split
 from mindyolo.data.dataset.cache import cache_folder
@@ -21,7 +21,8 @@ from mindyolo.data.decoded import DecodedImages
 from mindyolo.data.order import EpochOrder
 from mindyolo.data.room import object_counts, predict_room
 from mindyolo.data.shapes import rectangular_shapes, square_shapes
-from mindyolo.engine.evaluator import EvalSet, Evaluator
+from mindyolo.engine.evaluator import EvalSet
+from mindyolo.engine.forward import NativeForward
 from mindyolo.engine.graph import Doing
 from mindyolo.engine.hook import Hook
 from mindyolo.engine.snapshot import prefixed, section, share_tensors
@@ -200,20 +201,24 @@ def initialise(
         step.optimizer.load_state_dict(momentum)
 
 
-def _eval_set(config: Config, name: str, split: Split, count: int, ranks: int) -> EvalSet:
+def _eval_set(config: Config, name: str, split: Split, count: int, ranks: int, scored: bool = True) -> EvalSet:
     stride, size = max(config.network.stride), config.img_size
     shapes = rectangular_shapes(split.sizes, size, stride) if config.rect else square_shapes(len(split), size)
-    colour = next((step.color for step in config.data.test_transforms if isinstance(step, Letterbox)), GREY)
     batch = min(global_batch(config, ranks) // ranks, len(split))
     as_trained = DecodedImages(split, max(config.train_sizes)) if config.overfit_batches and name == "train" else None
-    eval_set = EvalSet(name, EvalBatches(split, shapes, batch, config.data.rgb, colour, as_trained), count)
-    if eval_set.truth().ignored.all():
-        raise InputError(f"The {count} images to score in the split '{name}' have no labelled box. Check their labels.")
+    eval_set = EvalSet(
+        name, EvalBatches(split, shapes, batch, config.data.rgb, padding_colour(config), as_trained), count
+    )
+    if scored and not eval_set.has_labels:
+        raise InputError(
+            f"The {count} images to score in the split '{name}' have no labelled box. Check their labels, "
+            "or save detections without scores with eval.py --coco_json FILE."
+        )
     return eval_set
 
 
-def create_eval_sets(config: Config, dataset: Dataset, wanted: str, ranks: int) -> list[EvalSet]:
-    """The splits of one kind (train, val, test), or one named set such as val/night."""
+def create_eval_sets(config: Config, dataset: Dataset, wanted: str, ranks: int, scored: bool = True) -> list[EvalSet]:
+    """The splits of one kind (train, val, test), or one named set such as val/night. Those `scored` need labels."""
     kind, batch = wanted.partition("/")[0], global_batch(config, ranks)
     limit = {"val": config.limit_val_batches, "test": config.limit_test_batches}.get(kind)
     if limit == 0:
@@ -222,7 +227,7 @@ def create_eval_sets(config: Config, dataset: Dataset, wanted: str, ranks: int) 
     for name, split in dataset.splits.items():
         if wanted in (name, name.partition("/")[0]):
             count = len(split) if limit is None else min(count_of(limit, -(-len(split) // batch)) * batch, len(split))
-            sets.append(_eval_set(config, name, split, count, ranks))
+            sets.append(_eval_set(config, name, split, count, ranks, scored))
     if not sets:
         raise InputError(f"The dataset has no split '{wanted}'. It has {', '.join(dataset.splits)}.")
     return sets
@@ -238,11 +243,16 @@ def create_eval_network(config: Config, classes: int) -> Network:
     return _network(config, classes, Numerics(config.ms_amp_level))
 
 
-def create_evaluator(
-    config: Config, network: Callable[[], Network], names: Sequence[str], group: Group, lock_path: Path
-) -> Evaluator:
-    thresholds = (config.conf_thres, config.iou_thres if config.exec_nms else None)
-    return Evaluator(network, names, thresholds, _compiler(config, len(names)), group, lock_path)
+def create_forward(config: Config, classes: int, doing: Doing) -> NativeForward:
+    return NativeForward(lambda: create_eval_network(config, classes), _compiler(config, classes), doing)
+
+
+def thresholds(config: Config) -> tuple[float, float | None]:
+    return config.conf_thres, config.iou_thres if config.exec_nms else None
+
+
+def padding_colour(config: Config) -> Colour:
+    return next((step.color for step in config.data.test_transforms if isinstance(step, Letterbox)), GREY)
 
 
 def built_in_hooks(config: Config, folder: Path, validation: Sequence[EvalSet], is_leader: bool) -> list[Hook]:

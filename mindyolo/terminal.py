@@ -10,6 +10,11 @@ from typing import Any
 _logger = logging.getLogger("mindyolo")
 
 
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
+
+
 class _Screen(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}.get(record.levelno, "")

@@ -8,13 +8,12 @@ epoch, train.py would spend most of its time on checkpoints.
 
 import argparse
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
 from mindyolo import build
 from mindyolo.config.loading import load_config
+from mindyolo.engine.evaluator import Evaluator
 from mindyolo.jobs import adapting
 from mindyolo.jobs.session import open_session
 from mindyolo.runtime.framework import Tensor, ms
@@ -26,7 +25,7 @@ IMAGES, GOAL = 8, 0.9
 def overfit(recipe: str, data: str, size: int, updates: int) -> bool:
     settings = {"img_size": size, "per_batch_size": IMAGES, "overfit_batches": 1, "epochs": updates}
     config = load_config(recipe, {"data": data, "log_level": "ERROR", "loss.mean_over": IMAGES, **settings})
-    with open_session(config) as session, tempfile.TemporaryDirectory() as folder:
+    with open_session(config) as session:
         config, group = build.resolve_precision(config, session.target), session.group
         dataset = session.open_dataset(config, ["train"])
         split, names = dataset.splits["train"], dataset.names
@@ -46,10 +45,10 @@ def overfit(recipe: str, data: str, size: int, updates: int) -> bool:
             losses = step.losses(reset=True)
             if update == 0:
                 compiled = np.array([losses[name] for name in step.loss.item_names])
-        network = build.create_eval_network(config, len(names))
-        evaluator = build.create_evaluator(config, lambda: network, names, group, Path(folder, "lock"))
+        forward = build.create_forward(config, len(names), group.doing)
+        forward.load(step.averaged_weights() or step.weights())
         (images,) = build.create_validation(config, dataset, order, 1)
-        scores = evaluator.evaluate(step.averaged_weights() or step.weights(), images)
+        scores = Evaluator(forward, names, build.thresholds(config), group).evaluate(images)
     difference = np.abs(compiled - eager).max() / eager.sum()
     print(
         f"{recipe:<12} mAP50 {scores['map50']:.3f}, mAP {scores['map']:.3f} on {scores['boxes']} boxes, with "

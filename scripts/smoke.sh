@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains on two ranks, resumes and evaluates with another MindSpore, in an environment of its own.
+# Trains on two ranks, resumes, evaluates and exports with another MindSpore, in an environment of its own.
 #   scripts/smoke.sh [2.7.1]
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -19,6 +19,7 @@ python train.py "${short[@]}" --name v5 --batch_size 8 --epochs 2 --resume auto
 python eval.py --weight "$out/v5/weights/best.ckpt" --save_dir "$out"
 python train.py "${short[@]}" --name v8 --epochs 1 --optimizer.optimizer muon --network.model_name yolov8 \
     --network.replace_rows '{3: [[1, 2], 1, YOLOv8Head, [nc, reg_max, stride]]}'
+for format in onnx mindir; do mindyolo export --weight "$out/v8/weights/best.ckpt" --format $format --save_dir "$out"; done
 python - "$out" <<'END'
 import json, math, pathlib, sys
 lines = [json.loads(line) for path in pathlib.Path(sys.argv[1]).glob("v?/metrics.jsonl") for line in path.open()]

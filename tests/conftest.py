@@ -1,11 +1,9 @@
 import os
-from pathlib import Path
 
 import pytest
 
 from scripts.draw_dataset import draw_dataset
-
-ROOT = Path(__file__).resolve().parents[1]
+from tests.running import ROOT, train
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +24,18 @@ def _own_cache(tmp_path_factory):
 def shapes(tmp_path_factory):
     """A drawn dataset of 32 training, 7 validation and 5 test images. Tests must not change it."""
     return draw_dataset(tmp_path_factory.mktemp("shapes"), {"train": 32, "val": 7, "test": 5}, size=64)
+
+
+@pytest.fixture(scope="session")
+def trained(shapes, tmp_path_factory):
+    """A run of the tiny network that has learnt enough to find some shapes. Tests must not change it."""
+    settings = {
+        "epochs": 25,
+        "run_eval": True,
+        "run_eval_interval": 25,
+        "ms_jit": True,
+        "ema": False,
+        "log_interval": 8,
+    }
+    settings |= {"optimizer": {"optimizer": "adamw", "lr_init": 0.02, "warmup_bias_lr": 0}, "keep_checkpoint_max": 1}
+    return train(shapes, tmp_path_factory.mktemp("trained") / "run", **settings, **{"data.train_transforms": []})

@@ -6,6 +6,7 @@ img_size: 64
 per_batch_size: 4
 epochs: 2
 log_interval: 2
+plots: false
 
 optimizer:
   warmup_epochs: 1

@@ -20,6 +20,7 @@ class RunFolder:
         self.config, self.metrics = path / "cfg.yaml", path / "metrics.jsonl"
         self.weights, self.best_weights, self.states = path / "weights", path / "weights" / "best", path / "state"
         self.last, self.best = self.weights / "last.ckpt", self.weights / "best.ckpt"
+        self.plots, self.timing = path / "plots", path / "timing.json"
         # Held for the whole run; while the other ranks wait for rank 0 to score or save; during each commit.
         self.run_lock, self.wait_lock, self.save_lock = (path / f".{name}.lock" for name in ("run", "wait", "save"))
         self.stop_lock = path / ".stop.lock"  # held from a stop signal until the run has saved and gone

@@ -68,9 +68,10 @@ class Mirror:
         folder = self._folder
         if _NO_STATE_YET in self._there and not _states(self._there):
             return {folder.config.name}
-        own = [folder.config, folder.metrics, folder.last, folder.best, folder.log(0)]
+        own = [folder.config, folder.metrics, folder.last, folder.best, folder.log(0), folder.timing]
+        whole = (folder.states, folder.best_weights, folder.plots)
         paths = {folder.path / name: name for name in self._there}
-        needed = {n for path, n in paths.items() if path in own or path.parent in (folder.states, folder.best_weights)}
+        needed = {n for path, n in paths.items() if path in own or path.parent in whole}
         behind = max(_states(needed), default=-1) > max(states_in(folder.states), default=-1)
         return {name for name in needed if behind or not (folder.path / name).exists()}
 

@@ -16,6 +16,9 @@ from mindyolo.terminal import Output
 COMMANDS = {
     "train": "Train a detector",
     "eval": "Score weights on a dataset",
+    "predict": "Find objects in images and videos",
+    "export": "Write weights as an ONNX or MindIR file",
+    "report": "Rebuild a run's report.html, or compare runs",
     "check": "Report on a dataset, and what is wrong with it",
     "doctor": "Check that this machine can train, and report on it",
 }
@@ -24,7 +27,7 @@ _HEAD_START = 5.0  # seconds that the first rank of a host has to report an erro
 
 def _dispatch(arguments: Sequence[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
-        listing = "\n".join(f"  {name:<8}{purpose}" for name, purpose in COMMANDS.items())
+        listing = "\n".join(f"  {name:<9}{purpose}" for name, purpose in COMMANDS.items())
         print(f"usage: mindyolo COMMAND [--help] ...\n\n{listing}")
         return 0
     if arguments[0] == "--version":

@@ -15,8 +15,8 @@ from mindyolo.data.dataset.cache import cache_folder
 from mindyolo.data.dataset.locating import dataset_folder
 from mindyolo.errors import InputError
 from mindyolo.files import write_atomic
-from mindyolo.report.fonts import HOW_TO_GET_A_FONT
-from mindyolo.report.sheet import Sheet
+from mindyolo.report.drawing import Pen
+from mindyolo.report.sheet import draw_samples
 from mindyolo.report.summary import summarise
 from mindyolo.report.terminal import print_report, say
 
@@ -63,13 +63,12 @@ def _sheet_folder(dataset: Dataset, path: str, cache_dir: str) -> Path:
 
 
 def _save_sheet(console: Console, dataset: Dataset, file: Path) -> None:
-    sheet = Sheet(dataset)
-    if content := sheet.draw():
+    pen = Pen(dataset.names)
+    if content := draw_samples(dataset, pen):
         _write(file, content)
         say(console, f"Labelled samples: {file}")
-    if sheet.undrawn:
-        names = ", ".join(sheet.undrawn[:5])
-        say(console, f"No installed font has {names}, so the samples show class numbers. {HOW_TO_GET_A_FONT}", "yellow")
+    if pen.undrawn:
+        say(console, pen.notice(), "yellow")
 
 
 def main(argv: list[str]) -> None:

@@ -3,20 +3,20 @@
 import re
 import types
 import typing
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from mindyolo.config.problems import models_in, nearest_key
-from mindyolo.config.schema import GROUPS, Config
+from mindyolo.config.schema import GROUPS, CloudSettings, Config, DeviceSettings, RetiredSettings
 from mindyolo.errors import InputError
 from mindyolo.text import parse_yaml
 
 _SECTIONS = ("data", "optimizer", "loss", "network")
-_ALIASES = {"c": "config", "gpu_ids": "devices"}
+_ALIASES = {"c": "config", "gpu_ids": "devices", "file_format": "format"}
 # Upstream accepts any unique prefix of a flag. Among its flags a prefix stays unique, whatever we add.
 _UPSTREAMS = """
     config task device_target save_dir log_level is_parallel ms_mode max_call_depth ms_amp_level keep_loss_fp32
@@ -25,6 +25,7 @@ _UPSTREAMS = """
     log_interval single_cls sync_bn keep_checkpoint_max run_eval run_eval_interval conf_thres iou_thres conf_free rect
     nms_time_limit recompute recompute_layers seed summary profiler profiler_step_num opencv_threads_num strict_load
     enable_modelarts data_url ckpt_url train_url multi_data_url pretrain_url data_dir ckpt_dir exec_nms
+    image_path save_result
 """.split()  # noqa: SIM905
 
 
@@ -53,6 +54,17 @@ class Flag:
         return set(visit(self.annotation))
 
 
+_STAYING = [group.__doc__ for group in (DeviceSettings, CloudSettings, RetiredSettings)]
+_OF_TRAINED = [
+    Flag("weight", "Input", "A .ckpt file or URL, ours or upstream's; or an exported .onnx or .mindir file."),
+    Flag("config", "Input", "A YAML file or a shipped recipe, in place of the settings in the weights. Also spelt -c."),
+    Flag("plugins", "Input", "Python files or modules that register the network's own layers.", list[str]),
+    Flag("name", "Output", "The output folder's name; a timestamp when absent."),
+    Flag("img_size", "Detection", "Long side of the network's input; that of training when absent.", int),
+    Flag("seed", str(RetiredSettings.__doc__), "nothing here is random"),
+]
+
+
 def _flag(name: str, group: type[BaseModel], field: FieldInfo) -> Flag:
     default = None if field.is_required() or field.default_factory else field.default
     return Flag(name, group.__doc__ or "", field.description or "", field.annotation, default)
@@ -66,6 +78,20 @@ def config_flags() -> list[Flag]:
     return flags
 
 
+def own_flags(options: type[BaseModel]) -> list[Flag]:
+    return [_flag(field.alias or name, options, field) for name, field in options.model_fields.items()]
+
+
+def command_flags(keys: Collection[str], own: Sequence[Flag]) -> list[Flag]:
+    """The flags of a command that uses trained weights: `own`, and the config's for the rest of `keys`."""
+    flags = {flag.name: flag for flag in own}
+    for flag in (*_OF_TRAINED, *config_flags()):
+        if flag.name in keys:
+            stays = flag in _OF_TRAINED or "." in flag.name or flag.group in _STAYING
+            flags.setdefault(flag.name, flag if stays else replace(flag, group="Detection"))
+    return sorted(flags.values(), key=lambda flag: flag.group != "Input")
+
+
 def _find(written: str, flags: Mapping[str, Flag]) -> Flag:
     name = _ALIASES.get(written.replace("-", "_"), written.replace("-", "_"))
     if name in flags:
@@ -74,7 +100,7 @@ def _find(written: str, flags: Mapping[str, Flag]) -> Flag:
     if parent in flags and "." in parent:  # a key inside a setting, such as data.val_set.night
         return Flag(name, "", "", Any)
     if name in (flag.name for flag in config_flags()):
-        raise InputError(f"--{name} is a setting of training, and has no job in this command. Leave it out.")
+        raise InputError(f"--{name} has no job in this command. Leave it out.")
     starting = [key for key in flags if key.startswith(name) and ("." in name or "." not in key)]
     starting = [key for key in starting if key in _UPSTREAMS] or starting
     if len(starting) == 1:
@@ -104,15 +130,33 @@ def _value(flag: Flag, words: Sequence[str]) -> Any:
     return text.split(",") if list in kinds and str not in kinds else text
 
 
-def parse_flags(arguments: Sequence[str], flags: Sequence[Flag]) -> dict[str, Any]:
-    """Values by key. Takes `--key value`, `--key=value`, `--key a b c`, and a bare `--key` for True."""
+def _takes(flag: Flag, words: Sequence[str], word: str) -> bool:
+    """Among operands a flag has one value, and a switch only one that looks like its own."""
+    if words:
+        return words[0].lstrip().startswith(("[", "{")) and not words[-1].rstrip().endswith(("]", "}"))
+    return bool not in flag.kinds or word.isdigit() or word.lower() in ("true", "false", "yes", "no", "on", "off")
+
+
+def parse_flags(arguments: Sequence[str], flags: Sequence[Flag], operands: list[str] | None = None) -> dict[str, Any]:
+    """Values by key. Takes `--key value`, `--key=value`, `--key a b c`, and a bare `--key` for True.
+
+    A command that has `operands` gets the other words there, and its lists are written `--key a,b,c`.
+    """
     by_name = {flag.name: flag for flag in flags}
     given: list[tuple[Flag, list[str]]] = []
-    for word in arguments:
+    is_open = False
+    for place, word in enumerate(arguments):
+        if word == "--" and operands is not None:
+            operands += arguments[place + 1 :]
+            break
         if match := re.fullmatch(r"--?([A-Za-z][\w.-]*)(=(.*))?", word, re.DOTALL):
             given.append((_find(match[1], by_name), [match[3]] if match[2] else []))
-        elif given:
+            is_open = True
+        elif is_open and (operands is None or _takes(*given[-1], word)):
             given[-1][1].append(word)
+        elif operands is not None:
+            operands.append(word)
+            is_open = False
         else:
             raise InputError(f"'{word}' belongs to no flag. Write flags as --config yolov5s.yaml; see --help.")
     return {flag.name: _value(flag, words) for flag, words in given}

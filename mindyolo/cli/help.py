@@ -17,6 +17,8 @@ def wants_help(arguments: Sequence[str]) -> bool:
 
 def _placeholder(flag: Flag) -> str:
     kinds = flag.kinds
+    if kinds == {bool, int}:
+        return "[N]"
     for kind, word in ((bool, "BOOL"), (str, "TEXT"), (list, "LIST"), (float, "NUMBER"), (int, "N")):
         if kind in kinds:
             return word
@@ -27,7 +29,8 @@ def _explanation(flag: Flag) -> str:
     literals = [flag.annotation, *typing.get_args(flag.annotation)]
     choices = [c for each in literals if typing.get_origin(each) is typing.Literal for c in typing.get_args(each)]
     listed = f" One of {', '.join(choices)}." if len(choices) > 1 else ""
-    return flag.help + listed + (f" [{flag.default}]" if flag.default not in (None, "") else "")
+    default = ",".join(flag.default) if isinstance(flag.default, list) else flag.default
+    return flag.help + listed + (f" [{default}]" if default not in (None, "") else "")
 
 
 def format_help(introduction: str, flags: Sequence[Flag]) -> str:

@@ -20,7 +20,7 @@ from mindyolo.config.transforms import Stages
 from mindyolo.config.values import Amount, Counts, Indices, Json, Seconds, Share, Text, Words, any_case
 
 FORMAT_VERSION = 1
-_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
 
 
 class RunSettings(Section):
@@ -177,7 +177,7 @@ class OutputSettings(Section):
 
     log_interval: PositiveInt = 100
     """Updates between log lines; each epoch ends with one."""
-    log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], any_case(*_LEVELS)] = "INFO"
+    log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], any_case(*LEVELS)] = "INFO"
     """What reaches the terminal."""
     save_interval: NonNegativeInt = 0
     """Also save the state every this many updates."""
@@ -187,6 +187,8 @@ class OutputSettings(Section):
     """How many of the best weight files are kept."""
     summary: bool = True
     """Write TensorBoard events to summary/."""
+    plots: bool = True
+    """Draw the pictures in plots/, and for a training run report.html."""
     profiler: bool = False
     """Profile a few updates into profiling_data/, then stop."""
     profiler_step_num: PositiveInt = 1

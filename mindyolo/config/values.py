@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     if isinstance(value, str):
         return value.replace(",", " ").split()
     if value is None:
@@ -58,8 +58,8 @@ def any_case(*choices: str) -> BeforeValidator:
 Share = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 Json = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, list) else value or "")]
-Words = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else _as_list(value))]
-Indices = Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(_as_list)]
-Counts = Annotated[list[Annotated[int, Field(gt=0)]], BeforeValidator(_as_list)]
+Words = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else as_list(value))]
+Indices = Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(as_list)]
+Counts = Annotated[list[Annotated[int, Field(gt=0)]], BeforeValidator(as_list)]
 Amount = Annotated[int | float, BeforeValidator(_as_amount)]  # an int counts batches; a float is a share of them
 Seconds = Annotated[float, BeforeValidator(_as_seconds), Field(gt=0)]

@@ -75,7 +75,6 @@ class BatchMaker:
 class Placement:
     """Where an image lies in the network's input."""
 
-    index: int
     size: tuple[int, int]
     """The original's width and height."""
     scale: tuple[float, float]
@@ -84,6 +83,17 @@ class Placement:
     def to_original(self, found: np.ndarray) -> np.ndarray:
         """Map (n, 4) xyxy boxes from the network's input to the original image."""
         return boxes.clip((found - np.tile(self.margin, 2)) / np.tile(self.scale, 2), *self.size)
+
+
+def place_image(
+    image: np.ndarray, planes: np.ndarray, rgb: bool, colour: Colour, size: Shape | None = None
+) -> Placement:
+    """Letterbox `image` into (3, height, width) `planes`. `size` is the original's, if training has shrunk it."""
+    room, (width, height) = (planes.shape[1], planes.shape[2]), size or image.shape[1::-1]
+    sample = resize(unlabelled(image), fitted((height, width), room), smooth=size is None)
+    _channels_first(letterbox(sample, room, colour).image, rgb, planes)
+    scale = (sample.image.shape[1] / width, sample.image.shape[0] / height)
+    return Placement((width, height), scale, margins(sample.image.shape, room))
 
 
 @dataclass(frozen=True)
@@ -99,24 +109,21 @@ class EvalBatches:
     as_trained: DecodedImages | None = None
     """Read and shrink as training does, so that images learnt by heart are the very same."""
 
-    def _make(self, indices: Sequence[int]) -> tuple[np.ndarray, list[Placement]]:
+    def _make(self, indices: Sequence[int]) -> tuple[np.ndarray, dict[int, Placement]]:
         height, width = self.shapes[indices[0]].tolist()
-        images, placements = np.zeros((self.batch_size, 3, height, width), np.uint8), []
+        images, placements = np.zeros((self.batch_size, 3, height, width), np.uint8), {}
         for slot, index in enumerate(indices):
             image = self.as_trained.get(index) if self.as_trained else read_unchanged(self.split, index)
-            size = tuple(self.split.sizes[index].tolist())
-            sample = resize(unlabelled(image), fitted(size[::-1], (height, width)), smooth=not self.as_trained)
-            _channels_first(letterbox(sample, (height, width), self.colour).image, self.rgb, images[slot])
-            scale = (sample.image.shape[1] / size[0], sample.image.shape[0] / size[1])
-            placements.append(Placement(index, size, scale, margins(sample.image.shape, (height, width))))
+            size = tuple(self.split.sizes[index].tolist()) if self.as_trained else None
+            placements[index] = place_image(image, images[slot], self.rgb, self.colour, size)
         return images, placements
 
-    def read(self, indices: Sequence[int], threads: int) -> Iterator[tuple[np.ndarray, list[Placement]]]:
+    def read(self, indices: Sequence[int], threads: int) -> Iterator[tuple[np.ndarray, dict[int, Placement]]]:
         """Yield each of `indices` once. Decoding and resizing release the GIL, so threads are enough to read ahead."""
         by_shape: dict[tuple[int, ...], list[int]] = {}
         for index in indices:
             by_shape.setdefault(tuple(self.shapes[index]), []).append(index)
-        pending: deque[Future[tuple[np.ndarray, list[Placement]]]] = deque()
+        pending: deque[Future[tuple[np.ndarray, dict[int, Placement]]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             for alike in by_shape.values():
                 for start in range(0, len(alike), self.batch_size):

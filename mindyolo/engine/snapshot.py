@@ -92,7 +92,7 @@ class Checkpointer:
         self.retention = Retention()
 
     def snapshot(self) -> Snapshot:
-        self._group.doing("reading the weights", watchdog.COLLECTIVE)
+        self._group.doing("saving the weights", watchdog.COLLECTIVE)
         raw, averaged = self._step.weights(), self._step.averaged_weights()
         return Snapshot(_with_all_ranks(raw, self._group), averaged and _with_all_ranks(averaged, self._group))
 

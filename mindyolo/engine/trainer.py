@@ -8,6 +8,7 @@ from typing import Any
 
 from mindyolo.data.batches import Batch
 from mindyolo.engine.evaluator import EvalSet, Evaluator
+from mindyolo.engine.forward import NativeForward
 from mindyolo.engine.hook import Hooks, Progress, Run
 from mindyolo.engine.interrupts import Interrupts
 from mindyolo.engine.pace import Pace
@@ -43,7 +44,7 @@ class Trainer:
     step: TrainStep
     schedule: Schedule
     batches: Iterator[Batch]
-    evaluator: Evaluator
+    evaluator: Evaluator[NativeForward]
     eval_sets: Sequence[EvalSet]
     checkpointer: Checkpointer
     hooks: Hooks
@@ -163,8 +164,9 @@ class Trainer:
 
     def evaluate(self, weights: dict[str, Any], eval_sets: Sequence[EvalSet]) -> list[dict[str, Any]]:
         records = []
+        self.evaluator.forward.load(weights)
         for eval_set in eval_sets:
-            scores = self.evaluator.evaluate(weights, eval_set)
+            scores = self.evaluator.evaluate(eval_set)
             records.append({"kind": "eval", "epoch": self.progress.epoch, "step": self.progress.step, **scores})
             self.hooks.call("on_eval", self.run, records[-1])
         self.step.forget_overflow()

@@ -9,15 +9,10 @@ from typing import Any
 
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.metrics.table import headline
-from mindyolo.terminal import progress_bar
+from mindyolo.report.record import NOT_LOSSES
+from mindyolo.terminal import clock, progress_bar
 
 logger = logging.getLogger(__name__)
-_NOT_LOSSES = ("kind", "epoch", "step", "lr", "loss_scale", "skipped", "data_s", "step_s")
-
-
-def clock(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
 
 
 def _figure(value: float | None) -> str:
@@ -56,7 +51,7 @@ class ConsoleLog(Hook):
             self._bar.show(f"Epoch {run.epoch}/{run.epochs}", self._done(run), detail)
 
     def on_log(self, run: Run, record: Mapping[str, Any]) -> None:
-        losses = "  ".join(f"{name} {_figure(value)}" for name, value in record.items() if name not in _NOT_LOSSES)
+        losses = "  ".join(f"{name} {_figure(value)}" for name, value in record.items() if name not in NOT_LOSSES)
         skipped = f"  skipped {record['skipped']} (scale {record['loss_scale']:g})" if record["skipped"] else ""
         logger.info(
             "Epoch %d/%d  batch %d/%d  %s  lr %.5f%s  step %.2fs  data %.2fs  %s left",

@@ -1,17 +1,17 @@
-"""Writes the run's records: metrics.jsonl and TensorBoard events."""
+"""Writes the run's records: metrics.jsonl, metrics.csv and TensorBoard events."""
 
 import contextlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.errors import RunError
 from mindyolo.files import write_atomic
-
-METRICS_FORMAT_VERSION = 1
+from mindyolo.report.record import FORMAT_VERSION
+from mindyolo.report.spreadsheet import Spreadsheet
 
 
 def _failed(path: Path, error: OSError) -> RunError:
@@ -25,22 +25,27 @@ class MetricsLog(Hook):
 
     priority = 10
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, losses: Sequence[str], names: Sequence[str]) -> None:
         self._path, self._lines = path, list[str]()
+        self._sheet_path, self._sheet = path.with_suffix(".csv"), Spreadsheet(losses, names)
 
     def on_train_start(self, run: Run) -> None:
+        rows = [self._sheet.header(), *(self._sheet.row(json.loads(line)) for line in self._lines)]
         try:
             write_atomic(self._path, "".join(self._lines))
+            write_atomic(self._sheet_path, "".join(rows))
         except OSError as error:
-            raise _failed(self._path, error) from None
+            raise _failed(Path(error.filename), error) from None
 
     def on_log(self, run: Run, record: Mapping[str, Any]) -> None:
-        self._lines.append(json.dumps({**record, "format_version": METRICS_FORMAT_VERSION}, ensure_ascii=False) + "\n")
-        try:
-            with self._path.open("a", encoding="utf-8") as file:
-                file.write(self._lines[-1])
-        except OSError as error:
-            raise _failed(self._path, error) from None
+        line = {**record, "format_version": FORMAT_VERSION}
+        self._lines.append(json.dumps(line, ensure_ascii=False) + "\n")
+        for path, text in ((self._path, self._lines[-1]), (self._sheet_path, self._sheet.row(line))):
+            try:
+                with path.open("a", encoding="utf-8") as file:
+                    file.write(text)
+            except OSError as error:
+                raise _failed(path, error) from None
 
     on_eval = on_log
 

@@ -1,13 +1,13 @@
 """Says what a run is: to the user as it starts, and in each of its weight files."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from mindyolo.config.auto import value_at
 from mindyolo.config.schema import Config
 from mindyolo.data.batches import BatchMaker
-from mindyolo.data.dataset import Dataset
+from mindyolo.data.dataset import Dataset, Split
 from mindyolo.data.order import EpochOrder
 from mindyolo.engine.step import TrainStep
 from mindyolo.optim.schedule import Schedule
@@ -18,7 +18,7 @@ FOR_INFERENCE = ("recipe_name", "network", "img_size", "single_cls", "rect", "co
 _NAMES_SHOWN = 8
 
 
-def weight_description(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+def inference_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """What it takes to use the weights with no config. It holds no path and no time, so equal runs give equal files."""
     data = Config.model_validate(settings).data
     steps = [step for step in settings["data"]["test_transforms"] if step["func_name"] == "letterbox"]
@@ -26,8 +26,12 @@ def weight_description(settings: Mapping[str, Any], names: Sequence[str]) -> dic
         {"func_name": "image_norm", "scale": data.pixel_scale},
         {"func_name": "image_transpose", "bgr2rgb": data.rgb},
     ]
-    kept = {key: settings[key] for key in FOR_INFERENCE}
-    return {"names": list(names), "settings": kept | {"data": {"test_transforms": steps}}}
+    return {key: settings[key] for key in FOR_INFERENCE} | {"data": {"test_transforms": steps}}
+
+
+def weight_description(settings: Mapping[str, Any], split: Split) -> dict[str, Any]:
+    ids = {"category_ids": split.category_ids} if all(type(each) is int for each in split.category_ids) else {}
+    return {"names": list(split.names), "settings": inference_settings(settings), **ids}
 
 
 def describe_choices(config: Config, values: Mapping[str, Any]) -> None:

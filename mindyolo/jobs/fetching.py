@@ -13,6 +13,7 @@ from mindyolo.config.recipes import COCO_WEIGHTS, PUBLISHED, is_url, shipped_rec
 from mindyolo.config.rows import Activation
 from mindyolo.config.schema import Config
 from mindyolo.data.dataset.cache import cache_folder
+from mindyolo.deploy.exported import is_exported, load_exported
 from mindyolo.errors import InputError
 from mindyolo.jobs.staging import local_weights
 from mindyolo.text import read_yaml
@@ -52,17 +53,28 @@ def other_meaning(weights: Weights, config: Config) -> str:
     return others and f"{weights.path} and the config differ in their {others}."
 
 
-def open_weights(written: str, config: Config) -> Weights:
+def open_model(written: str, config: Config) -> Weights:
+    """Weights, or an exported file."""
     if written == COCO_WEIGHTS:
         url, names = _published(config)
         weights = load_weights(download(url, cache_folder(config.data.cache_dir)))
         return replace(weights, description={"names": names} | weights.description)
     if is_url(written):
+        if is_exported(written.partition("?")[0]):
+            raise InputError("Only .ckpt files are downloaded. Fetch an exported file yourself, and give its path.")
         return load_weights(download(written, cache_folder(config.data.cache_dir)))
     if is_remote(written) or is_archive(written) or is_archive(written.rpartition("/")[0]):
-        return load_weights(local_weights(written, config))
-    if "://" in written:
+        path = local_weights(written, config)
+    elif "://" in written:
         raise InputError(
             f"{written.partition('://')[0]}:// cannot be read. Give a file, or an http, obs or s3 address."
         )
-    return load_weights(Path(written).expanduser())
+    else:
+        path = Path(written).expanduser()
+    return load_exported(path) if is_exported(path.name) else load_weights(path)
+
+
+def open_weights(written: str, config: Config) -> Weights:
+    if is_exported(written):
+        raise InputError(f"{written} is an exported file, which can only predict and be scored. Give a .ckpt file.")
+    return open_model(written, config)

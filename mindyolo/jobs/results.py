@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # `import mindyolo` stays quick
+    import numpy as np
 
 
 @dataclass(frozen=True)
@@ -16,3 +19,42 @@ class TrainResult:
     """The eval line of best.ckpt; None without evaluation."""
     stop_reason: str
     """Why the run ended before its last epoch; empty if it did not."""
+
+
+@dataclass(frozen=True)
+class EvalResult:
+    folder: Path
+    scores: dict[str, Any] | None
+    """What `--json` gets; None for a split with no labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """The objects in one image or video frame, best first."""
+
+    source: Path | None
+    """None for an image that was given in memory."""
+    frame: int | None
+    """In a video, from 0."""
+    width: int
+    height: int
+    boxes: "np.ndarray"
+    """(objects, 4) float32 x1, y1, x2, y2, in pixels of the upright image."""
+    scores: "np.ndarray"
+    classes: "np.ndarray"
+    """Each object's class number."""
+    names: list[str]
+    """Each object's class name."""
+
+
+@dataclass(frozen=True)
+class PredictResult:
+    folder: Path
+    predictions: list[Prediction]
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    path: Path
+    difference: float
+    """The most by which the file's output, once loaded again, differed from the native network's."""

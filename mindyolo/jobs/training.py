@@ -1,7 +1,6 @@
 """A training job: set-up, the loop, and the closing report."""
 
 import contextlib
-import functools
 import logging
 import signal
 import time
@@ -25,25 +24,28 @@ from mindyolo.config.values import count_of
 from mindyolo.data.batches import BatchMaker
 from mindyolo.data.dataset import Dataset, Split
 from mindyolo.data.order import EpochOrder
-from mindyolo.engine.evaluator import EvalSet
+from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.engine.hook import Hook, Hooks, Progress, Run
 from mindyolo.engine.interrupts import Interrupts
 from mindyolo.engine.pace import Pace
 from mindyolo.engine.snapshot import Checkpointer, share_tensors
-from mindyolo.engine.step import TrainStep
+from mindyolo.engine.step import Tensors, TrainStep
 from mindyolo.engine.trainer import Cadence, Trainer
 from mindyolo.errors import Reported, RunError
 from mindyolo.files import write_atomic
 from mindyolo.hooks.loading import load_hook
+from mindyolo.hooks.pictures import Pictures
 from mindyolo.hooks.records import MetricsLog
+from mindyolo.hooks.timing import TimingLog
 from mindyolo.jobs import adapting, feeding, resuming
 from mindyolo.jobs.describing import describe_choices, describe_run, weight_description
 from mindyolo.jobs.fetching import open_weights, other_meaning
 from mindyolo.jobs.results import TrainResult
 from mindyolo.jobs.session import Session, open_session
-from mindyolo.jobs.uploading import Uploads, on_this_disk
+from mindyolo.jobs.uploading import Uploads, on_this_disk, shown
 from mindyolo.metrics.table import headline, score_table
 from mindyolo.optim.schedule import Schedule
+from mindyolo.report.record import PAGE
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.group import Group
 
@@ -179,7 +181,7 @@ def _start(
     _open_folder(plan, folder, state, session)
     writer = cleanup.enter_context(contextlib.closing(CheckpointWriter(folder))) if group.is_leader else None
     keep = (config.keep_checkpoint_max, config.eval_plan.keep_checkpoint_max)
-    description = weight_description(identity["settings"], plan.dataset.names)
+    description = weight_description(identity["settings"], plan.dataset.splits["train"])
     checkpointer = Checkpointer(plan.step, hooks, group, writer, identity, description, keep)
     progress = checkpointer.restore(state) if state else Progress()
     if state and not resuming.stays_stopped(state.document, identity["settings"]):
@@ -188,8 +190,15 @@ def _start(
     return checkpointer, progress
 
 
-def _finish(trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLog, uploads: Uploads) -> TrainResult:
-    group, progress = trainer.group, trainer.progress
+def _from_file(path: Path, step: TrainStep, group: Group) -> Tensors:
+    tensors = load_weights(path).tensors if group.is_leader else {}
+    return share_tensors({name: tensors[name] for name in step.network.named_parameters() if name in tensors}, group)
+
+
+def _finish(
+    trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLog, pictures: Pictures | None, uploads: Uploads
+) -> TrainResult:
+    config, group, progress = plan.config, trainer.group, trainer.progress
     trainer.checkpointer.flush(folder.wait_lock)
     weights = folder.best if group.broadcast(folder.best.exists()) else folder.last
     done = trainer.finished and not progress.evaluation_due
@@ -199,21 +208,26 @@ def _finish(trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLo
     best = group.broadcast(max(scored, key=lambda record: record["map"], default=None))
     if best and done:
         logger.info("Best on %s, in epoch %d: %s\n%s", best["split"], best["epoch"], headline(best), score_table(best))
+        if group.broadcast(bool(pictures and pictures.scored_step != best["step"])):  # a kill came before their drawing
+            trainer.evaluator.forward.load(_from_file(weights, plan.step, group))
+            trainer.evaluator.detect(plan.validation[0])
+            if pictures:
+                pictures.draw_scores(best)
     if plan.tests and done:
-        tensors = load_weights(weights).tensors if group.is_leader else {}
-        own = {name: tensors[name] for name in plan.step.network.named_parameters() if name in tensors}
-        for record in trainer.evaluate(share_tensors(own, group), plan.tests):
+        for record in trainer.evaluate(_from_file(weights, plan.step, group), plan.tests):
             logger.info("%s on %s:\n%s", weights.name, record["split"], score_table(record))
     trainer.hooks.call("on_train_end", trainer.run)
+    if pictures and not trainer.signal:
+        group.doing("drawing", watchdog.SLOW)
+        if pictures.finish():
+            logger.info("The report is %s", shown(config, folder.path / PAGE))
     uploads.finish()
-    reason, place = progress.stop_reason, uploads.shown(folder, folder.path)
+    reason, place = progress.stop_reason, shown(config, folder.path)
     if not done:
         reason = signal.Signals(trainer.signal).name if trainer.signal else "the time is up (--max_time)"
         logger.info("Saved at step %d and stopped: %s. Go on with --resume %s", progress.step, reason, place)
     else:
-        logger.info(
-            "Finished%s. The weights to use are %s", f": {reason}" if reason else "", uploads.shown(folder, weights)
-        )
+        logger.info("Finished%s. The weights to use are %s", f": {reason}" if reason else "", shown(config, weights))
     return TrainResult(folder.path, weights, progress.step, best, reason)
 
 
@@ -232,10 +246,16 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
         folder, state = _claim(config, group, uploads, cleanup)
         if state:  # the files of one run keep one name
             config = config.model_copy(update={"recipe_name": state.document["settings"]["recipe_name"]})
-        plan, metrics = _plan(config, state, session), MetricsLog(folder.metrics)
+        plan = _plan(config, state, session)
         config, step, names = plan.config, plan.step, plan.dataset.names
+        forward = build.create_forward(config, len(names), group.doing)
+        evaluator = Evaluator(forward, names, build.thresholds(config), group, folder.wait_lock)
+        metrics = MetricsLog(folder.metrics, step.loss.item_names, names)
+        draws = config.plots and group.is_leader
+        pictures = Pictures(folder, plan.maker, plan.order, evaluator, plan.validation) if draws else None
         ours = [
-            *[metrics] * group.is_leader,
+            *[metrics, TimingLog(folder.timing, group.spent, started)] * group.is_leader,
+            *filter(None, [pictures]),
             *build.built_in_hooks(config, folder.path, plan.validation, group.is_leader),
         ]
         all_hooks = cleanup.enter_context(contextlib.closing(Hooks([*ours, *users_hooks], group.doing)))
@@ -252,11 +272,10 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
             plan.maker,
             workers,
             group,
-            uploads.shown(folder, folder.path),
+            shown(config, folder.path),
         )
         loader = feeding.create_loader(config, plan.maker, plan.order, (progress.epoch - 1, progress.batch), group)
         cleanup.callback(loader.close)
-        network = functools.partial(build.create_eval_network, config, len(names))
         sizes = (group.rank, group.size, config.epochs, plan.order.batches)
         trainer = Trainer(
             run=Run(folder.path, plain_settings(config), *sizes, progress, step.losses),
@@ -264,7 +283,7 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
             step=step,
             schedule=plan.schedule,
             batches=loader,
-            evaluator=build.create_evaluator(config, network, names, group, folder.wait_lock),
+            evaluator=evaluator,
             eval_sets=plan.validation,
             checkpointer=checkpointer,
             hooks=all_hooks,
@@ -278,11 +297,11 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
         interrupts.install()
         trainer.train()
         loader.close()
-        result = _finish(trainer, plan, folder, metrics, uploads)
+        result = _finish(trainer, plan, folder, metrics, pictures, uploads)
     if trainer.signal and (progress.evaluation_due or not trainer.finished):
         # Not 0, so that a scheduler sees the run as unfinished.
         raise Reported(
-            f"Stopped by {result.stop_reason}; the state is saved in {uploads.shown(folder, folder.path)}.",
+            f"Stopped by {result.stop_reason}; the state is saved in {shown(config, folder.path)}.",
             128 + trainer.signal,
         )
     return result

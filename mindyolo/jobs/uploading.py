@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from mindyolo.addresses import is_remote, join
@@ -36,6 +37,25 @@ def upload_now(path: Path, address: str) -> None:
         raise RunError(f"{path} could not be uploaded to {error}") from None
 
 
+def output_folder(config: Config) -> Path:
+    """Outside training: the folder of that `name`, or a new one that is named after this moment."""
+    parent = Path(on_this_disk(config).save_dir).expanduser()
+    return parent / config.name if config.name else RunFolder.timestamped(parent).path
+
+
+def deliver(config: Config, files: Iterable[Path]) -> None:
+    """Upload files that were written for a remote `save_dir`."""
+    for path in files if is_remote(config.save_dir) else ():
+        upload_now(path, shown(config, path))
+
+
+def shown(config: Config, path: Path) -> str:
+    """Where the user finds a file that was written for `save_dir`."""
+    if not is_remote(config.save_dir):
+        return str(path)
+    return join(config.save_dir, str(path.relative_to(on_this_disk(config).save_dir)))
+
+
 class Uploads:
     """This rank's part: on rank 0 the run's folder, and elsewhere the rank's log. It does nothing for a local run."""
 
@@ -43,17 +63,11 @@ class Uploads:
         self._config, self._group = config, group
         self._mirror: Mirror | None = None
 
-    def shown(self, folder: RunFolder, path: Path) -> str:
-        """Where the user finds a file of the run."""
-        if not is_remote(self._config.save_dir):
-            return str(path)
-        return join(self._config.save_dir, str(path.relative_to(folder.path.parent)))
-
     def restore(self, folder: RunFolder) -> None:
         config, group = self._config, self._group
         if not is_remote(config.save_dir):
             return
-        address = self.shown(folder, folder.path)
+        address = shown(config, folder.path)
         self._mirror = Mirror(open_store(address), address, folder, None if group.is_leader else folder.log(group.rank))
         self._mirror.others = {folder.log(rank) for rank in range(group.size) if rank != group.rank}
         if group.is_leader:

@@ -12,11 +12,11 @@ FIGURES = (
     *("map", "map50", "map75", "map_small", "map_medium", "map_large"),
     *("mar1", "mar10", "mar100", "mar_small", "mar_medium", "mar_large"),
 )
-_OVERLAPS, _RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
+_OVERLAPS, RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
 _SIZES = np.array([(0, 1e10), (0, 32**2), (32**2, 96**2), (96**2, 1e10)])  # any, small, medium, large
 _KEPT = (1, 10, 100)  # detections of a class in an image
 _PAIRS_AT_ONCE = 1 << 20
-_WRONG, _RIGHT, _NEITHER = range(3)
+WRONG, RIGHT, NEITHER = range(3)
 
 
 @dataclass(frozen=True)
@@ -70,20 +70,36 @@ def _match(pairs: list[np.ndarray], ranks: np.ndarray, truth: Truth, verdicts: n
         liking = (np.arange(1, count + 1)[:, None] + count * counted[box]).astype(np.int32)
         liking = liking[..., None] * (free[box] & (overlap[turn, None, None] >= _OVERLAPS))
         best = np.maximum.reduceat(liking, firsts)
-        verdicts[choosers] = np.where(best > count, _RIGHT, np.where(best > 0, _NEITHER, verdicts[choosers]))
+        verdicts[choosers] = np.where(best > count, RIGHT, np.where(best > 0, NEITHER, verdicts[choosers]))
         free[box] &= (liking != best[owners]) | (liking == 0) | truth.ignored[box, None, None]
 
 
-def _average_precision(verdicts: np.ndarray, count: int) -> float:
-    """From one class's verdicts, best score first, and the number of boxes that there are to find."""
-    places = np.flatnonzero(verdicts[verdicts != _NEITHER] == _RIGHT) + 1
+def precisions(verdicts: np.ndarray, count: int) -> np.ndarray:
+    """At each of `RECALLS`, from one class's verdicts, best score first, and its number of boxes."""
+    places = np.flatnonzero(verdicts[verdicts != NEITHER] == RIGHT) + 1
     right = np.arange(1, len(places) + 1)
     envelope = np.append(np.maximum.accumulate((right / places)[::-1])[::-1], 0)
-    return float(envelope[np.searchsorted(right / count, _RECALLS)].mean())
+    return envelope[np.searchsorted(right / count, RECALLS)]
 
 
 def _mean(values: np.ndarray) -> float | None:
     return float(values[values >= 0].mean()) if (values >= 0).any() else None
+
+
+def judge(truth: Truth, detections: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The detections that count, each one's rank in its image and class, and its (sizes, overlaps) verdicts."""
+    found = detections.astype(np.float64)
+    groups = found[:, 0].astype(np.int64) * classes + found[:, 6].astype(np.int64)
+    order = np.lexsort((-found[:, 5], groups))
+    ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    order, ranks = order[ranks < _KEPT[-1]], ranks[ranks < _KEPT[-1]]
+    found, groups = found[order], groups[order]
+
+    unmatched = np.where(_outside(boxes.area(found[:, 1:5])), NEITHER, WRONG).astype(np.uint8)
+    verdicts = unmatched[..., None].repeat(len(_OVERLAPS), axis=2)  # (detections, sizes, overlaps)
+    truth_groups = truth.images.astype(np.int64) * classes + truth.classes
+    _match(_close_pairs(truth, truth_groups, found[:, 1:5], groups), ranks, truth, verdicts)
+    return found, ranks, verdicts
 
 
 def score(truth: Truth, detections: np.ndarray, images: Sequence[int], names: Sequence[str]) -> dict[str, Any]:
@@ -91,18 +107,7 @@ def score(truth: Truth, detections: np.ndarray, images: Sequence[int], names: Se
 
     A figure with no labelled box behind it is None.
     """
-    found = detections.astype(np.float64)
-    groups = found[:, 0].astype(np.int64) * len(names) + found[:, 6].astype(np.int64)
-    order = np.lexsort((-found[:, 5], groups))
-    ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    order, ranks = order[ranks < _KEPT[-1]], ranks[ranks < _KEPT[-1]]
-    found, groups = found[order], groups[order]
-
-    unmatched = np.where(_outside(boxes.area(found[:, 1:5])), _NEITHER, _WRONG).astype(np.uint8)
-    verdicts = unmatched[..., None].repeat(len(_OVERLAPS), axis=2)  # (detections, sizes, overlaps)
-    truth_groups = truth.images.astype(np.int64) * len(names) + truth.classes
-    _match(_close_pairs(truth, truth_groups, found[:, 1:5], groups), ranks, truth, verdicts)
-
+    found, ranks, verdicts = judge(truth, detections, len(names))
     counts = np.zeros((len(names), len(_SIZES)), np.int64)
     np.add.at(counts, truth.classes[~truth.ignored], ~_outside(truth.areas[~truth.ignored]))
     precision = np.full((*counts.shape, len(_OVERLAPS)), -1.0)
@@ -112,8 +117,8 @@ def score(truth: Truth, detections: np.ndarray, images: Sequence[int], names: Se
     for number, size in zip(*counts.nonzero(), strict=True):
         own, count = by_class[number], counts[number, size]
         rows = np.ascontiguousarray(verdicts[own, size].T)
-        precision[number, size] = [_average_precision(row, count) for row in rows]
-        recall[number, size] = [np.count_nonzero((rows == _RIGHT) & (ranks[own] < kept), 1) / count for kept in _KEPT]
+        precision[number, size] = [precisions(row, count).mean() for row in rows]
+        recall[number, size] = [np.count_nonzero((rows == RIGHT) & (ranks[own] < kept), 1) / count for kept in _KEPT]
 
     classes = {
         name: {

@@ -65,12 +65,15 @@ def test_every_train_flag_of_upstream_is_taken_with_its_default(shared):
         assert Config.model_fields[name].get_default(call_default_factory=True) == departures.get(name, given), name
 
 
-def test_every_test_flag_of_upstream_is_in_evals_help(shared, capsys):
-    flags = [name for name, cells in contract_flags(shared, "### 1.2", "## 2. YAML").items() if cells[1] != "-"]
-    assert len(flags) == 26
-    assert main(["eval", "--help"]) == 0
-    shown = re.findall(r"--(\w+)", capsys.readouterr().out)
-    assert not set(flags) - set(shown)
+def test_every_test_predict_and_export_flag_of_upstream_is_in_its_commands_help(shared, capsys):
+    table = contract_flags(shared, "### 1.2", "## 2. YAML")
+    wanted = {c: [name for name, cells in table.items() if cells[n] != "-"] for n, c in ((1, "eval"), (2, "predict"))}
+    line = re.search("`deploy/export.py`.*", (shared / "reference" / "upstream-contract.md").read_text())[0]
+    wanted["export"] = re.findall(r"(\w+) \(", line)
+    assert list(map(len, wanted.values())) == [26, 19, 11]
+    for command, flags in wanted.items():
+        assert main([command, "--help"]) == 0
+        assert not set(flags) - set(re.findall(r"--(\w+)", capsys.readouterr().out))
 
 
 def test_help_is_grouped_and_needs_no_framework():
@@ -93,7 +96,7 @@ def test_help_is_grouped_and_needs_no_framework():
         ("train --resume nowhere", "does not exist"),
         ("eval", "Name the weights"),
         ("eval --weight none.ckpt", "none.ckpt cannot be read"),
-        ("eval --weight w.ckpt --epochs 3", "a setting of training"),
+        ("eval --weight w.ckpt --epochs 3", "has no job in this command"),
     ],
 )
 def test_wrong_input_exits_2_with_one_message_and_leaves_no_run(arguments, message, capsys, tmp_path, monkeypatch):

@@ -106,6 +106,6 @@ def test_evaluation_reads_each_image_once_and_maps_boxes_back(shapes):
     split = parts(shapes)[0].images.split
     batches = list(EvalBatches(split, np.tile((96, 160), (len(split), 1)), 4).read(range(1, 32, 3), threads=2))
     assert {images.shape for images, _ in batches} == {(4, 3, 96, 160)}
-    placements = [placement for _, found in batches for placement in found]
-    assert [placement.index for placement in placements] == list(range(1, 32, 3))
-    assert placements[0].to_original(np.array([[32.0, 15, 62, 200]])).tolist() == [[0, 10, 20, 64]]
+    placements = {index: placement for _, found in batches for index, placement in found.items()}
+    assert list(placements) == list(range(1, 32, 3))
+    assert placements[1].to_original(np.array([[32.0, 15, 62, 200]])).tolist() == [[0, 10, 20, 64]]

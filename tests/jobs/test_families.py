@@ -10,7 +10,7 @@ from mindyolo.checkpoint.transfer import fit_weights
 from mindyolo.checkpoint.weights import Weights, load_weights
 from mindyolo.cli import main
 from mindyolo.config.loading import load_config
-from mindyolo.jobs.evaluating import _recipe_of
+from mindyolo.jobs.opening import _recipe_of
 from mindyolo.models import create_model
 from tests.engine import stepping
 from tests.engine.test_step import assert_close, plain

@@ -9,7 +9,7 @@ import pytest
 from mindyolo import build
 from mindyolo.config.loading import load_config
 from mindyolo.data.room import Room
-from mindyolo.engine.evaluator import _Inference
+from mindyolo.engine.forward import Inference
 from mindyolo.runtime.compiling import Compiler
 from mindyolo.runtime.framework import Tensor, ms, nn, ops
 from scripts.check_overfit import SMALLEST
@@ -99,7 +99,7 @@ def test_a_familys_train_and_eval_graphs(recipe):
     (config, step), images = step_of(recipe), Tensor(np.zeros((2, 3, 64, 64), np.uint8))
     targets = step.loss.encoder([np.array([(1, 20, 20, 10, 10.0)])] * 2, (64, 64), Room(8))
     names, found = faults(step.graphs[0].cell, images, step._total, *map(Tensor, targets))
-    used, more = faults(_Inference(build.create_eval_network(config, 3)), images)
+    used, more = faults(Inference(build.create_eval_network(config, 3)), images)
     assert "Conv2DBackpropFilter" in names and "Conv2D" in used and found | more == set()
 
 

@@ -5,14 +5,15 @@ import pytest
 from PIL import Image
 
 from mindyolo.report import fonts
-from mindyolo.report.sheet import CAPTION, GAP, Sheet, choose_samples, class_colour
+from mindyolo.report.drawing import CAPTION, GAP, Pen, class_colour
+from mindyolo.report.sheet import choose_samples, draw_samples
 from tests.data.dataset.making import opened, write, yolo_set
 
 
 def test_a_box_is_drawn_where_it_lies(tmp_path):
     yolo_set(tmp_path)
     Image.new("RGB", (40, 20), (0, 0, 255)).save(tmp_path / "images/train/a.jpg")
-    sheet = np.asarray(Image.open(io.BytesIO(Sheet(opened(tmp_path)).draw()))).astype(int)
+    sheet = np.asarray(Image.open(io.BytesIO(draw_samples(opened(tmp_path), Pen(["cat", "dog"]))))).astype(int)
     tile = sheet[CAPTION:, GAP:]  # ten times the image, so the box is (100, 50, 300, 150)
     for x, y in ((100, 100), (299, 100), (200, 50), (200, 149)):
         np.testing.assert_allclose(tile[y, x], class_colour(1), atol=30)
@@ -30,9 +31,9 @@ def test_the_rarest_class_is_among_the_samples(tmp_path):
 def test_a_name_that_no_font_has_is_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(fonts, "system_fonts", list)
     write(yolo_set(tmp_path) / "data.yaml", "val: images/val\nnames: [cat, 狗]")
-    sheet = Sheet(opened(tmp_path))
-    assert sheet.draw()
-    assert sheet.undrawn == ["狗"]
+    dataset = opened(tmp_path)
+    assert draw_samples(dataset, pen := Pen(dataset.names))
+    assert pen.undrawn == ["狗"]
 
 
 def test_an_installed_font_is_used_only_for_what_it_has(monkeypatch):

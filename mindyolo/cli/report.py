@@ -1,0 +1,39 @@
+"""`mindyolo report`."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from mindyolo.errors import InputError
+
+logger = logging.getLogger(__name__)
+_COMPARISON = "comparison.html"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mindyolo report",
+        description="Rebuild a run's report.html, even while it trains, or compare several runs on one page.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run's folder, such as runs/pets")
+    where = f"the page to write (default: RUN/report.html, or for several runs {_COMPARISON})"
+    parser.add_argument("-o", "--output", type=Path, metavar="F", help=where)
+    return parser
+
+
+def main(argv: list[str]) -> None:
+    arguments = _parser().parse_args(argv)
+    from mindyolo.report.record import PAGE, read_runs
+
+    runs = read_runs(arguments.runs)
+    path = (arguments.output or (runs[0].folder / PAGE if len(runs) == 1 else Path(_COMPARISON))).expanduser()
+    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--output {path} must name an .html file.")
+    from mindyolo.report.page import write_page
+
+    try:
+        write_page(runs, path, keep_curves=len(runs) == 1 and not arguments.output)
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be written: {error.strerror}. Choose another --output.") from None
+    logger.info("The report is %s", path)

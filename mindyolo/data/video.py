@@ -1,0 +1,89 @@
+"""Reads and writes video files, through OpenCV's FFmpeg."""
+
+import contextlib
+import logging
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mindyolo.errors import InputError, RunError
+from mindyolo.files import atomic_path
+
+logger = logging.getLogger(__name__)
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".ts", ".mts")
+_USUAL_RATE = 25.0
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # its remarks name no file
+
+
+@contextlib.contextmanager
+def _plain_name(path: Path, suffix: str) -> Iterator[str]:
+    """OpenCV reads `%d` or `:` in a name as an order, and cannot take one that is not UTF-8."""
+    with tempfile.TemporaryDirectory() as folder:
+        (link := Path(folder, f"video{suffix}")).symlink_to(path.absolute())
+        yield str(link)
+
+
+@contextlib.contextmanager
+def _capture(path: Path) -> Iterator[cv2.VideoCapture]:
+    with _plain_name(path, path.suffix) as name:
+        capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG)
+    try:
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # a phone's video is stored on its side
+        yield capture
+    finally:
+        capture.release()
+
+
+@dataclass(frozen=True)
+class Video:
+    path: Path
+    frames: int
+    """As its header states, which for some formats is an estimate; 0 if it states none."""
+    rate: float
+
+    def read(self) -> Iterator[np.ndarray]:
+        """Upright (height, width, 3) uint8 BGR frames."""
+        count = 0
+        with _capture(self.path) as capture:
+            while (frame := capture.read()[1]) is not None:
+                count += 1
+                yield frame
+        if count < 0.95 * self.frames - 1:
+            logger.warning("%s ends after %d of about %d frames. It may be cut short.", self.path, count, self.frames)
+
+
+def probe_video(path: Path) -> Video:
+    with _capture(path) as capture:
+        if not capture.read()[0]:
+            raise InputError(f"{path}: the video is damaged, or its codec cannot be read; convert it to H.264 MP4.")
+        frames, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
+    return Video(path, int(frames) if 0 < frames < math.inf else 0, rate if 0 < rate <= 1000 else _USUAL_RATE)
+
+
+@contextlib.contextmanager
+def video_writer(path: Path, rate: float, width: int, height: int) -> Iterator[Callable[[np.ndarray], None]]:
+    """Writes MPEG-4, the one MP4 codec in OpenCV's wheels. Odd sides are padded, since it takes only even ones."""
+    size, count = (width + width % 2, height + height % 2), 0
+
+    def write(frame: np.ndarray) -> None:
+        nonlocal count
+        frame = frame if frame.shape[:2] == (height, width) else cv2.resize(frame, (width, height))
+        writer.write(cv2.copyMakeBorder(frame, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE))
+        count += 1
+
+    with atomic_path(path) as partial:
+        with _plain_name(partial, ".mp4") as name:
+            writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
+        try:
+            yield write
+        finally:
+            writer.release()
+        with _capture(partial) as capture:  # the writer reports no failure
+            if capture.get(cv2.CAP_PROP_FRAME_COUNT) != count:
+                raise RunError(f"{path} could not be written. Make room on the disk, or pass --save_result False.")

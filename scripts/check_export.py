@@ -1,0 +1,83 @@
+"""Exports the smallest model of each family in both formats, and compares the files with the native network.
+
+    python -m scripts.check_export [yolov8n yolox-nano ...]
+
+The weights are fixed random ones. The image is another than that of the export's own check.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mindyolo
+from mindyolo import build
+from mindyolo.checkpoint.weights import save_weights
+from mindyolo.config.loading import load_config, plain_settings
+from mindyolo.deploy.exported import ExportedForward, load_exported
+from mindyolo.engine.forward import NativeForward
+from mindyolo.jobs.describing import inference_settings
+from mindyolo.jobs.exporting import difference, trial_images
+from mindyolo.jobs.session import one_device, unwatched
+from mindyolo.runtime.framework import Tensor, ms
+from scripts.check_overfit import SMALLEST
+from scripts.check_recipes import fixed_tensor
+
+NAMES, GOAL = ["a", "b", "c"], 1e-3
+
+
+def _calm(name: str, values: np.ndarray) -> np.ndarray:
+    """Small gains. With those near 1, a random network is chaotic: it multiplies a rounding error layer by layer."""
+    return values * 0.25 if name.endswith(".gamma") else values
+
+
+def fixed_model(recipe: str | Path, settings: Mapping[str, Any], path: Path) -> NativeForward:
+    """Also saves its weights at `path`."""
+    config = load_config(recipe, {"ms_amp_level": "O0", "device_target": "CPU", **settings})
+    one_device(config, "This check", [])
+    ms.runtime.launch_blocking()
+    forward = build.create_forward(config, len(NAMES), unwatched)
+    shapes = {name: parameter.shape for name, parameter in forward.network.named_parameters().items()}
+    forward.load({name: _calm(name, fixed_tensor(name, shape)) for name, shape in shapes.items()})
+    # With statistics that fit the weights. Otherwise the image fades layer by layer, and any export would match.
+    forward.network.set_train(True)(Tensor(trial_images(4, config.img_size)))
+    tensors = {name: np.array(each.asnumpy()) for name, each in forward.network.named_parameters().items()}
+    forward.network.set_train(False)
+    save_weights(path, tensors, {"names": NAMES, "settings": inference_settings(plain_settings(config))})
+    return forward
+
+
+def check(recipe: str, size: int) -> bool:
+    images, found = trial_images(2, size)[1:], {}
+    with tempfile.TemporaryDirectory() as folder:
+        forward = fixed_model(recipe, {"img_size": size, "ms_jit": False}, weights := Path(folder, "w.ckpt"))
+        native = np.array(forward(images))
+        for kind in ("onnx", "mindir"):
+            path = mindyolo.export(weights, format=kind, save_dir=folder, log_level="WARNING").path
+            found[kind] = ExportedForward(load_exported(path), 2)(images)
+        assert difference(native, forward(images[..., ::-1].copy())) > 30 * GOAL, "the network ignores its input"
+    for kind, output in found.items():
+        apart = np.abs(output - native)
+        print(
+            f"{recipe:<12} {kind:<7} differs by {difference(native, output):.1e}: scores by "
+            f"{apart[..., 4:].max():.1e}, boxes by {apart[..., :4].max():.1e} px",
+            flush=True,
+        )
+    return all(difference(native, output) <= GOAL for output in found.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("recipes", nargs="*", default=SMALLEST)
+    parser.add_argument("--img_size", type=int, default=128)
+    arguments = parser.parse_args()
+    results = [check(recipe, arguments.img_size) for recipe in arguments.recipes]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,78 @@
+"""With a stand-in for the network that finds white rectangles, so that the right answer is known."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mindyolo.data.media import Frame
+from mindyolo.engine.predictor import Predictor
+from mindyolo.metrics.tiles import windows
+
+
+class Rectangles:
+    has_objectness = False
+
+    def __init__(self):
+        self.batches = []
+
+    def __call__(self, images):
+        self.batches.append(len(images))
+        output = np.zeros((len(images), 100, 5), np.float32)
+        for rows, image in zip(output, images, strict=True):
+            shapes = cv2.connectedComponentsWithStats((image[0] > 127).astype(np.uint8))[2][1:]
+            for row, (left, top, width, height, _) in zip(rows, shapes, strict=False):
+                row[:] = left + width / 2, top + height / 2, width, height, 0.9 * (min(width, height) >= 4)
+        return output
+
+
+def found(images, forward=None, **tiles):
+    predictor = Predictor(forward or Rectangles(), 64, 4, (0.25, 0.65), True, 0, **tiles)
+    results = list(predictor(Frame(image, number) for number, image in enumerate(images)))
+    assert [frame.source for frame, _ in results] == list(range(len(images)))
+    return [sorted(rows[:, :4].round().astype(int).tolist()) for _, rows in results]
+
+
+def scene(width, height, *rectangles):
+    image = np.zeros((height, width, 3), np.uint8)
+    for left, top, right, bottom in rectangles:
+        image[top:bottom, left:right] = 255
+    return image
+
+
+def test_boxes_are_in_each_images_own_pixels():
+    images = [scene(256, 128, (40, 20, 80, 100)), scene(16, 32, (2, 4, 10, 20)), scene(5, 1)]
+    assert found(images) == [[[40, 20, 80, 100]], [[2, 4, 10, 20]], []]
+
+
+@pytest.mark.parametrize(("count", "batches"), [(1, [1]), (3, [1, 1, 1]), (6, [4, 4]), (9, [4, 4, 1])])
+def test_only_two_shapes_reach_the_network(count, batches):
+    images = [scene(64, 64, (n, 0, n + 9, 9)) for n in range(count)]
+    assert found(images, forward := Rectangles()) == [[[n, 0, n + 9, 9]] for n in range(count)]
+    assert forward.batches == batches
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(seed=st.integers(0, 10**6))
+def test_tiles_find_each_small_object_once_wherever_their_edges_fall(seed):
+    rng = np.random.default_rng(seed)
+    corners = [rng.integers(0, 25, 2) + np.array([x, y]) for x in range(0, 600, 40) for y in (0, 40, 80)]
+    rectangles = sorted([*corner.tolist(), *(corner + rng.integers(5, 11, 2)).tolist()] for corner in corners)
+    image = scene(600, 120, *rectangles)
+    assert found([image]) == [[]]
+    assert found([image, image], tile=64, tile_overlap=0.2) == [rectangles] * 2
+
+
+def test_an_object_larger_than_a_tile_is_one_box():
+    thin, large = [100, 30, 400, 38], [160, 320, 400, 480]  # the whole image shows the second alone
+    assert found([scene(640, 640, thin, large)], tile=64, tile_overlap=0.25) == [[thin, large]]
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(32, 100), st.sampled_from([0, 0.2, 0.8]))
+def test_tiles_cover_the_image(width, height, side, overlap):
+    whole, *tiles = windows(width, height, side, overlap)
+    assert whole == (0, 0, width, height) and bool(tiles) == (max(width, height) > side)
+    assert scene(width, height, *(tiles or [whole])).all()
+    assert all((x2 - x1, y2 - y1) == (min(side, width), min(side, height)) for x1, y1, x2, y2 in tiles)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mindyolo.metrics.coco import Truth, score
+from mindyolo.metrics.mistakes import find_mistakes
+
+
+def truth_of(rows):
+    """Each is image, box, class, ignored."""
+    rows = np.array(rows, float)
+    return Truth(rows[:, 0].astype(int), rows[:, 1:5], rows[:, 5].astype(int), np.ones(len(rows)), rows[:, 6] > 0)
+
+
+def test_a_worked_case():
+    truth = truth_of(
+        [
+            (0, 0, 0, 10, 10, 0, 0),
+            (0, 20, 0, 30, 10, 1, 0),
+            (1, 0, 0, 10, 10, 1, 0),
+            (1, 20, 0, 30, 10, 0, 0),
+            (1, 50, 50, 90, 90, 0, 1),
+        ]
+    )
+    found = [
+        (0, 0, 0, 10, 10, 0.9, 0),  # right
+        (0, 0, 0, 10, 9, 0.85, 0),  # the same again
+        (0, 20, 0, 30, 10, 0.8, 0),  # on a box of class 1
+        (1, 0, 0, 10, 10, 0.6, 1),  # right
+        (1, 60, 60, 70, 70, 0.7, 0),  # in a crowd
+        (2, 0, 0, 10, 10, 0.2, 1),  # on nothing
+    ]
+    mistakes = find_mistakes(truth, np.array(found), images=3, classes=3)
+    # Between 0.2 and 0.6, F1 is 2 / (1 + 2 + 2) for class 0 and 2 / (1 + 0 + 2) for class 1.
+    assert mistakes.threshold == pytest.approx(0.4, abs=0.002) and mistakes.classes.tolist() == [0, 1]
+    assert mistakes.f1[:, 399] == pytest.approx([2 / 5, 2 / 3]) and mistakes.f1[:, 869] == pytest.approx([2 / 3, 0])
+    assert mistakes.confusion.tolist() == [[1, 0, 0, 1], [1, 1, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]]
+    assert (mistakes.false.tolist(), mistakes.missed.tolist()) == ([2, 0, 0], [1, 1, 0])
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(seed=st.integers(0, 10**6), found=st.sampled_from([0, 1, 60]))
+def test_curves_agree_with_the_scores_and_the_matrix_counts_everything_once(seed, found):
+    rng = np.random.default_rng(seed)
+
+    def some(count):
+        corner = rng.integers(0, 3, (count, 2)) * 4
+        return np.c_[rng.integers(0, 4, count), corner, corner + rng.integers(10, 16, (count, 2))]
+
+    truth = truth_of(np.c_[some(20), rng.integers(0, 3, 20), np.arange(20) > 17])
+    detections = np.c_[some(found), rng.random(found), rng.integers(0, 3, found)]
+    mistakes = find_mistakes(truth, detections, 4, 3)
+    classes = [each for each in score(truth, detections, range(4), "abc")["classes"].values() if each["boxes"]]
+    assert mistakes.precision.mean(axis=1) == pytest.approx([each["map50"] for each in classes])
+    table = mistakes.confusion
+    assert table[mistakes.classes].sum(axis=1).tolist() == [each["boxes"] for each in classes] and table.min() >= 0
+    assert table.trace() == 18 - mistakes.missed.sum()
+    assert table[:, :-1].sum() - table.trace() == mistakes.false.sum()

@@ -1,6 +1,7 @@
 """The Python API. Settings are the config's keys; a nested one is a dict, or a dotted key in `**{...}`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,14 +17,22 @@ if TYPE_CHECKING:  # the rest is imported where it is used, so that `import mind
 Source: TypeAlias = "str | Path | np.ndarray | Image"
 
 
-def train(config: str | Path, *, hooks: Sequence[Hook] = (), **settings: Any) -> TrainResult:
-    """Train as `train.py --config CONFIG` does, calling `hooks` after any that the config lists."""
-    from mindyolo.config.loading import load_config
+def train(
+    config: str | Path | Sequence[str | Path],
+    *,
+    hooks: Sequence[Hook] | Mapping[str, Sequence[Hook]] = (),
+    **settings: Any,
+) -> TrainResult:
+    """Train as `train.py --config CONFIG` does, calling `hooks` after any that the config lists.
 
-    loaded = load_config(config, settings)
+    With several models, a list of hooks is attached to each, and a dict names the members that get them.
+    """
+    from mindyolo.config.job import load_job
+
+    job = load_job([config] if isinstance(config, str | os.PathLike) else config, settings)
     from mindyolo.jobs.training import run_training
 
-    return run_training(loaded, hooks)
+    return run_training(job, hooks)
 
 
 def evaluate(weight: str | Path, **settings: Any) -> EvalResult:
@@ -79,7 +88,8 @@ class Model:
         """A prediction for each image and video frame, as it is made. An array is BGR, as OpenCV reads it."""
         from mindyolo.data.media import find_sources
 
-        return (prediction for _, _, prediction in self._loaded.predict(find_sources(source)[0]))
+        for some in source if isinstance(source, Iterator) else [source]:  # a camera's frames never end
+            yield from (prediction for _, _, prediction in self._loaded.predict(*find_sources(some)))
 
     def predict(self, source: "Source | Iterable[Source]") -> list[Prediction]:
         """All of `stream`."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from mindyolo.checkpoint.state import prefixed, section
 from mindyolo.checkpoint.transfer import fit_weights, load_momentum
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.config import plugins
@@ -25,14 +26,14 @@ from mindyolo.engine.evaluator import EvalSet
 from mindyolo.engine.forward import NativeForward
 from mindyolo.engine.graph import Doing
 from mindyolo.engine.hook import Hook
-from mindyolo.engine.snapshot import prefixed, section, share_tensors
-from mindyolo.engine.step import Tensors, TrainStep, UpdateRule
+from mindyolo.engine.snapshot import share_tensors
+from mindyolo.engine.step import Teaching, Tensors, TrainStep, UpdateRule
 from mindyolo.errors import InputError
 from mindyolo.hooks.console import ConsoleLog
 from mindyolo.hooks.profiler import Profiler
 from mindyolo.hooks.records import TensorBoardLog
 from mindyolo.hooks.stopping import EarlyStopping
-from mindyolo.losses import create_loss
+from mindyolo.losses import Loss, create_loss, distillation
 from mindyolo.models import Network, create_model
 from mindyolo.optim import create_optimizer
 from mindyolo.optim.scaler import LossScaler
@@ -47,7 +48,7 @@ logger = logging.getLogger(__name__)
 # Every other setting, a new one too, is part of a stored graph's name.
 _NOT_IN_GRAPHS = {
     *(key for part in (CloudSettings, ControlSettings, EvalSettings, OutputSettings) for key in part.model_fields),
-    *("name", "save_dir", "resume", "seed", "data", "weight", "ema_weight", "devices", "compile_cache"),
+    *("name", "save_dir", "resume", "seed", "data", "weight", "ema_weight", "teacher", "devices", "compile_cache"),
 }
 
 
@@ -68,6 +69,10 @@ def global_batch(config: Config, ranks: int) -> int:
     return config.batch_size
 
 
+def _graph_settings(config: Config) -> object:
+    return config.model_dump(mode="json", exclude=_NOT_IN_GRAPHS), config.data.pixel_scale
+
+
 def _graph_cache(config: Config, facts: object) -> GraphCache | None:
     """`facts` are what shapes the graphs besides the config."""
     wanted = ms.get_context("device_target") == "CPU" if config.compile_cache is None else config.compile_cache
@@ -78,8 +83,7 @@ def _graph_cache(config: Config, facts: object) -> GraphCache | None:
             cause = "a registered layer or loss may change unseen" if can_cache() else "it needs a newer MindSpore"
             logger.warning("compile_cache is not used: %s.", cause)
         return None
-    settings = config.model_dump(mode="json", exclude=_NOT_IN_GRAPHS)
-    about = ascii((settings, config.data.pixel_scale, ms.get_context("device_target"), facts))
+    about = ascii((_graph_settings(config), ms.get_context("device_target"), facts))
     return GraphCache(cache_folder(config.data.cache_dir) / "graphs", about)
 
 
@@ -140,7 +144,18 @@ def _network(config: Config, classes: int, numerics: Numerics) -> Network:
     return create_model(config.network, classes, numerics, config.data.pixel_scale)
 
 
-def create_step(config: Config, classes: int, images: int, target: str, ranks: int, doing: Doing) -> TrainStep:
+def _teaching(config: Config, teacher: Config, student: Network, loss: Loss) -> Teaching:
+    network = _network(teacher, student.head.nc, Numerics(config.ms_amp_level))
+    if reason := distillation.misfit(student.head, network.head):
+        raise InputError(f"The teacher {config.teacher} does not fit: {reason}.")
+    for parameter in network.get_parameters():  # a graph knows its parameters by name
+        parameter.name, parameter.requires_grad = f"teacher.{parameter.name}", False
+    return Teaching(network, distillation.create_lesson(student.head, loss.named_gains, config.teacher_gain))
+
+
+def create_step(
+    config: Config, classes: int, images: int, target: str, ranks: int, doing: Doing, teacher: Config | None = None
+) -> TrainStep:
     """`images` is how many one whole update sums, over all ranks."""
     numerics = Numerics(config.ms_amp_level, config.freeze_bn, ranks if config.sync_bn else 1, target)
     network = _network(config, classes, numerics)
@@ -166,11 +181,13 @@ def create_step(config: Config, classes: int, images: int, target: str, ranks: i
         bn_momentum=config.bn_momentum,
     )
     loss = create_loss(config, network.head)
-    return TrainStep(network, loss, optimizer, scaler, rule, _compiler(config, classes, images, ranks), doing)
+    teaching = _teaching(config, teacher, network, loss) if teacher else None
+    compiler = _compiler(config, classes, images, ranks, teacher and _graph_settings(teacher))
+    return TrainStep(network, loss, optimizer, scaler, rule, compiler, doing, teaching)
 
 
 def initialise(
-    step: TrainStep, config: Config, names: Sequence[str], group: Group, open_weights: Callable[[str], Weights]
+    step: TrainStep, config: Config, names: Sequence[str], group: Group, open_weights: Callable[[str, Config], Weights]
 ) -> None:
     """Give every rank rank 0's first weights: random ones, or those of the config's files."""
     tensors: Tensors = {}
@@ -180,10 +197,10 @@ def initialise(
         weights = network.initial_tensors(config.seed)
         options: dict[str, Any] = {"strict": config.strict_load, "training": True}
         if config.weight:
-            weights = fit_weights(open_weights(config.weight), network, weights, names, **options)
+            weights = fit_weights(open_weights(config.weight, config), network, weights, names, **options)
         tensors.update(prefixed("weights", weights))
         if config.ema_weight:
-            averaged = open_weights(config.ema_weight)
+            averaged = open_weights(config.ema_weight, config)
             tensors.update(prefixed("ema", fit_weights(averaged, network, weights, names, **options)))
             # With the count at 0, the first update would replace the loaded average.
             updates = averaged.description.get("ema_updates") or round(5 * config.ema_ramp)

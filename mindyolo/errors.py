@@ -33,3 +33,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.6)
     return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+
+
+def check_format(path: object, kind: str, found: int, newest: int) -> None:
+    """Refuse a file of a later release."""
+    if found > newest:
+        raise InputError(f"{path} has {kind} format {found}; this release reads {newest}. Upgrade MindYOLO.")

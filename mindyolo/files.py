@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from mindyolo.errors import RunError
+
 PARTIAL_SUFFIX = ".partial"
 _CANNOT_LOCK = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL}
 
@@ -110,3 +112,14 @@ class Lock:
 
     def __exit__(self, *exception: object) -> None:
         self.release()
+
+
+@contextlib.contextmanager
+def writing() -> Iterator[None]:
+    """Turns a failed write into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Writing {error.filename} failed: {error.strerror}. Make room, or choose another place."
+        ) from None

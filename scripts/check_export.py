@@ -20,9 +20,9 @@ from mindyolo.checkpoint.weights import save_weights
 from mindyolo.config.loading import load_config, plain_settings
 from mindyolo.deploy.exported import ExportedForward, load_exported
 from mindyolo.engine.forward import NativeForward
+from mindyolo.jobs.alone import one_device, unwatched
 from mindyolo.jobs.describing import inference_settings
 from mindyolo.jobs.exporting import difference, trial_images
-from mindyolo.jobs.session import one_device, unwatched
 from mindyolo.runtime.framework import Tensor, ms
 from scripts.check_overfit import SMALLEST
 from scripts.check_recipes import fixed_tensor

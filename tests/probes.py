@@ -24,8 +24,7 @@ class Digest(Hook):
         self.worker_cores = [worker.cpu_affinity() for worker in loader_workers()]
 
     def on_train_end(self, run):
-        step = run._losses.__self__
-        trained = [values for name, values in sorted(step.weights().items()) if "moving" not in name]
+        trained = [values for name, values in sorted(run.weights().items()) if "moving" not in name]
         facts = {
             "weights": hashlib.sha256(b"".join(values.tobytes() for values in trained)).hexdigest(),
             "step": run.step,
@@ -104,3 +103,27 @@ class Memory(Hook):
         sizes = [process.memory_info().rss for process in (psutil.Process(), *loader_workers())]
         with (run.folder / "memory.jsonl").open("a") as file:
             print(json.dumps([run.step, *sizes]), file=file)
+
+
+class Blend(Hook):
+    """Moves a member half way to the other after each update, and marks each epoch's end in its average."""
+
+    def __init__(self, only_rank=None):
+        self.only_rank, self.epochs = only_rank, 0
+
+    def on_epoch_start(self, run):
+        self.epochs += 1
+
+    def on_update(self, run):
+        own, other = run.weights(), run.weights(run.members[0])
+        if self.only_rank in (None, run.rank):
+            run.set_weights({name: (values + other[name]) / 2 for name, values in own.items()})
+
+    def on_epoch_end(self, run):
+        run.set_weights({"model.model.0.bn.beta": [self.epochs] * 8}, averaged=True)
+
+    def state_dict(self):
+        return {"epochs": self.epochs}
+
+    def load_state_dict(self, state):
+        self.epochs = state["epochs"]

@@ -10,6 +10,7 @@ import cv2
 import pytest
 
 from mindyolo.cli import main
+from mindyolo.config.job import load_job
 from mindyolo.data.video import video_writer
 from tests.running import ROOT, TINY, mpirun, run
 
@@ -75,6 +76,14 @@ def test_the_python_examples(workshop, capsys):
         for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL):
             exec(code.replace("epochs=30", "epochs=1"), {})
     assert capsys.readouterr().out.count("Finished") == 2
+
+
+def test_the_example_of_members(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        re.search(r"```yaml\n(.*?)```", (ROOT / "docs/members.md").read_text(), re.DOTALL)[1]
+    )
+    recipes = [config.recipe_name for config in load_job([tmp_path / "a.yaml"]).members.values()]
+    assert recipes == ["yolov5n", "yolov5n", "yolov8n", "yolov5n"]
 
 
 def test_every_link_leads_somewhere():

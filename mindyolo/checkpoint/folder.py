@@ -39,6 +39,10 @@ class RunFolder:
                     raise _unwritable(parent, error) from None
         return cls(parent / name)
 
+    def member(self, name: str) -> "RunFolder":
+        """Where one model's own files lie. A run's only model has no name, and so this folder itself."""
+        return RunFolder(self.path / name)
+
     def log(self, rank: int) -> Path:
         return self.path / "logs" / f"rank_{rank}.log"
 
@@ -46,7 +50,7 @@ class RunFolder:
         return self.config.exists() or self.holds_weights() or bool(states_in(self.states))
 
     def holds_weights(self) -> bool:
-        return any(self.weights.glob("*.ckpt"))
+        return any(self.weights.glob("*.ckpt")) or (self.config.exists() and any(self.path.glob("*/weights/*.ckpt")))
 
     def claim(self) -> None:
         """Hold the folder until `release`, or until this process dies."""

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 import shutil
 import threading
 import time
@@ -23,6 +24,10 @@ _LOOK_EVERY = 1.0  # seconds
 _TEXT_EVERY, _WARN_EVERY, _LONGEST_PAUSE = 60, 600, 60
 _UNCHANGING = (".ckpt", ".safetensors")  # these are replaced, never written into
 _NO_STATE_YET = ".no-state-yet"  # while it is there, weights with no state beside them are no finished run's
+_TO_RESUME = re.compile(  # the second line is what each member has
+    r"state/[^/]+|logs/rank_0\.log|"
+    r"([^/]+/)?(cfg\.yaml|metrics\.jsonl|timing\.json|weights/(last|best)\.ckpt|(weights/best|plots)/[^/]+)"
+)
 Stamp = tuple[int, int]  # size, and time in nanoseconds
 
 
@@ -68,10 +73,7 @@ class Mirror:
         folder = self._folder
         if _NO_STATE_YET in self._there and not _states(self._there):
             return {folder.config.name}
-        own = [folder.config, folder.metrics, folder.last, folder.best, folder.log(0), folder.timing]
-        whole = (folder.states, folder.best_weights, folder.plots)
-        paths = {folder.path / name: name for name in self._there}
-        needed = {n for path, n in paths.items() if path in own or path.parent in whole}
+        needed = set(filter(_TO_RESUME.fullmatch, self._there))
         behind = max(_states(needed), default=-1) > max(states_in(folder.states), default=-1)
         return {name for name in needed if behind or not (folder.path / name).exists()}
 
@@ -94,8 +96,8 @@ class Mirror:
         for name in sorted(wanted & self._there):
             get(name, folder.path / name)
             self._sent[name] = _stamp(folder.path / name)
-        for path in set(folder.weights.glob("*.ckpt")) - {folder.last, folder.best}:  # an epoch's files never change
-            if (entry := files.get(name := f"{folder.weights.name}/{path.name}")) and entry.size == path.stat().st_size:
+        for path in folder.path.glob("**/weights/*-*_*.ckpt"):  # an epoch's files never change
+            if (entry := files.get(name := str(path.relative_to(folder.path)))) and entry.size == path.stat().st_size:
                 self._sent[name] = _stamp(path)
         shutil.rmtree(self._outbox, ignore_errors=True)
 
@@ -112,10 +114,9 @@ class Mirror:
         paths = [self._only] if self._only else [Path(top, name) for top, _, names in os.walk(root) for name in names]
         found = {}
         for path in set(paths) - self.others - set(states[:-1]):  # a state that was overtaken need not go
+            name = str(path.relative_to(root))
             with contextlib.suppress(FileNotFoundError):
-                if not path.name.startswith(".") and self._sent.get(name := str(path.relative_to(root))) != _stamp(
-                    path
-                ):
+                if not path.name.startswith(".") and self._sent.get(name) != _stamp(path):
                     found[name] = path
         return found
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from mindyolo.checkpoint.container import checksum
-from mindyolo.errors import InputError
+from mindyolo.errors import InputError, check_format
 from mindyolo.files import write_atomic
 
 FORMAT_VERSION = 1
@@ -28,6 +29,33 @@ class State:
     """Plain values."""
     tensors: dict[str, np.ndarray]
     """float32, under the names that docs/formats.md lists."""
+
+
+def section(tensors: Mapping[str, np.ndarray], kind: str) -> dict[str, np.ndarray]:
+    return {name.partition("/")[2]: values for name, values in tensors.items() if name.startswith(f"{kind}/")}
+
+
+def prefixed(kind: str, tensors: Mapping[str, np.ndarray] | None) -> dict[str, np.ndarray]:
+    return {f"{kind}/{name}": values for name, values in (tensors or {}).items()}
+
+
+def joint_state(members: Mapping[str, State], mode: str) -> State:
+    """A run's only model has no name, and its state is the run's."""
+    if "" in members:
+        return members[""]
+    step = sum(state.document["progress"]["step"] for state in members.values())
+    document = {"progress": {"step": step}, "mode": mode, "members": {n: s.document for n, s in members.items()}}
+    return State(document, {key: v for name, s in members.items() for key, v in prefixed(name, s.tensors).items()})
+
+
+def member_documents(document: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(document.get("members", {"": document}))
+
+
+def member_states(state: State) -> dict[str, State]:
+    """Undo `joint_state`."""
+    documents = member_documents(state.document)
+    return {name: State(own, section(state.tensors, name)) if name else state for name, own in documents.items()}
 
 
 def state_name(step: int) -> str:
@@ -66,6 +94,5 @@ def load_state(path: Path) -> State:
     if not whole:
         raise DamagedState(f"The state {path} is cut short or damaged.")
     document = json.loads(tensors.pop(_DOCUMENT).tobytes())
-    if (version := document.pop("format_version")) > FORMAT_VERSION:
-        raise InputError(f"{path} has state format {version}; this release reads {FORMAT_VERSION}. Upgrade MindYOLO.")
+    check_format(path, "state", document.pop("format_version"), FORMAT_VERSION)
     return State(document, tensors)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mindyolo.checkpoint.container import checksum, read_ckpt, write_ckpt
-from mindyolo.errors import InputError
+from mindyolo.errors import InputError, check_format
 
 FORMAT_VERSION = 1
 # It comes first in the file, so that a file cut between two tensors is still known as ours and checked.
@@ -51,11 +51,7 @@ def load_weights(path: Path) -> Weights:
     try:
         description = json.loads(tensors.pop(DESCRIPTION).tobytes())
         stored, missing = description.pop("sha256"), set(description["manifest"]) - set(tensors)
-        if description["format_version"] > FORMAT_VERSION:
-            version = description["format_version"]
-            raise InputError(
-                f"{path} has weight format {version}; this release reads {FORMAT_VERSION}. Upgrade MindYOLO."
-            )
+        check_format(path, "weight", description["format_version"], FORMAT_VERSION)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged: its description cannot be read. {mend}") from None
     if missing:

@@ -19,6 +19,7 @@ COMMANDS = {
     "predict": "Find objects in images and videos",
     "export": "Write weights as an ONNX or MindIR file",
     "report": "Rebuild a run's report.html, or compare runs",
+    "average": "Average weight files into one",
     "check": "Report on a dataset, and what is wrong with it",
     "doctor": "Check that this machine can train, and report on it",
 }

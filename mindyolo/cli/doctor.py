@@ -5,7 +5,7 @@ from dataclasses import replace
 from mindyolo.cli.flags import Flag, config_flags, parse_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.config.loading import load_config
-from mindyolo.config.schema import DeviceSettings
+from mindyolo.config.schema import CloudSettings, DeviceSettings, RetiredSettings
 from mindyolo.runtime.spawn import ranks_to_start, run_ranks
 
 _INTRODUCTION = """
@@ -27,7 +27,9 @@ _OF_THE_STEP = ("ms_amp_level", "ms_loss_scaler", "ms_loss_scaler_value", "recom
 def main(arguments: list[str]) -> int:
     known = config_flags()
     flags = [*_OWN, *(replace(flag, group="Step") for flag in known if flag.name in _OF_THE_STEP)]
-    flags += [flag for flag in known if flag.name in (*DeviceSettings.model_fields, "data.num_parallel_workers")]
+    groups = (DeviceSettings, CloudSettings, RetiredSettings)  # a cloud job is given its addresses, asked for or not
+    shared = ["data.num_parallel_workers", *(key for group in groups for key in group.model_fields)]
+    flags += [flag for flag in known if flag.name in shared]
     if wants_help(arguments):
         print(format_help(_INTRODUCTION, flags))
         return 0

@@ -14,7 +14,9 @@ _OWN = [
     Flag("weight", "Input", "A .ckpt file or URL, ours or upstream's."),
     *own_flags(ExportOptions),
     Flag("save_dir", "Output", "The file's folder.", default="./export"),
-    Flag("name", "Output", "The file's name, less its suffix; the recipe's when absent."),
+    Flag(
+        "name", "Output", "The file's name, less its suffix; when absent the recipe's, with a number if that is taken."
+    ),
     Flag("per_batch_size", "Detection", "Images in the batch that the file takes.", int, 1),
     Flag("device_target", "Detection", "Where the file is compared; it is the same for every device.", default="CPU"),
 ]

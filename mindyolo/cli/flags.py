@@ -15,6 +15,7 @@ from mindyolo.config.schema import GROUPS, CloudSettings, Config, DeviceSettings
 from mindyolo.errors import InputError
 from mindyolo.text import parse_yaml
 
+_ADD_UP = ("config", "format", "image_path")  # when repeated; of any other flag, the last holds
 _SECTIONS = ("data", "optimizer", "loss", "network")
 _ALIASES = {"c": "config", "gpu_ids": "devices", "file_format": "format"}
 # Upstream accepts any unique prefix of a flag. Among its flags a prefix stays unique, whatever we add.
@@ -159,4 +160,7 @@ def parse_flags(arguments: Sequence[str], flags: Sequence[Flag], operands: list[
             is_open = False
         else:
             raise InputError(f"'{word}' belongs to no flag. Write flags as --config yolov5s.yaml; see --help.")
+    for flag in (flag for flag in flags if flag.name in _ADD_UP and list in flag.kinds):
+        if len(repeats := [words for each, words in given if each is flag]) > 1:
+            given.append((flag, [word for words in repeats for word in words]))
     return {flag.name: _value(flag, words) for flag, words in given}

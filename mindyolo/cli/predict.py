@@ -12,7 +12,7 @@ Find objects. A SOURCE is an image, a video, a folder or a pattern such as 'phot
 Our weight files and exports need no config. Write a list with commas, as in --format json,yolo.
 """
 _OWN = [
-    Flag("image_path", "Input", "Upstream's way to name a SOURCE."),
+    Flag("image_path", "Input", "Upstream's way to name a SOURCE.", str | list[str]),
     *own_flags(PredictOptions),
     Flag("save_dir", "Output", "Where the output folder goes.", default="./runs_infer"),
     Flag("conf_thres", "Detection", "Lowest score of a detection.", float, 0.25),
@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> int:
         print(format_help(_INTRODUCTION, flags))
         return 0
     settings = parse_flags(arguments, flags, sources)
-    sources += [settings.pop("image_path")] if "image_path" in settings else []
+    sources += [named] if isinstance(named := settings.pop("image_path", []), str) else named
     if not sources:
         raise InputError("Name what to predict on, as in `mindyolo predict --weight best.ckpt photos/`.")
     options, tiles = take_options(PredictOptions, settings), take_options(TileOptions, settings)

@@ -26,14 +26,14 @@ def main(argv: list[str]) -> None:
     arguments = _parser().parse_args(argv)
     from mindyolo.report.record import PAGE, read_runs
 
-    runs = read_runs(arguments.runs)
-    path = (arguments.output or (runs[0].folder / PAGE if len(runs) == 1 else Path(_COMPARISON))).expanduser()
+    runs, in_place = read_runs(arguments.runs), len(arguments.runs) == 1 and not arguments.output
+    path = (arguments.output or (Path(arguments.runs[0], PAGE) if in_place else Path(_COMPARISON))).expanduser()
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {path} must name an .html file.")
     from mindyolo.report.page import write_page
 
     try:
-        write_page(runs, path, keep_curves=len(runs) == 1 and not arguments.output)
+        write_page(runs, path, keep_curves=in_place)
     except OSError as error:
         raise InputError(f"{error.filename} cannot be written: {error.strerror}. Choose another --output.") from None
     logger.info("The report is %s", path)

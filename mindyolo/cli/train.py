@@ -9,7 +9,7 @@ import psutil
 from mindyolo.addresses import is_remote
 from mindyolo.cli.flags import Flag, config_flags, parse_flags
 from mindyolo.cli.help import format_help, wants_help
-from mindyolo.config.loading import load_config
+from mindyolo.config.job import load_job
 from mindyolo.config.locations import run_folder, state_folder
 from mindyolo.config.schema import Config
 from mindyolo.errors import InputError
@@ -24,7 +24,8 @@ Train a detector: alone, on --devices 0 1 ..., or under mpirun, msrun, srun or a
 Every config key is a flag. Flags beat the config, which beats the defaults shown in brackets.
 """
 _INPUTS = [
-    Flag("config", "Input", "A YAML file, or a shipped recipe such as yolov5s.yaml. Also spelt -c."),
+    Flag("config", "Input", "A YAML file or a shipped recipe; several train together. Also spelt -c.", str | list[str]),
+    Flag("models_interact_mode", "Input", "Several models take turns by batch (parallel) or by epoch (sequential)."),
     Flag(
         "data", "Input", "A dataset folder, YOLO data.yaml or COCO JSON file, local or remote. The default is ./coco."
     ),
@@ -65,7 +66,8 @@ def main(arguments: list[str]) -> int:
         return 0
     settings = parse_flags(arguments, flags)
     path = settings.pop("config", None) or _config_of_resumed_run(settings)
-    config, layout = load_config(path, settings), detect_layout()
+    job, layout = load_job(path if isinstance(path, list) else [path], settings), detect_layout()
+    config = job.shared
     if (node := ranks_to_start(config.devices, bool(config.max_restarts))) is not None:
         if config.max_restarts and node.count > 1:
             raise InputError("max_restarts cannot restart the ranks of other nodes. Turn on the job's own restarts.")
@@ -80,5 +82,5 @@ def main(arguments: list[str]) -> int:
         outlive_mpirun(speaks=layout.rank == 0)
     from mindyolo.jobs.training import run_training
 
-    run_training(config, started=started)
+    run_training(job, started=started)
     return 0

@@ -1,7 +1,7 @@
 """Reads a config: its `__BASE__` files, the file itself, then overrides. Also writes a run's cfg.yaml."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from mindyolo.config.recipes import SHIPPED, find_config, is_local
 from mindyolo.config.registered import name_problems
 from mindyolo.config.schema import FORMAT_VERSION, Config
 from mindyolo.config.sources import SOURCE_KEYS, map_paths
-from mindyolo.errors import InputError
+from mindyolo.errors import InputError, check_format
 from mindyolo.text import read_yaml
 
 _ALIASES = {"gpu_ids": "devices"}
@@ -35,10 +35,14 @@ def read_layers(path: Path, including: tuple[Path, ...] = ()) -> list[Layer]:
         raise InputError(
             f"{path} describes a dataset. Give it as --data, and a recipe such as yolov5s.yaml as --config."
         )
+    return with_bases(values, path, including)
+
+
+def with_bases(values: Mapping[str, Any], path: Path, including: tuple[Path, ...] = ()) -> list[Layer]:
+    """The layers of settings that stand in the file `path`."""
     values = dict(values)
-    version = values.get("format_version", FORMAT_VERSION)
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{path} has config format {version}; this release reads {FORMAT_VERSION}. Upgrade MindYOLO.")
+    if isinstance(version := values.get("format_version"), int):
+        check_format(path, "config", version, FORMAT_VERSION)
     bases = values.pop("__BASE__", None) or []
     layers = []
     for base in bases if isinstance(bases, list) else [bases]:
@@ -54,7 +58,7 @@ def _deep_merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str,
     return merged
 
 
-def _expand(values: Mapping[str, Any]) -> dict[str, Any]:
+def expand(values: Mapping[str, Any]) -> dict[str, Any]:
     """Turn dotted keys into nested ones, aliases into their keys, and `data: PATH` into `data.path`."""
     nested: dict[str, Any] = {}
     for written, value in values.items():
@@ -108,10 +112,12 @@ def _without_family(merged: dict[str, Any], before: Sequence[Layer]) -> dict[str
 
 def build_config(layers: Sequence[Layer], check_names: bool = True) -> Config:
     """Merge `layers`, weakest first, and check the result."""
-    layers = [(source, _expand(values)) for source, values in layers]
+    layers = [(source, expand(values)) for source, values in layers]
     merged: dict[str, Any] = {}
     auto: list[str] = []
     for number, (source, written) in enumerate(layers):
+        if "models" in written:
+            raise InputError(f"{source} lists several models, and one is needed here. Give a member's own config.")
         values, auto = take_auto(written, auto)
         if isinstance(merged.get("data"), dict) and isinstance(values.get("data"), dict):
             merged["data"] = _inherited_data(merged["data"], values["data"])
@@ -162,8 +168,19 @@ def plain_settings(config: Config) -> dict[str, Any]:
     values = config.model_copy(update={"data": absolute}).model_dump(mode="json", exclude=left_out)
     for owner, key in ((values, "weight"), (values, "ema_weight"), (values["optimizer"], "checkpoint_path")):
         owner[key] = _absolute(owner[key]) if is_local(owner[key]) else _unsigned(owner[key])
+    if Path(config.teacher).suffix or "/" in config.teacher:  # else it names a member
+        values["teacher"] = _absolute(config.teacher) if is_local(config.teacher) else _unsigned(config.teacher)
     values["plugins"] = [_absolute(plugin) if plugin.endswith(".py") else plugin for plugin in config.plugins]
     return {"format_version": values.pop("format_version"), **values}
+
+
+def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Plain settings under their dotted keys."""
+    for key, value in values.items():
+        if isinstance(value, dict) and not prefix:
+            yield from leaves(value, f"{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 class _Dumper(yaml.SafeDumper):
@@ -177,5 +194,5 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(list, _Dumper.represent_list)
 
 
-def dump_config(config: Config) -> str:
-    return yaml.dump(plain_settings(config), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+def as_yaml(settings: Mapping[str, Any]) -> str:
+    return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

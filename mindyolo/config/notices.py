@@ -75,6 +75,8 @@ def training_notices(config: Config) -> list[str]:
         lines.append("ms_loss_scaler_value has no effect: this run does not scale its loss (ms_loss_scaler).")
     if config.freeze_bn and config.bn_momentum is not None:
         lines.append("bn_momentum has no effect with freeze_bn True.")
+    if _changed(config, "teacher_gain") and not config.teacher:
+        lines.append("teacher_gain has no effect without --teacher.")
     if config.overflow_still_update:
         lines.append("overflow_still_update is on: one non-finite gradient will ruin the weights and their average.")
     optimizer = config.optimizer

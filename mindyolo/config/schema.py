@@ -81,6 +81,10 @@ class WeightSettings(Section):
     """A .ckpt file or URL, to start from or to evaluate. coco downloads the recipe's published checkpoint."""
     ema_weight: Text = ""
     """Initial averaged weights; a copy of the initial weights when absent."""
+    teacher: Text = ""
+    """Weights whose predictions teach this model; or among several models, another member's name."""
+    teacher_gain: PositiveFloat = 1.0
+    """How much the teacher counts, beside the labels' 1."""
     strict_load: bool = True
     """False leaves out tensors that do not fit, in place of an error."""
     freeze: Indices = Field(default_factory=list)
@@ -230,7 +234,7 @@ class CloudSettings(Section):
     """ModelArts and OpenI (each address is a local folder, or begins with obs:// or s3://)"""
 
     enable_modelarts: bool = False
-    """Act as a cloud job: resume by default, and look in data_dir and ckpt_dir. ModelArts is recognised without it."""
+    """Resume by default, and look in data_dir and ckpt_dir. ModelArts is recognised without it."""
     data_url: Text = ""
     """The folder or archive that the dataset's paths are relative to, or the dataset itself."""
     multi_data_url: Json = ""

@@ -1,9 +1,10 @@
 """Makes the arrays of a training or evaluation batch."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -34,6 +35,22 @@ class Batch:
     """What the loss's encoder made of the labels."""
     redrawn: int
     """How many samples were drawn again because their boxes did not fit."""
+
+
+@dataclass(frozen=True)
+class Encoders:
+    """Makes the targets of several losses from one batch's labels, one after another."""
+
+    parts: tuple[Encoder, ...]
+
+    def __call__(self, labels: Sequence[np.ndarray], shape: Shape, room: Room) -> tuple[np.ndarray, ...]:
+        targets = [part(labels, shape, room) for part in self.parts]
+        return np.cumsum([0, *map(len, targets)]), *(array for arrays in targets for array in arrays)
+
+    def share_out(self, batch: Batch) -> list[Batch]:
+        """The batch for each loss. They share its images."""
+        bounds, *arrays = batch.targets
+        return [replace(batch, targets=tuple(arrays[start:end])) for start, end in itertools.pairwise(bounds)]
 
 
 @dataclass(frozen=True)

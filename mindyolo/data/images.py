@@ -131,7 +131,7 @@ def _check_whole(image: Image.Image, file: BinaryIO, length: int, path: str) -> 
     _load(image, path)
 
 
-def _decode_with_pillow(image: Image.Image, path: str) -> np.ndarray:
+def decode_with_pillow(image: Image.Image, path: str) -> np.ndarray:
     """Return (H, W, 3) uint8 BGR. Pillow turns a TIFF upright as it loads it."""
     _load(image, path)
     if image.mode in ("I", "F"):
@@ -162,7 +162,7 @@ def probe_image(path: str) -> ImageInfo:
                 _check_whole(image, file, length, path)
             else:
                 orientation = _tiff_orientation(image)  # before the decoding, which applies the tag and removes it
-                height, width, _ = _decode_with_pillow(image, path).shape
+                height, width, _ = decode_with_pillow(image, path).shape
             checksum = 0
             for offset in (0, length // 2, max(0, length - _SAMPLE_BYTES)):
                 file.seek(offset)
@@ -186,7 +186,7 @@ def read_image(path: str, shrink: int = 1) -> np.ndarray:
     file = io.BytesIO(data)
     image = _open(file, length, path)
     if image.format not in _OPENCV_FORMATS:
-        return _decode_with_pillow(image, path)
+        return decode_with_pillow(image, path)
     swap, mirror_x, mirror_y = ORIENTATIONS[_orientation(image)]
     _check_whole(image, file, length, path)
     mode = _SHRUNK[shrink] if image.format in ("JPEG", "MPO") else cv2.IMREAD_COLOR
@@ -195,7 +195,7 @@ def read_image(path: str, shrink: int = 1) -> np.ndarray:
     except cv2.error:
         pixels = None
     if pixels is None:
-        pixels = _decode_with_pillow(image, path)
+        pixels = decode_with_pillow(image, path)
     if swap:
         pixels = cv2.transpose(pixels)
     if mirror_x or mirror_y:

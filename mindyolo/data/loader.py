@@ -111,6 +111,14 @@ class Loader:
             descriptors = [memory.descriptor for memory in (*slots, *maker.images.memories)]
             self._workers.append(_Worker(*start_helper(__name__, descriptors, env=environment), slots))
             self._workers[-1].send((maker, slots, threads, list(cores)))
+        self.restart(self._plans)
+
+    def restart(self, plans: Iterable[BatchPlan]) -> None:
+        """Go on with other plans. What was made ahead is dropped."""
+        while self._pending:
+            worker, slot = self._pending.popleft()
+            worker.receive(slot)
+        self._plans, self._lent = iter(plans), None
         for slot, worker in itertools.product(range(SLOTS), self._workers):
             self._order(worker, slot)
 

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from mindyolo.data.images import IMAGE_SUFFIXES, probe_image, read_image
+from mindyolo.data.images import IMAGE_SUFFIXES, ImageError, decode_with_pillow, probe_image, read_image
 from mindyolo.data.video import VIDEO_SUFFIXES, Video, probe_video
 from mindyolo.errors import InputError, suggest
 
@@ -43,18 +42,19 @@ def _is_media(name: str) -> bool:
 
 
 def _inside(folder: Path) -> Iterator[Path]:
-    """At any depth, but without the drawings of an earlier prediction."""
+    """At any depth."""
     seen = set()
     for top, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(top)) in seen:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != DRAWN_FOLDER)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(top, name) for name in sorted(names) if _is_media(name))
 
 
 def _files(written: str) -> list[Path]:
+    """Without the drawings of an earlier prediction, unless those are asked for."""
     path = Path(written).expanduser()
     if "://" in written:
         raise InputError(
@@ -73,6 +73,7 @@ def _files(written: str) -> list[Path]:
         return [path]
     matches = [path] if path.exists() else map(Path, sorted(glob.glob(str(path), recursive=True)))
     found = [file for each in matches for file in (_inside(each) if each.is_dir() else [each] * _is_media(each.name))]
+    found = [file for file in found if DRAWN_FOLDER in path.parts or DRAWN_FOLDER not in file.parts]
     if not found:
         raise InputError(f"{written} {'holds' if path.exists() else 'matches'} no image or video. Check the path.")
     return found
@@ -80,14 +81,14 @@ def _files(written: str) -> list[Path]:
 
 def _in_memory(image: Any) -> np.ndarray:
     if isinstance(image, Image.Image):
-        return cv2.cvtColor(np.asarray((ImageOps.exif_transpose(image) or image).convert("RGB")), cv2.COLOR_RGB2BGR)
+        return decode_with_pillow(ImageOps.exif_transpose(image) or image, "A Pillow image")
     if not isinstance(image, np.ndarray):
         raise InputError(f"A source cannot be a {type(image).__name__}. Give a path, a NumPy array or a Pillow image.")
     if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
         raise InputError(
             f"An image array must be uint8 (height, width, 3) BGR, as OpenCV reads it, not {image.dtype} {image.shape}."
         )
-    return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(image)[..., :3], (*image.shape[:2], 3)))
+    return np.broadcast_to(np.atleast_3d(image)[..., :3], (*image.shape[:2], 3)).copy()
 
 
 def _probe(path: Path) -> Source | InputError:
@@ -129,20 +130,28 @@ def frame_count(sources: Sequence[Source]) -> int:
     return sum(source.frames if isinstance(source, Video) else 1 for source in sources)
 
 
-def read_frames(sources: Sequence[Source]) -> Iterator[Frame]:
-    """In order. Threads decode a few images ahead."""
+def read_frames(sources: Sequence[Source], skipped: list[str]) -> Iterator[Frame]:
+    """In order. Threads decode a few images ahead. Damage that shows only then is added to `skipped`."""
 
     def read(place: int, source: Path | np.ndarray) -> Frame:
         return Frame(read_image(str(source)) if isinstance(source, Path) else source, place)
 
+    def deliver(ahead: int) -> Iterator[Frame]:
+        while len(pending) > ahead:
+            try:
+                yield pending.popleft().result()
+            except ImageError as error:
+                if len(sources) == 1:
+                    raise
+                logger.warning("Left out %s", error)
+                skipped.append(str(error))
+
     pending: deque[Future[Frame]] = deque()
     with ThreadPoolExecutor(_READERS) as pool:
         for place, source in enumerate(sources):
-            while len(pending) > (0 if isinstance(source, Video) else _READERS):
-                yield pending.popleft().result()
+            yield from deliver(0 if isinstance(source, Video) else _READERS)
             if isinstance(source, Video):
                 yield from (Frame(pixels, place, number) for number, pixels in enumerate(source.read()))
             else:
                 pending.append(pool.submit(read, place, source))
-        while pending:
-            yield pending.popleft().result()
+        yield from deliver(0)

@@ -71,6 +71,8 @@ def video_writer(path: Path, rate: float, width: int, height: int) -> Iterator[C
     """Writes MPEG-4, the one MP4 codec in OpenCV's wheels. Odd sides are padded, since it takes only even ones."""
     size, count = (width + width % 2, height + height % 2), 0
 
+    rate = round(rate, 2 if rate < 600 else 0) or 0.01  # its time base must fit 16 bits
+
     def write(frame: np.ndarray) -> None:
         nonlocal count
         frame = frame if frame.shape[:2] == (height, width) else cv2.resize(frame, (width, height))
@@ -80,6 +82,8 @@ def video_writer(path: Path, rate: float, width: int, height: int) -> Iterator[C
     with atomic_path(path) as partial:
         with _plain_name(partial, ".mp4") as name:
             writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
+        if not writer.isOpened():
+            raise RunError(f"{path} cannot be written as MPEG-4 of {width}x{height}. Pass --save_result False.")
         try:
             yield write
         finally:

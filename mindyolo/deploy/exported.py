@@ -13,7 +13,7 @@ import numpy as np
 
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.deploy import mindir
-from mindyolo.errors import InputError
+from mindyolo.errors import InputError, check_format
 from mindyolo.runtime.framework import Tensor, ms, nn
 
 FORMAT_VERSION = 1
@@ -83,10 +83,7 @@ def parse_exported(path: Path, content: bytes) -> Exported:
     except Exception:  # protobuf's DecodeError
         raise InputError(f"{path} is cut short, damaged, or not the format that its name states. {mend}") from None
     try:
-        if (version := json.loads(metadata["format_version"])) > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has export format {version}; this release reads {FORMAT_VERSION}. Upgrade MindYOLO."
-            )
+        check_format(path, "export", json.loads(metadata["format_version"]), FORMAT_VERSION)
         keys = (*_KEYS, *{"category_ids"} & metadata.keys())
         return Exported(path, {}, {key: json.loads(metadata[key]) for key in keys}, content)
     except (KeyError, ValueError, TypeError):

@@ -1,10 +1,15 @@
-"""The hook protocol. Hooks observe a run, keep their own state, and may ask it to stop; none changes the weights."""
+"""The hook protocol. Hooks watch a run, keep their own state, and may ask it to stop or set its weights."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from mindyolo.errors import InputError, suggest
+
+if TYPE_CHECKING:  # `import mindyolo` stays quick
+    import numpy as np
 
 
 @dataclass
@@ -19,11 +24,13 @@ class Progress:
     evaluation_due: bool = False
     """The last update's evaluation has not been done yet."""
     stop_reason: str = ""
+    epochs_begun: int = 0
+    """The last epoch whose start the hooks have been told of."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a hook sees of the run."""
+    """What a hook sees of the run, or with several models, of the member that it is attached to."""
 
     folder: Path
     settings: Mapping[str, Any]
@@ -33,8 +40,17 @@ class Run:
     epochs: int
     batches: int
     """In an epoch."""
+    member: str
+    """This member's name; empty for a run's only model."""
+    members: tuple[str, ...]
+    """All their names, in the order of their turns."""
     _progress: Progress = field(repr=False)
-    _losses: Callable[[], dict[str, float | None]] = field(repr=False)
+    _members: Mapping[str, Any] = field(repr=False)
+
+    def _find(self, member: str | None) -> Any:
+        if member is not None and member not in self.members:
+            raise InputError(f"A hook named '{member}', which is no member of this run.{suggest(member, self.members)}")
+        return self._members[self.member if member is None else member]
 
     @property
     def epoch(self) -> int:
@@ -53,10 +69,20 @@ class Run:
 
     def losses(self) -> dict[str, float | None]:
         """The mean losses since the last log line. This waits for the device, so do not call it at every update."""
-        return self._losses()
+        return dict(self._find(None).step.losses())
+
+    def weights(self, member: str | None = None, *, averaged: bool = False) -> "dict[str, np.ndarray]":
+        """A copy of this member's tensors, or another's, by their checkpoint names. This waits for the device."""
+        return dict(self._find(member).weights(averaged))
+
+    def set_weights(
+        self, tensors: "Mapping[str, np.ndarray]", member: str | None = None, *, averaged: bool = False
+    ) -> None:
+        """Replace some or all of them. Every rank must make the same call."""
+        self._find(member).set_weights(tensors, averaged)
 
     def stop(self, reason: str) -> None:
-        """Ask, from any rank, that all ranks save and finish after the current update."""
+        """Ask, from any rank, that this member be saved and finish after the current update."""
         self._progress.stop_reason = self._progress.stop_reason or reason or "a hook asked for it"
 
 

@@ -13,23 +13,31 @@ _SAMPLES = 5  # measurements in a row in which the same rank must be the slow on
 _SLOWER = 1.3
 
 
+class Means:
+    """Seconds an update, between two log lines."""
+
+    def __init__(self) -> None:
+        self._updates, self._data, self._step = 0, 0.0, 0.0
+
+    def add(self, data_seconds: float, step_seconds: float, updates: int) -> None:
+        self._updates, self._data, self._step = (
+            self._updates + updates,
+            self._data + data_seconds,
+            self._step + step_seconds,
+        )
+
+    def take(self) -> dict[str, float]:
+        means = {"data_s": round(self._data / self._updates, 4), "step_s": round(self._step / self._updates, 4)}
+        self._updates, self._data, self._step = 0, 0.0, 0.0
+        return means
+
+
 class Pace:
     def __init__(self, workers: int, cores: int) -> None:
         self._workers, self._cores = workers, cores
-        self._since_log = [0, 0.0, 0.0]  # updates, seconds waiting for data, seconds computing
         self._recent: deque[tuple[float, float]] = deque(maxlen=_WINDOW)
         self._own_times: deque[Sequence[float]] = deque(maxlen=_SAMPLES)
         self._warned: set[object] = set()
-
-    def add(self, data_seconds: float, step_seconds: float, updates: int = 1) -> None:
-        self._since_log = [
-            old + new for old, new in zip(self._since_log, (updates, data_seconds, step_seconds), strict=True)
-        ]
-
-    def take_means(self) -> dict[str, float]:
-        """Seconds an update since the last call."""
-        (updates, data, step), self._since_log = self._since_log, [0, 0.0, 0.0]
-        return {"data_s": round(data / max(updates, 1), 4), "step_s": round(step / max(updates, 1), 4)}
 
     def watch_loader(self, data_seconds: float, total_seconds: float) -> None:
         """Take one update's longest wait for data on any rank, and its whole time."""

@@ -3,16 +3,17 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mindyolo.checkpoint.state import State
-from mindyolo.checkpoint.writer import CheckpointWriter, Commit, Retention
-from mindyolo.engine.hook import Hooks, Progress
-from mindyolo.engine.step import Tensors, TrainStep, is_statistic
+from mindyolo.checkpoint.state import State, joint_state, prefixed, section
+from mindyolo.checkpoint.writer import CheckpointWriter, Commit, Retention, WeightFiles
+from mindyolo.engine.hook import Hooks
+from mindyolo.engine.member import Member
+from mindyolo.engine.step import Tensors, is_statistic
 from mindyolo.errors import RunError
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.collectives import from_leader
@@ -53,90 +54,108 @@ def _pooled(tensors: Mapping[str, np.ndarray]) -> Tensors:
     }
 
 
-def section(tensors: Mapping[str, np.ndarray], kind: str) -> Tensors:
-    return {name.partition("/")[2]: values for name, values in tensors.items() if name.startswith(f"{kind}/")}
-
-
-def prefixed(kind: str, tensors: Mapping[str, np.ndarray] | None) -> Tensors:
-    return {f"{kind}/{name}": values for name, values in (tensors or {}).items()}
-
-
 @dataclass(frozen=True)
 class Snapshot:
     """The weights after one update, with every rank's statistics."""
 
     raw: Tensors
     averaged: Tensors | None
+    revision: tuple[int, int]
+    """Changes whenever they do."""
 
     def weights_to_use(self) -> Tensors:
         """What is both evaluated and saved as last.ckpt."""
         return _pooled(self.averaged or self.raw)
 
 
+class Scored(NamedTuple):
+    score: float
+    snapshot: Snapshot
+
+
+@dataclass
+class Keeping:
+    """How one member is saved."""
+
+    identity: Mapping[str, Any]
+    """Goes into each state."""
+    description: Mapping[str, Any]
+    """Goes into each weight file."""
+    latest: int
+    best: int
+    retention: Retention = field(default_factory=Retention)
+
+
+def _hook_states(hooks: Hooks) -> dict[str, Any]:
+    states = {}
+    for name, state in hooks.state_dict().items():
+        try:
+            states[name] = json.loads(json.dumps(state))  # a copy, which the hook cannot change while it is written
+        except (TypeError, ValueError) as error:
+            hook = name.partition("#")[0]
+            raise RunError(f"{hook}.state_dict() must return values that JSON can hold: {error}.") from None
+    return states
+
+
 class Checkpointer:
-    """Every rank calls its methods together; only rank 0 has a writer."""
+    """Saves all members in one state, so that they always go on from one moment.
+
+    Every rank calls its methods together; only rank 0 has a writer.
+    """
 
     def __init__(
-        self,
-        step: TrainStep,
-        hooks: Hooks,
-        group: Group,
-        writer: CheckpointWriter | None,
-        identity: Mapping[str, Any],
-        description: Mapping[str, Any],
-        keep: tuple[int, int],
+        self, members: Mapping[Member, Keeping], mode: str, group: Group, writer: CheckpointWriter | None
     ) -> None:
-        """`identity` goes into each state and `description` into each weight file. `keep` is (latest, best)."""
-        self._step, self._hooks, self._group, self._writer = step, hooks, group, writer
-        self._identity, self._description, self._keep = identity, description, keep
-        self.retention = Retention()
+        self._members, self._mode, self._group, self._writer = members, mode, group, writer
 
-    def snapshot(self) -> Snapshot:
+    def _snapshot(self, member: Member, scored: Scored | None) -> Snapshot:
+        revision = (member.progress.step, member.edits)
+        if scored and scored.snapshot.revision == revision:
+            return scored.snapshot
         self._group.doing("saving the weights", watchdog.COLLECTIVE)
-        raw, averaged = self._step.weights(), self._step.averaged_weights()
-        return Snapshot(_with_all_ranks(raw, self._group), averaged and _with_all_ranks(averaged, self._group))
-
-    def save(self, snapshot: Snapshot, progress: Progress, epoch_ended: bool, score: float | None = None) -> None:
-        stem = f"{self._identity['settings']['recipe_name']}-{progress.epoch}_{progress.batch}"
-        latest_name = best_name = ""
-        if epoch_ended and f"{stem}.ckpt" not in self.retention.latest:
-            latest_name = f"{stem}.ckpt"
-            self.retention.add_latest(latest_name, self._keep[0])
-        if score is not None and self.retention.add_scored(f"best_{stem}_acc{score:.3f}.ckpt", score, self._keep[1]):
-            best_name = f"best_{stem}_acc{score:.3f}.ckpt"
-        hook_states = self._group.gather(self._hook_states())
-        if self._writer is None:
-            return
-        counters, constants = self._step.counters(), self._step.network.constants()
-        document = {"progress": asdict(progress), "counters": counters, "retention": self.retention.state_dict()}
-        tensors = prefixed("weights", snapshot.raw) | prefixed("ema", snapshot.averaged)
-        tensors |= prefixed("momentum", self._step.optimizer.state_dict())
-        position = {"epoch": progress.epoch, "step": progress.step, "ema_updates": counters.get("ema_updates")}
-        self._group.doing("waiting for the disk", watchdog.SLOW)
-        self._writer.submit(
-            Commit(
-                State({**self._identity, **document, "hooks": hook_states}, tensors),
-                _pooled(snapshot.raw) | constants,
-                snapshot.averaged and _pooled(snapshot.averaged) | constants,
-                {**self._description, **position},
-                latest_name,
-                best_name,
-            )
+        raw, averaged = member.step.weights(), member.step.averaged_weights()
+        return Snapshot(
+            _with_all_ranks(raw, self._group), averaged and _with_all_ranks(averaged, self._group), revision
         )
 
-    def _hook_states(self) -> dict[str, Any]:
-        states = {}
-        for name, state in self._hooks.state_dict().items():
-            try:
-                states[name] = json.loads(json.dumps(state))  # a copy, which the hook cannot change while it is written
-            except (TypeError, ValueError) as error:
-                hook = name.partition("#")[0]
-                raise RunError(f"{hook}.state_dict() must return values that JSON can hold: {error}.") from None
-        return states
+    def _part(
+        self, member: Member, snapshot: Snapshot, scored: Scored | None, hooks: list[Any]
+    ) -> tuple[State, WeightFiles]:
+        keeping, progress, step = self._members[member], member.progress, member.step
+        stem = f"{keeping.identity['settings']['recipe_name']}-{progress.epoch}_{progress.batch}"
+        counters, constants, retention = step.counters(), step.network.constants(), keeping.retention
+        position = {"epoch": progress.epoch, "step": progress.step, "ema_updates": counters.get("ema_updates")}
+        pooled = _pooled(snapshot.raw) | constants, snapshot.averaged and _pooled(snapshot.averaged) | constants
+        files = WeightFiles(*pooled, {**keeping.description, **position}, snapshot.revision)
+        if member.epoch_ended and f"{stem}.ckpt" not in retention.latest:
+            files.latest_name = f"{stem}.ckpt"
+            retention.add_latest(files.latest_name, keeping.latest)
+        if scored and retention.add_scored(
+            name := f"best_{stem}_acc{scored.score:.3f}.ckpt", scored.score, keeping.best
+        ):
+            files.best_name = name
+            files.scored = None if scored.snapshot is snapshot else scored.snapshot.weights_to_use() | constants
+        document = {"progress": asdict(progress), "counters": counters, "retention": retention.state_dict()}
+        tensors = prefixed("weights", snapshot.raw) | prefixed("ema", snapshot.averaged)
+        tensors |= prefixed("momentum", step.optimizer.state_dict())
+        return State({**keeping.identity, **document, "hooks": hooks}, tensors), files
 
-    def restore(self, state: State) -> Progress:
-        """Load `state`. On another number of ranks, each starts from the mean of the old ranks' statistics."""
-        document, rank = state.document, self._group.rank
+    def save(self, scores: Mapping[Member, Scored] | None = None) -> dict[Member, Snapshot]:
+        """`scores` has the members that were just evaluated."""
+        snapshots, states, files = {}, {}, {}
+        for member in self._members:
+            scored = scores.get(member) if scores else None
+            snapshots[member], hooks = self._snapshot(member, scored), self._group.gather(_hook_states(member.hooks))
+            if self._writer:
+                states[member.name], files[member.name] = self._part(member, snapshots[member], scored, hooks)
+        if self._writer:
+            self._group.doing("waiting for the disk", watchdog.SLOW)
+            self._writer.submit(Commit(joint_state(states, self._mode), files))
+        return snapshots
+
+    def restore(self, member: Member, state: State) -> None:
+        """On another number of ranks, each starts from the mean of the old ranks' statistics."""
+        document, rank, step = state.document, self._group.rank, member.step
         same_ranks = len(document["hooks"]) == self._group.size
 
         def own(tensors: Tensors) -> Tensors:
@@ -144,12 +163,12 @@ class Checkpointer:
                 {n: v[rank] if is_statistic(n) else v for n, v in tensors.items()} if same_ranks else _pooled(tensors)
             )
 
-        self._step.load(own(section(state.tensors, "weights")), own(section(state.tensors, "ema")))
-        self._step.optimizer.load_state_dict(section(state.tensors, "momentum"))
-        self._step.load_counters(document["counters"])
-        self._hooks.load_state_dict(document["hooks"][rank if rank < len(document["hooks"]) else 0])
-        self.retention = Retention(**document["retention"])
-        return Progress(**document["progress"])
+        step.load(own(section(state.tensors, "weights")), own(section(state.tensors, "ema")))
+        step.optimizer.load_state_dict(section(state.tensors, "momentum"))
+        step.load_counters(document["counters"])
+        member.hooks.load_state_dict(document["hooks"][rank if rank < len(document["hooks"]) else 0])
+        self._members[member].retention = Retention(**document["retention"])
+        vars(member.progress).update(document["progress"])
 
     def check(self) -> None:
         """Raise if a background save has failed."""

@@ -6,13 +6,13 @@ indexed assignment on tensors: MindSpore 2.10 would change a constant for good.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mindyolo.data.batches import Batch
 from mindyolo.engine.graph import Doing, Graph
-from mindyolo.losses import Loss
+from mindyolo.losses import Loss, distillation
 from mindyolo.models import Network
 from mindyolo.optim import EMA, Optimizer
 from mindyolo.optim.bank import read, state, write
@@ -47,30 +47,47 @@ class UpdateRule:
     bn_momentum: float | None = None
 
 
+class Teaching(NamedTuple):
+    network: Network
+    """In evaluation mode. The step runs it, and never changes it."""
+    lesson: nn.Cell
+
+
 class _Objective(nn.Cell):
-    def __init__(self, network: Network, loss: Loss, scaler: LossScaler) -> None:
+    def __init__(self, network: Network, loss: Loss, scaler: LossScaler, teaching: Teaching | None) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.loss, self.scale = network, loss, scaler.scale
+        self.teacher: Any = teaching and teaching.network
+        self.lesson: Any = teaching and teaching.lesson
 
     def construct(self, images: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
         """The items are means over the batch, and the objective a sum, so that ranks and batches simply add up."""
-        items = self.loss(self.network(images), *targets)
+        outputs = self.network(images)
+        items = self.loss(outputs, *targets)
+        if self.teacher is not None:
+            items = ops.concat((items, self.lesson(outputs, ops.stop_gradient(self.teacher(images)))))
         return items.sum() * (images.shape[0] * self.loss.per_image) * self.scale, ops.stop_gradient(items)
 
 
 class _Backward(nn.Cell):
     """Adds one batch to `summed`: its scaled gradient, its loss items, and a 1 that counts it."""
 
-    def __init__(self, objective: _Objective, optimizer: Optimizer, statistics: RunningStatistics) -> None:
+    def __init__(
+        self, objective: _Objective, optimizer: Optimizer, statistics: RunningStatistics, overflow: Overflow
+    ) -> None:
         super().__init__(auto_prefix=False)
+        self.overflow = overflow
         self.objective, self.optimizer, self.statistics = objective, optimizer, statistics
         self.differentiate = ms.value_and_grad(objective, None, optimizer.trained, has_aux=True)
         self.one = Tensor([1], ms.float32)
 
     def construct(self, images: Tensor, summed: Tensor, *targets: Tensor) -> Tensor:
         (_, items), gradients = self.differentiate(images, *targets)
-        self.statistics.observe()
-        return summed + ops.concat((*self.optimizer.flatten(gradients), items, self.one))
+        pending = self.statistics.observe()
+        summed = summed + ops.concat((*self.optimizer.flatten(gradients), items, self.one))
+        if self.overflow.has_register:
+            self.overflow.note(summed, pending)
+        return summed
 
 
 class _Update(nn.Cell):
@@ -123,28 +140,38 @@ class TrainStep:
         rule: UpdateRule,
         compiler: Compiler,
         doing: Doing,
+        teaching: Teaching | None = None,
     ) -> None:
         self.network, self.loss, self.optimizer, self.scaler = network.set_train(True), loss, optimizer, scaler
-        self.rule, self._doing = rule, doing
+        self.rule, self.compiler, self.doing = rule, compiler, doing
+        self.teacher = teaching.network if teaching else None
+        self.item_names = loss.item_names + distillation.ITEM_NAMES * bool(teaching)
+        self.loads = 0
+        """How often its weights have been set from outside."""
         self._statistics = statistics = RunningStatistics(network, rule.bn_momentum)
-        self._banks = (*optimizer.banks, statistics.bank)
+        self.banks = (*optimizer.banks, statistics.bank)
         self._frozen: Tensors = {}
-        self._rule = _Update(optimizer, statistics, scaler, len(loss.item_names), rule)
+        self._rule = _Update(optimizer, statistics, scaler, len(self.item_names), rule)
         self.ema: EMA | None = self._rule.ema
-        self.graphs = (
+        self.graphs = [
             Graph(
                 "the backward pass",
-                _Backward(_Objective(network, loss, scaler), optimizer, statistics),
+                _Backward(_Objective(network, loss, scaler, teaching), optimizer, statistics, self._rule.overflow),
                 compiler,
                 doing,
             ),
             Graph("the update", self._rule, compiler, doing),
-        )
-        self._total = self._nothing = Tensor(np.zeros(optimizer.size + len(loss.item_names) + 1, np.float32))
+        ]
+        self._total = self._nothing = Tensor(np.zeros(optimizer.size + len(self.item_names) + 1, np.float32))
+
+    def _launch(self, graph: int, *inputs: Tensor) -> Tensor:
+        if self.rule.target == "CPU":  # the call would wait for the graph before it, spinning on a core that it needs
+            self.wait()
+        return self.graphs[graph](*inputs)
 
     def accumulate(self, batch: Batch) -> None:
-        self._doing("computing gradients", watchdog.COLLECTIVE)
-        self._total = self.graphs[0](Tensor(batch.images), self._total, *map(Tensor, batch.targets))
+        self.doing("computing gradients", watchdog.COLLECTIVE)
+        self._total = self._launch(0, Tensor(batch.images), self._total, *map(Tensor, batch.targets))
 
     def gradient_and_loss(self, batch: Batch) -> np.ndarray:
         """One batch's unscaled gradient, with its loss as the last value. No update follows, and nothing is kept."""
@@ -159,8 +186,8 @@ class TrainStep:
         ops.add(self.scaler.scale, self.scaler.scale).asnumpy()
 
     def update(self, rates: Rates) -> None:
-        self._doing("updating the weights", watchdog.COLLECTIVE)
-        self.graphs[1](self._total, Tensor(np.array(rates, np.float32)))
+        self.doing("updating the weights", watchdog.COLLECTIVE)
+        self._launch(1, self._total, Tensor(np.array(rates, np.float32)))
         self._total = self._nothing
 
     def forget_overflow(self) -> None:
@@ -172,23 +199,24 @@ class TrainStep:
         *sums, count = read(self._rule.loss_sums).tolist()
         if reset:
             write(self._rule.loss_sums, np.zeros(len(sums) + 1))
-        named = zip(("loss", *self.loss.item_names), (sum(sums), *sums), strict=True)
+        named = zip(("loss", *self.item_names), (sum(sums), *sums), strict=True)
         return {name: value / count if count else None for name, value in named}
 
     def weights(self) -> Tensors:
         """Every tensor of the network, with this rank's statistics."""
         self.wait()
-        return self._frozen | {name: v for bank in self._banks for name, v in bank.unpack(read(bank.values)).items()}
+        return self._frozen | {name: v for bank in self.banks for name, v in bank.unpack(read(bank.values)).items()}
 
     def averaged_weights(self) -> Tensors | None:
         return self._frozen | self.ema.state_dict() if self.ema else None
 
     def load(self, weights: Mapping[str, np.ndarray], averaged: Mapping[str, np.ndarray] | None = None) -> None:
+        self.loads += 1
         self.network.load(dict(weights))
-        for bank in self._banks:
+        for bank in self.banks:
             write(bank.values, bank.pack(weights))
         write(self._statistics.pending, self._statistics.bank.pack(weights))
-        self._frozen = {name: v for name, v in weights.items() if not any(name in b.shapes for b in self._banks)}
+        self._frozen = {name: v for name, v in weights.items() if not any(name in b.shapes for b in self.banks)}
         if self.ema:
             self.ema.load_state_dict(averaged or weights)
 

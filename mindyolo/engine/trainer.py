@@ -1,55 +1,35 @@
-"""The training loop."""
+"""The training loop, for one member or several."""
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mindyolo.data.batches import Batch
-from mindyolo.engine.evaluator import EvalSet, Evaluator
-from mindyolo.engine.forward import NativeForward
-from mindyolo.engine.hook import Hooks, Progress, Run
 from mindyolo.engine.interrupts import Interrupts
+from mindyolo.engine.member import Member
 from mindyolo.engine.pace import Pace
-from mindyolo.engine.snapshot import Checkpointer
-from mindyolo.engine.step import TrainStep
-from mindyolo.errors import RunError
-from mindyolo.optim.schedule import Schedule
+from mindyolo.engine.snapshot import Checkpointer, Scored
+from mindyolo.errors import InputError
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.group import Group
 
 logger = logging.getLogger(__name__)
-_SYNC_EVERY = 5  # updates between waits for the device, to time the ranks and look for a streak of overflows
-
-
-@dataclass(frozen=True)
-class Cadence:
-    """When to log, evaluate, save and give up."""
-
-    log_interval: int
-    save_interval: int
-    evaluates_epoch: Callable[[int], bool]
-    eval_batches: int
-    """Evaluate each time this many more of an epoch's batches are done; 0 for never."""
-    max_skipped_updates: int
-    deadline: float | None
-    """On `time.monotonic`'s clock."""
+Timing = dict[str, Any]
 
 
 @dataclass
 class Trainer:
-    run: Run
-    progress: Progress
-    step: TrainStep
-    schedule: Schedule
-    batches: Iterator[Batch]
-    evaluator: Evaluator[NativeForward]
-    eval_sets: Sequence[EvalSet]
+    members: Sequence[Member]
+    sequential: bool
+    """Each member has a whole epoch in turn, in place of each batch."""
+    batch_at: Callable[[int], Sequence[Batch]]
+    """The batch at a position of the run, with each member's targets."""
     checkpointer: Checkpointer
-    hooks: Hooks
     group: Group
-    cadence: Cadence
+    deadline: float | None
+    """On `time.monotonic`'s clock."""
     pace: Pace
     interrupts: Interrupts
 
@@ -59,134 +39,108 @@ class Trainer:
     _redrawn: int = 0
 
     @property
-    def _epoch_ended(self) -> bool:
-        return self.progress.batch == self.schedule.batches
-
-    @property
-    def finished(self) -> bool:
-        return bool(self.progress.stop_reason) or (self.progress.epoch == self.schedule.epochs and self._epoch_ended)
+    def done(self) -> bool:
+        return all(member.finished and not member.progress.evaluation_due for member in self.members)
 
     def train(self) -> None:
-        progress = self.progress
-        self.hooks.call("on_train_start", self.run)
-        if progress.evaluation_due:
-            self._follow_up()
+        for member in self.members:
+            member.hooks.call("on_train_start", member.run)
+        if interrupted := [member for member in self.members if member.progress.evaluation_due]:
+            self._follow_up(interrupted)
         else:
             self._agree()
-            if progress.step == 0:  # from here on, a folder with weights always has a state too
-                self.checkpointer.save(self.checkpointer.snapshot(), progress, epoch_ended=False)
-        while not (self.finished or self.signal or self.out_of_time):
-            if self._epoch_ended:
-                progress.epoch, progress.batch = progress.epoch + 1, 0
-            if progress.batch == 0:
-                self.hooks.call("on_epoch_start", self.run)
-            timing = self._update()
-            self._follow_up(timing)
+            if not any(member.progress.step for member in self.members):
+                self.checkpointer.save()  # from here on, a folder with weights always has a state too
+        while not (self.done or self.signal or self.out_of_time):
+            turn = [member for member in self.members if not member.finished]
+            if self.sequential:
+                turn = [min(turn, key=lambda member: member.position // member.schedule.batches)]
+            for member in turn:
+                member.enter_epoch()
+            self._follow_up(*self._advance(turn))
 
     def _compile_seconds(self) -> float:
-        return sum(graph.compile_seconds for graph in self.step.graphs)
+        return sum(graph.compile_seconds for member in self.members for graph in member.step.graphs)
 
-    def _update(self) -> dict[str, Any]:
-        """Make one update and log it. Returns this rank's timings."""
-        progress, cadence, first_batch = self.progress, self.cadence, self.progress.batch
-        position = (progress.epoch - 1) * self.schedule.batches + first_batch
-        start, waited, compiled = time.monotonic(), 0.0, self._compile_seconds()
-        self.step.loss.begin_epoch(progress.epoch)
-        for _ in range(self.schedule.batches_in_update(position)):
+    def _feed(self, turn: Sequence[Member]) -> tuple[list[Member], float]:
+        """Hand out batches until an update is due. Returns whose, and the seconds spent waiting for data."""
+        due, waited = list[Member](), 0.0
+        while not due:
+            position, asked = min(member.position for member in turn), time.monotonic()
             self.group.doing("waiting for data")
-            asked = time.monotonic()
-            batch = next(self.batches)
+            batches = dict(zip(self.members, self.batch_at(position), strict=True))
             waited += time.monotonic() - asked
-            self._redrawn += batch.redrawn
-            self.step.accumulate(batch)
-            progress.batch += 1
-        progress.step += 1
-        syncs = progress.step % _SYNC_EVERY == 0
+            self._redrawn += batches[turn[0]].redrawn
+            due = [member for member in turn if member.position == position and member.take(batches[member])]
+        return due, waited
+
+    def _advance(self, turn: Sequence[Member]) -> tuple[list[Member], Timing]:
+        """Make the next updates, and only then call their hooks. Returns whose they were, and this rank's timings."""
+        start, compiled = time.monotonic(), self._compile_seconds()
+        due, waited = self._feed(turn)
+        syncs = any(member.syncs_next for member in due)
         if syncs and self.group.size > 1:
-            self.step.wait()
+            due[-1].step.wait()
         own = time.monotonic() - start
-        rates = self.schedule.rates(position)
-        self.step.update(rates)
-        logs = self._epoch_ended or progress.step % cadence.log_interval == 0
-        counters = self.step.counters() if logs or syncs else {}
+        for member in due:
+            member.update()
         compiled = self._compile_seconds() - compiled
         total = time.monotonic() - start - compiled
-        self.pace.add(waited, total - waited)
         if compiled:
             self.interrupts.install()
-        if counters:
-            self._check_streak(counters)
+        for member in turn:
+            member.means.add(waited, total - waited, updates=member in due)
 
         start = time.monotonic()
-        self.hooks.call("on_update", self.run)
+        for member in due:
+            member.hooks.call("on_update", member.run)
         own += time.monotonic() - start
-        if logs:
-            skipped = 0 if self.step.rule.apply_overflow else counters["overflows"]
-            record = {"kind": "train", "epoch": progress.epoch, "step": progress.step, **self.step.losses(reset=True)}
-            record |= {"lr": rates.rate, "loss_scale": counters["loss_scale"], "skipped": skipped}
-            self.hooks.call("on_log", self.run, record | self.pace.take_means())
-        every = cadence.eval_batches
-        progress.evaluation_due = bool(self.eval_sets) and (
-            (self._epoch_ended and cadence.evaluates_epoch(progress.epoch))
-            or (every > 0 and progress.batch // every > first_batch // every)
-        )
-        return {} if compiled else {"waited": waited, "total": total, "own": own if syncs else None}
+        for member in due:
+            member.log()
+        return due, {} if compiled else {"waited": waited, "total": total, "own": own if syncs else None}
 
-    def _check_streak(self, counters: dict[str, Any]) -> None:
-        if counters["overflow_streak"] >= self.cadence.max_skipped_updates:
-            raise RunError(
-                f"The last {counters['overflow_streak']} updates, up to step {self.progress.step}, had a non-finite "
-                f"loss or gradient (loss scale {counters['loss_scale']:g}). Start again from the saved weights with a "
-                "lower --optimizer.lr_init or --clip_grad True; in float16, try --ms_loss_scaler dynamic or "
-                "--ms_amp_level O0."
-            )
-
-    def _follow_up(self, timing: dict[str, Any] | None = None) -> None:
+    def _follow_up(self, updated: Sequence[Member], timing: Timing | None = None) -> None:
         """Evaluate, end the epoch and save, as far as each is due."""
-        progress, snapshot, score = self.progress, None, None
-        if progress.evaluation_due:
+        to_score, scores = [member for member in updated if member.progress.evaluation_due], {}
+        self._end_epoch([member for member in updated if member not in to_score])
+        if to_score:
             self._agree(timing)
-            snapshot, timing = self.checkpointer.snapshot(), None
             # Saved first, so that neither a failure nor a deadline during a long evaluation costs the epoch.
-            self.checkpointer.save(snapshot, progress, self._epoch_ended)
+            snapshots, timing = self.checkpointer.save(), None
             if self.signal:
                 return
-            score = self.evaluate(snapshot.weights_to_use(), self.eval_sets)[0]["map"]
-            progress.evaluation_due = False
-        if self._epoch_ended:
-            self._report_redraws()
-            self.hooks.call("on_epoch_end", self.run)
+            for member in to_score:
+                records = member.evaluate(snapshots[member].weights_to_use(), member.eval_sets)
+                scores[member], member.progress.evaluation_due = Scored(records[0]["map"], snapshots[member]), False
+                self.interrupts.install()
+            self._end_epoch(to_score)
         self._agree(timing)
-        interval = self.cadence.save_interval
-        stops = self.finished or self.signal or self.out_of_time
-        if snapshot or self._epoch_ended or stops or (interval and progress.step % interval == 0):
-            self.checkpointer.save(snapshot or self.checkpointer.snapshot(), progress, self._epoch_ended, score)
+        if scores or self.signal or self.out_of_time or any(member.wants_saving for member in updated):
+            self.checkpointer.save(scores)
 
-    def evaluate(self, weights: dict[str, Any], eval_sets: Sequence[EvalSet]) -> list[dict[str, Any]]:
-        records = []
-        self.evaluator.forward.load(weights)
-        for eval_set in eval_sets:
-            scores = self.evaluator.evaluate(eval_set)
-            records.append({"kind": "eval", "epoch": self.progress.epoch, "step": self.progress.step, **scores})
-            self.hooks.call("on_eval", self.run, records[-1])
-        self.step.forget_overflow()
-        self.interrupts.install()
-        return records
+    def _end_epoch(self, members: Sequence[Member]) -> None:
+        for member in (member for member in members if member.epoch_ended):
+            if redrawn := sum(self.group.gather(self._redrawn)):
+                logger.info(
+                    "%d samples had more boxes than data.max_boxes has room for, and were drawn again.", redrawn
+                )
+            self._redrawn = 0
+            member.hooks.call("on_epoch_end", member.run)
 
-    def _report_redraws(self) -> None:
-        if redrawn := sum(self.group.gather(self._redrawn)):
-            logger.info("%d samples had more boxes than data.max_boxes has room for, and were drawn again.", redrawn)
-        self._redrawn = 0
-
-    def _agree(self, timing: dict[str, Any] | None = None) -> None:
+    def _agree(self, timing: Timing | None = None) -> None:
         """Share what any one rank has seen, so that all stop at the same update."""
         self.checkpointer.check()
-        late = self.cadence.deadline is not None and time.monotonic() > self.cadence.deadline
+        late = self.deadline is not None and time.monotonic() > self.deadline
         self.group.doing("waiting for the other ranks", watchdog.WAIT)
-        own = (self.interrupts.received, late, self.progress.stop_reason, timing)
-        signals, lates, reasons, timings = zip(*self.group.all_gather(own), strict=True)
+        of_members = [(member.progress.stop_reason, member.edits) for member in self.members]
+        own = (self.interrupts.received, late, of_members, timing)
+        signals, lates, by_rank, timings = zip(*self.group.all_gather(own), strict=True)
         self.signal, self.out_of_time = max(signals), any(lates)
-        self.progress.stop_reason = next(filter(None, reasons), "")
+        for member, *told in zip(self.members, *by_rank, strict=True):
+            reasons, edits = zip(*told, strict=True)
+            member.progress.stop_reason = next(filter(None, reasons), "")
+            if len(set(edits)) > 1:
+                raise InputError("A hook did not set the same weights on every rank. Call set_weights on all, alike.")
         if all(timings) and self.group.is_leader:
             self.pace.watch_loader(*max((each["waited"], each["total"]) for each in timings))
             if timings[0]["own"] is not None:

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mindyolo.engine.hook import Hook, Run
-from mindyolo.metrics.table import headline
-from mindyolo.report.record import NOT_LOSSES
+from mindyolo.metrics.table import NOT_LOSSES, headline
 from mindyolo.terminal import clock, progress_bar
 
 logger = logging.getLogger(__name__)
@@ -17,6 +16,10 @@ logger = logging.getLogger(__name__)
 
 def _figure(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.4f}"
+
+
+def _epoch(run: Run) -> str:
+    return f"{run.member:<{max(map(len, run.members))}}  Epoch {run.epoch}/{run.epochs}".lstrip()
 
 
 class ConsoleLog(Hook):
@@ -48,19 +51,19 @@ class ConsoleLog(Hook):
             if now - self._loss_read > 1:
                 self._loss, self._loss_read = _figure(run.losses()["loss"]), now
             detail = f"batch {run.batch}/{run.batches}  loss {self._loss}  {self._time_left(run)} left"
-            self._bar.show(f"Epoch {run.epoch}/{run.epochs}", self._done(run), detail)
+            self._bar.show(_epoch(run), self._done(run), detail)
 
     def on_log(self, run: Run, record: Mapping[str, Any]) -> None:
         losses = "  ".join(f"{name} {_figure(value)}" for name, value in record.items() if name not in NOT_LOSSES)
         skipped = f"  skipped {record['skipped']} (scale {record['loss_scale']:g})" if record["skipped"] else ""
         logger.info(
-            "Epoch %d/%d  batch %d/%d  %s  lr %.5f%s  step %.2fs  data %.2fs  %s left",
-            *(run.epoch, run.epochs, run.batch, run.batches, losses, record["lr"], skipped),
+            "%s  batch %d/%d  %s  lr %.5f%s  step %.2fs  data %.2fs  %s left",
+            *(_epoch(run), run.batch, run.batches, losses, record["lr"], skipped),
             *(record["step_s"], record["data_s"], self._time_left(run)),
         )
 
     def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
-        logger.info("Epoch %d/%d  %s: %s", run.epoch, run.epochs, record["split"], headline(record))
+        logger.info("%s  %s: %s", _epoch(run), record["split"], headline(record))
 
     def on_train_end(self, run: Run) -> None:
         self.close()

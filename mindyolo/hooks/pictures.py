@@ -8,8 +8,9 @@ from mindyolo.data.batches import BatchMaker
 from mindyolo.data.order import EpochOrder
 from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.engine.hook import Hook, Run
+from mindyolo.hooks.records import MetricsLog
 from mindyolo.report.painter import Painter
-from mindyolo.report.record import SCORED, read_document, read_lines
+from mindyolo.report.record import SCORED, read_document
 
 _BATCHES = 3
 
@@ -19,7 +20,9 @@ class Pictures(Hook):
 
     def __init__(
         self,
+        painter: Painter,
         folder: RunFolder,
+        metrics: MetricsLog,
         maker: BatchMaker,
         order: EpochOrder,
         evaluator: Evaluator[Any],
@@ -27,7 +30,7 @@ class Pictures(Hook):
     ) -> None:
         """The first of `sets` decides which weights are best, and the pictures of scores are theirs."""
         self._folder, self._maker, self._order, self._evaluator, self._sets = folder, maker, order, evaluator, sets
-        self._painter, self._begun, self._best = Painter(), False, -1.0
+        self._painter, self._metrics, self._begun, self._best = painter, metrics, False, -1.0
         self.scored_step: int | None = read_document(folder.plots / SCORED).get("step")
         """The step whose scores are drawn, or soon will be."""
 
@@ -35,25 +38,27 @@ class Pictures(Hook):
         return bool(self._sets) and record.get("split") == self._sets[0].name
 
     def on_train_start(self, run: Run) -> None:
-        self._best = max((line["map"] for line in read_lines(self._folder.metrics) if self._decides(line)), default=-1)
+        self._best = max((line["map"] for line in self._metrics.evaluations() if self._decides(line)), default=-1)
 
     def on_update(self, run: Run) -> None:
         """Not before the first, which it would delay."""
         if not self._begun:
             plots, self._begun = self._folder.plots, True
             plans = self._order.plans(0, run.rank, run.ranks)[:_BATCHES]
-            self._painter.order("batches", "draw_batches", plots, self._maker, plans)
-            self._painter.order("labels", "draw_labels", plots, self._maker.images.split, run.settings["img_size"])
+            self._painter.order("draw_batches", plots, self._maker, plans)
+            self._painter.order("draw_labels", plots, self._maker.images.split, run.settings["img_size"])
 
     def draw_scores(self, record: Mapping[str, Any]) -> None:
         """From the evaluator's latest detections, which are those of `record`."""
         eval_set, self.scored_step = self._sets[0], record["step"]
         found = eval_set.batches.split, eval_set.count, eval_set.truth(), self._evaluator.detections
         about = {key: record[key] for key in ("split", "epoch", "step")}
-        self._painter.order("scores", "draw_scores", self._folder.plots, *found, about)
+        self._painter.order("draw_scores", self._folder.plots, *found, about)
 
     def on_log(self, run: Run, record: Mapping[str, Any] | None = None) -> None:
-        self._painter.order("page", "draw_page", self._folder.path)
+        self._painter.order("draw_page", self._folder.path)
+        if run.member:
+            self._painter.order("draw_page", self._folder.path.parent)
 
     def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
         if self._decides(record) and record["map"] > self._best:
@@ -64,11 +69,3 @@ class Pictures(Hook):
     def on_train_end(self, run: Run) -> None:
         self.on_update(run)
         self.on_log(run)
-
-    def finish(self) -> bool:
-        return self._painter.finish()
-
-    def close(self) -> None:
-        self._painter.close()
-        for left in (*self._folder.plots.glob(".*.partial"), *self._folder.path.glob(".*.html.*.partial")):
-            left.unlink(missing_ok=True)

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from mindyolo.config.auto import value_at
+from mindyolo.config.job import Job
 from mindyolo.config.schema import Config
 from mindyolo.data.batches import BatchMaker
-from mindyolo.data.dataset import Dataset, Split
+from mindyolo.data.dataset import Split
 from mindyolo.data.order import EpochOrder
 from mindyolo.engine.step import TrainStep
 from mindyolo.optim.schedule import Schedule
@@ -44,41 +45,45 @@ def describe_choices(config: Config, values: Mapping[str, Any]) -> None:
         logger.info("Every auto value stays the recipe's.")
 
 
-def describe_run(
-    config: Config,
-    dataset: Dataset,
-    order: EpochOrder,
-    schedule: Schedule,
-    step: TrainStep,
-    maker: BatchMaker,
-    workers: int,
-    group: Group,
-    folder: str,
-) -> None:
-    names, optimizer = dataset.names, config.optimizer
+def _show(lines: Mapping[str, str]) -> None:
+    logger.info("\n".join(f"  {label:<9}{text}" for label, text in lines.items() if text))
+
+
+def describe_run(job: Job, order: EpochOrder, maker: BatchMaker, workers: int, group: Group, folder: str) -> None:
+    names = maker.images.split.names
     shown = ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN))
-    frozen = f", rows {', '.join(map(str, config.freeze))} frozen" if config.freeze else ""
     per_rank = f" ({order.batch_size // group.size} on each rank)" if group.size > 1 else ""
-    summed = f", {'up to ' * schedule.ramp_accumulation}{schedule.accumulate} an update" * (schedule.accumulate > 1)
+    _show(
+        {
+            "Run": folder,
+            "Members": f"{', '.join(job.members)}, in {job.mode} mode" * job.is_joint,
+            "Classes": shown,
+            "Batches": f"{order.batches} an epoch of {order.batch_size} images{per_rank}, "
+            f"at {', '.join(map(str, order.sizes))} px",
+            "Loader": f"{workers} worker{'s' * (workers != 1)} a rank, room for {maker.room.image} boxes an image",
+        }
+    )
+
+
+def describe_member(name: str, config: Config, schedule: Schedule, step: TrainStep, ranks: int) -> None:
+    optimizer = config.optimizer
+    frozen = f", rows {', '.join(map(str, config.freeze))} frozen" if config.freeze else ""
+    summed = f", {'up to ' * schedule.ramp_accumulation}{schedule.accumulate} batches each" * (schedule.accumulate > 1)
     precision = "float32" if config.ms_amp_level == "O0" else f"float16 ({config.ms_amp_level})"
     scaling = f", {config.ms_loss_scaler} loss scale" * (config.ms_loss_scaler != "none")
-    gains = ", ".join(f"{name.removeprefix('l')} {gain:g}" for name, gain in step.loss.named_gains.items())
+    gains = ", ".join(f"{item.removeprefix('l')} {gain:g}" for item, gain in step.loss.named_gains.items())
     rule = {"adamw": "AdamW", "muon": "Muon"}.get(optimizer.optimizer, f"{'Nesterov ' * optimizer.nesterov}SGD")
-    lines = {
-        "Run": folder,
-        "Model": f"{config.recipe_name}, {step.optimizer.size:,} trained values{frozen}",
-        "Classes": shown,
-        "Batches": f"{order.batches} an epoch of {order.batch_size} images{per_rank}{summed}, "
-        f"at {', '.join(map(str, order.sizes))} px",
-        "Loader": f"{workers} worker{'s' * (workers != 1)} a rank, room for {maker.room.image} boxes an image",
-        "Update": f"{rule}, {schedule.shape} rate from "
-        f"{optimizer.lr_init * optimizer.start_factor:g}, {schedule.warmup} batches of warm-up, "
-        f"decay {max(step.optimizer.decays):.3g}",
-        "Step": f"{'compiled' if config.compiled else 'eager'}, {precision}{scaling}"
-        f"{', SyncBN' * (config.sync_bn and group.size > 1)}; loss gains {gains}",
-    }
-    logger.info("\n".join(f"  {label:<9}{text}" for label, text in lines.items()))
+    _show(
+        {
+            "Model": f"{name}: " * bool(name) + f"{config.recipe_name}, {step.optimizer.size:,} trained values{frozen}",
+            "Teacher": config.teacher and f"{config.teacher}, with gain {config.teacher_gain:g}",
+            "Update": f"{rule}{summed}, {schedule.shape} rate from {optimizer.lr_init * optimizer.start_factor:g}, "
+            f"{schedule.warmup} batches of warm-up, decay {max(step.optimizer.decays):.3g}",
+            "Step": f"{'compiled' if config.compiled else 'eager'}, {precision}{scaling}"
+            f"{', SyncBN' * (config.sync_bn and ranks > 1)}; loss gains {gains}",
+        }
+    )
     if config.network.verbose_log:
         logger.info(step.network.table())
-    if schedule.warmup > config.epochs * order.batches:
+    if schedule.warmup > config.epochs * schedule.batches:
         logger.warning("The run ends before its warm-up does; for real training raise --epochs.")

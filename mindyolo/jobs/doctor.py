@@ -175,7 +175,7 @@ def _examine(report: Report, config: Config, session: Session, given: set[str]) 
             )
         return steps[classes]
 
-    with _images(config, session, "data" in given) as split:
+    with _images(config, session, bool(given & {"data", "data_url", "multi_data_url"})) as split:
         step, room = new_step(probing.CLASSES), predict_room(split, config.stages.trans_list, probing.TRIAL_BATCH)
         _numbers(report, config, session, step, probing.trial_batch(step, size, room))
         _pace(report, config, session, split, new_step)

@@ -15,14 +15,15 @@ from mindyolo.config.schema import Config
 from mindyolo.data.dataset import Dataset, Split
 from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.errors import InputError
-from mindyolo.files import write_atomic
+from mindyolo.files import write_atomic, writing
 from mindyolo.jobs.opening import category_ids, classes_in, forward_of, open_trained
 from mindyolo.jobs.results import EvalResult
-from mindyolo.jobs.session import Session, open_session, writing
+from mindyolo.jobs.session import Session, open_session
 from mindyolo.jobs.uploading import deliver, output_folder, shown, upload_now
 from mindyolo.metrics.table import headline, score_table
 from mindyolo.report.detections import coco_entries, json_list
 from mindyolo.report.painter import Painter
+from mindyolo.report.record import FORMAT_VERSION
 from mindyolo.runtime import watchdog
 
 logger = logging.getLogger(__name__)
@@ -96,7 +97,9 @@ def run_evaluation(config: Config, weights: Weights, options: EvalOptions, notic
         scored = bool(options.json_file) or not options.coco_json
         eval_sets = build.create_eval_sets(config, dataset, options.split, group.size, scored)
         forward = forward_of(config, weights, dataset.names, group.doing)
-        folder = RunFolder(Path(group.on_leader("making the output folder", lambda: str(output_folder(config)))))
+        folder = RunFolder(
+            Path(group.on_leader("making the output folder", lambda: str(output_folder(config, reuse=True))))
+        )
         evaluator = Evaluator(forward, dataset.names, build.thresholds(config), group, folder.wait_lock)
         records, scores = [], None
         for eval_set in eval_sets:
@@ -109,7 +112,7 @@ def run_evaluation(config: Config, weights: Weights, options: EvalOptions, notic
                 if config.plots and group.is_leader:
                     plots = folder.path / _tagged(folder.plots.name, eval_set, eval_sets)
                     found = eval_set.batches.split, eval_set.count, eval_set.truth(), evaluator.detections
-                    painter.order(plots.name, "draw_scores", plots, *found, {"split": eval_set.name})
+                    painter.order("draw_scores", plots, *found, {"split": eval_set.name})
             if options.coco_json and group.is_leader:
                 group.doing("writing the detections", watchdog.SLOW)
                 with writing():
@@ -123,7 +126,7 @@ def run_evaluation(config: Config, weights: Weights, options: EvalOptions, notic
                 logger.info("The detections are in %s", wanted)
         if records:
             sets = {"sets": {record["split"]: record for record in records}} if len(records) > 1 else {}
-            scores = records[0] | sets | {"format_version": 1}
+            scores = records[0] | sets | {"format_version": FORMAT_VERSION}
         group.doing("writing the scores", watchdog.SLOW)
         with writing():
             session.output.log_to(log := folder.path / "logs" / f"eval_rank_{group.rank}.log")

@@ -1,5 +1,6 @@
 """An export job: fold a network, write it, and keep the file only if it gives the native network's answers."""
 
+import itertools
 import logging
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,12 @@ from mindyolo.deploy import mindir
 from mindyolo.deploy.exported import Exported, ExportedForward, as_metadata, parse_exported
 from mindyolo.deploy.folding import Deployed
 from mindyolo.errors import InputError, RunError
-from mindyolo.files import write_atomic
+from mindyolo.files import write_atomic, writing
+from mindyolo.jobs.alone import one_device, screen, unwatched
 from mindyolo.jobs.describing import inference_settings
 from mindyolo.jobs.opening import category_ids, class_names, jobless, native_forward, open_trained
 from mindyolo.jobs.results import ExportResult
-from mindyolo.jobs.session import one_device, screen, unwatched, writing
-from mindyolo.jobs.uploading import deliver, on_this_disk, shown
+from mindyolo.jobs.uploading import deliver, output_root, shown
 from mindyolo.runtime.host import core_share
 from mindyolo.runtime.layout import Layout
 
@@ -64,9 +65,12 @@ def _content(graph: Any, kind: str, metadata: dict[str, str]) -> bytes:
 
 def _destination(config: Config, kind: str) -> Path:
     name = (config.name or config.recipe_name).replace("/", "_").removesuffix(f".{kind}") or "model"
-    path = Path(on_this_disk(config).save_dir, f"{name}.{kind}").expanduser()
+    path = output_root(config) / f"{name}.{kind}"
     if path.is_dir() or any(parent.is_file() for parent in path.parents):
         raise InputError(f"{path} cannot be written. Choose another --save_dir or --name.")
+    numbered = (path.with_stem(f"{name}-{number}") for number in itertools.count(2))
+    while path.exists() and not config.name:  # it may be another run's
+        path = next(numbered)
     return path
 
 

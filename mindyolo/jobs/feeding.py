@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mindyolo.config.schema import Config
-from mindyolo.data.batches import BatchMaker
+from mindyolo.data.batches import Batch, BatchMaker
 from mindyolo.data.decoded import Shelf, stored_bytes
 from mindyolo.data.loader import SLOTS, Loader
 from mindyolo.data.memory import SharedMemory, free_memory
@@ -68,3 +68,21 @@ def create_loader(config: Config, maker: BatchMaker, order: EpochOrder, start: t
     maker = replace(maker, images=replace(images, kept=kept, recent=recent))
     threads = min(config.opencv_threads_num, max(loader_cores(layout) // max(workers, 1), 1))
     return Loader(maker, order.plans_from(*start, layout.rank, layout.size), workers, threads, worker_cores(layout))
+
+
+class Feed:
+    """This rank's batches by their position in the run. It is quickest when they are asked for in order."""
+
+    def __init__(self, config: Config, maker: BatchMaker, order: EpochOrder, position: int, group: Group) -> None:
+        self._loader = create_loader(config, maker, order, divmod(position, order.batches), group)
+        self._order, self._group, self._next = order, group, position
+
+    def batch_at(self, position: int) -> Batch:
+        if position != self._next:
+            order, group = self._order, self._group
+            self._loader.restart(order.plans_from(*divmod(position, order.batches), group.rank, group.size))
+        self._next = position + 1
+        return next(self._loader)
+
+    def close(self) -> None:
+        self._loader.close()

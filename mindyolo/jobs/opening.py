@@ -80,7 +80,7 @@ def _paths_only(overrides: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in overrides.items() if key in keys}
 
 
-def _with_stored_anchors(config: Config, weights: Weights) -> Config:
+def with_stored_anchors(config: Config, weights: Weights) -> Config:
     """Boxes mean something only with the anchors that the weights were trained on."""
     anchors, network = stored_anchors(weights), config.network
     if anchors is None or [len(level) for level in anchors] != [len(level) for level in network.anchors]:
@@ -165,7 +165,7 @@ def category_ids(weights: Weights, names: Sequence[str]) -> list[int]:
 
 def native_forward(config: Config, weights: Weights, names: Sequence[str], doing: Doing) -> NativeForward:
     load_plugins(config.plugins)
-    forward = build.create_forward(_with_stored_anchors(config, weights), len(names), doing)
+    forward = build.create_forward(with_stored_anchors(config, weights), len(names), doing)
     forward.load(
         fit_weights(weights, forward.network, forward.network.initial_tensors(0), names, strict=True, training=False)
     )

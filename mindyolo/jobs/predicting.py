@@ -1,7 +1,6 @@
 """A prediction job: run a model over images and videos, and write what it finds."""
 
 import logging
-import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,11 +15,11 @@ from mindyolo.config.commands import PredictOptions, TileOptions
 from mindyolo.config.schema import Config
 from mindyolo.data.media import Frame, Source, find_sources, frame_count, path_of, read_frames
 from mindyolo.engine.predictor import Predictor
-from mindyolo.errors import InputError
+from mindyolo.files import writing
+from mindyolo.jobs.alone import one_device, screen, unwatched
 from mindyolo.jobs.opening import category_ids, class_names, forward_of, jobless, open_trained
 from mindyolo.jobs.results import Prediction
-from mindyolo.jobs.session import one_device, screen, unwatched, writing
-from mindyolo.jobs.uploading import deliver, on_this_disk, output_folder, shown
+from mindyolo.jobs.uploading import deliver, output_folder, shown
 from mindyolo.report.fonts import printable
 from mindyolo.report.predictions import PredictionFiles
 from mindyolo.terminal import progress_bar
@@ -38,8 +37,8 @@ class Loaded:
     category_ids: list[int]
     predictor: Predictor
 
-    def predict(self, sources: Sequence[Source]) -> Iterator[tuple[Frame, np.ndarray, Prediction]]:
-        for frame, rows in self.predictor(read_frames(sources)):
+    def predict(self, sources: Sequence[Source], skipped: list[str]) -> Iterator[tuple[Frame, np.ndarray, Prediction]]:
+        for frame, rows in self.predictor(read_frames(sources, skipped)):
             (height, width, _), classes = frame.pixels.shape, rows[:, 5].astype(np.int64)
             found = (rows[:, :4], rows[:, 4], classes, [self.names[number] for number in classes])
             yield frame, rows, Prediction(path_of(sources[frame.source]), frame.number, width, height, *found)
@@ -54,15 +53,6 @@ def load_model(settings: dict[str, Any], tiles: TileOptions) -> Loaded:
     inputs = (config.data.rgb, build.padding_colour(config), side, tiles.tile_overlap)
     predictor = Predictor(forward, config.img_size, config.per_batch_size, build.thresholds(config), *inputs)
     return Loaded(config, names, category_ids(weights, names), predictor)
-
-
-def _new_folder(config: Config) -> Path:
-    folder = output_folder(config)
-    if folder.is_file() or (on_this_disk(config) is config and any(folder.glob("*"))):
-        raise InputError(f"{folder} is not empty, and its files would be mixed up or lost. Choose another --name.")
-    if on_this_disk(config) is not config:  # what an earlier command left was uploaded
-        shutil.rmtree(folder, ignore_errors=True)
-    return folder
 
 
 def _summary(counts: Counter[str]) -> str:
@@ -81,11 +71,11 @@ def run_prediction(
         sources, skipped = find_sources(given)
         model = load_model(settings, tiles)
         config, total, counts, done = model.config, frame_count(sources), Counter[str](), 0
-        folder, started = _new_folder(config), time.monotonic()
+        folder, started = output_folder(config, reuse=False), time.monotonic()
         files = PredictionFiles(folder, sources, model.names, model.category_ids, options, skipped)
         with writing(), files, progress_bar("Predicting", total) as bar:
             spoke = started
-            for done, (frame, rows, prediction) in enumerate(model.predict(sources), 1):
+            for done, (frame, rows, prediction) in enumerate(model.predict(sources, skipped), 1):
                 files.add(frame, rows)
                 keep(prediction)
                 counts.update(prediction.names)

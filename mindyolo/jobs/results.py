@@ -1,6 +1,6 @@
 """What a job returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,8 @@ class TrainResult:
     """The eval line of best.ckpt; None without evaluation."""
     stop_reason: str
     """Why the run ended before its last epoch; empty if it did not."""
+    members: "dict[str, TrainResult]" = field(default_factory=dict)
+    """With several models, each one's result. The four fields above are then those of the best."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """Chooses a run's folder and the state that it goes on from, and refuses what would change the run."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from mindyolo.checkpoint.folder import RunFolder
-from mindyolo.checkpoint.state import State, load_state, states_in
+from mindyolo.checkpoint.state import State, load_state, member_documents, states_in
 from mindyolo.checkpoint.writer import Retention
-from mindyolo.config.loading import plain_settings
+from mindyolo.config.job import Job
+from mindyolo.config.loading import leaves, plain_settings
 from mindyolo.config.locations import run_folder, state_folder
 from mindyolo.config.schema import CloudSettings, Config, ControlSettings, DeviceSettings, OutputSettings
 from mindyolo.config.sources import SOURCE_KEYS
@@ -25,7 +26,7 @@ _MAY_CHANGE = {
     *OutputSettings.model_fields,
     *(ControlSettings.model_fields.keys() - {"limit_train_batches", "limit_val_batches", "overfit_batches"}),
     *("format_version", "save_dir", "recipe_name", "epochs", "per_batch_size", "batch_size", "max_skipped_updates"),
-    *("weight", "ema_weight", "strict_load", "optimizer.checkpoint_path", "network.verbose_log"),
+    *("weight", "ema_weight", "teacher", "strict_load", "optimizer.checkpoint_path", "network.verbose_log"),
     *("run_eval", "run_eval_interval", "val_check_interval", "run_test", "recompute", "recompute_layers"),
     *("plugins", "data.ram_cache"),
     *(f"data.{key}" for key in (*SOURCE_KEYS, "dataset_name", "dataset_dir", "cache_dir", "num_parallel_workers")),
@@ -70,24 +71,28 @@ def take_over(config: Config, folder: RunFolder, document: Mapping[str, Any]) ->
             logger.info("Moved the later state %s to set-aside/.", path.name)
     source = _source(config, folder)
     if not source.path.samefile(folder.path):
-        for _, name in Retention(**document["retention"]).best:
-            if (source.best_weights / name).exists():
-                link_atomic(source.best_weights / name, folder.best_weights / name)
+        for member, own in member_documents(document).items():
+            for _, name in Retention(**own["retention"]).best:
+                if (path := source.member(member).best_weights / name).exists():
+                    link_atomic(path, folder.member(member).best_weights / name)
 
 
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict) and not prefix:
-            yield from _leaves(value, f"{key}.")
-        else:
-            yield prefix + key, value
+def check_same_members(document: Mapping[str, Any], job: Job) -> None:
+    def listing(names: Iterable[str], mode: str) -> str:
+        return f"the members {', '.join(names)}, in {mode}" if any(names) else "one model"
+
+    was, now = listing(member_documents(document), document.get("mode", "")), listing(job.members, job.mode)
+    if was != now:
+        raise InputError(
+            f"The run cannot be resumed: it had {was}, and now has {now}. Restore that, or choose another --name."
+        )
 
 
-def check_same_run(document: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
-    """Compare a state's `document` with this command's settings, global batch and data."""
+def check_same_run(document: Mapping[str, Any], identity: Mapping[str, Any], member: str) -> None:
+    """Compare a member's saved `document` with this command's settings, global batch, teacher and data."""
     # Through the schema, so that a key which is newer than the state has its default.
-    old = dict(_leaves(plain_settings(Config.model_validate(document["settings"]))))
-    new = dict(_leaves(identity["settings"]))
+    old = dict(leaves(plain_settings(Config.model_validate(document["settings"]))))
+    new = dict(leaves(identity["settings"]))
     changes = []
     for key, value in new.items():
         if key not in _MAY_CHANGE and old.get(key) != value:
@@ -98,12 +103,14 @@ def check_same_run(document: Mapping[str, Any], identity: Mapping[str, Any]) -> 
     if document["global_batch"] != identity["global_batch"]:
         was = document["global_batch"]
         changes.append(f"the global batch was {was} and is now {identity['global_batch']}; pass --batch_size {was}")
+    if document.get("teacher") != identity.get("teacher"):
+        changes.append(f"the teacher has changed; it was {old['teacher'] or 'none'}")
     for name, fingerprint in identity["splits"].items():
         if document["splits"].get(name, fingerprint) != fingerprint:
             changes.append(f"the images or labels of the split '{name}' have changed")
     if changes:
         raise InputError(
-            "The run cannot be resumed, because it would no longer be the same run:\n  "
+            f"The run cannot be resumed, because {member or 'it'} would no longer be the same run:\n  "
             + "\n  ".join(changes)
             + "\nRestore these, or start a new run from its weights with --weight and another --name."
         )

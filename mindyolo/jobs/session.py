@@ -2,18 +2,16 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from mindyolo import __version__
 from mindyolo.config.notices import retired_notices
-from mindyolo.config.schema import LEVELS, Config
+from mindyolo.config.schema import Config
 from mindyolo.data.dataset import Dataset, open_dataset
-from mindyolo.errors import InputError, RunError
+from mindyolo.errors import InputError
 from mindyolo.jobs.staging import local_data
 from mindyolo.runtime import watchdog
-from mindyolo.runtime.device import select_device
 from mindyolo.runtime.framework import ms
 from mindyolo.runtime.group import Group
 from mindyolo.runtime.host import on_terminal
@@ -55,36 +53,3 @@ def open_session(config: Config, notices: Sequence[str] = ()) -> Iterator[Sessio
         for notice in (*retired_notices(config), *notices):
             logger.warning(notice)
         yield Session(target, group, output)
-
-
-@contextlib.contextmanager
-def screen(settings: Mapping[str, Any]) -> Iterator[None]:
-    """For a job of one process, which has no group."""
-    with Output(bars=on_terminal(detect_layout())) as output:
-        level = str(settings.get("log_level", "")).upper()
-        output.set_level(level if level in LEVELS else "INFO")  # the config refuses a wrong one
-        yield
-
-
-def one_device(config: Config, job: str, notices: Sequence[str]) -> str:
-    """Choose the device of such a job, and return its kind."""
-    layout = detect_layout()
-    if layout.size > 1 or len(config.devices) > 1:
-        raise InputError(f"{job} runs on one device. Start it without a launcher, and name at most one in --devices.")
-    for notice in (*retired_notices(config), *notices):
-        logger.warning(notice)
-    return select_device(config, layout)
-
-
-def unwatched(what: str, kind: int) -> None:
-    """Stands in for `Group.doing` where no watchdog listens."""
-
-
-@contextlib.contextmanager
-def writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"Writing {error.filename} failed: {error.strerror}. Make room, or choose another place."
-        ) from None

@@ -3,7 +3,6 @@
 import functools
 import logging
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from mindyolo.config.cloud import is_archive, openi_list, rooted
 from mindyolo.config.parts import DataConfig
 from mindyolo.config.schema import CloudSettings, Config
 from mindyolo.config.sources import ARCHIVE_SUFFIXES
-from mindyolo.data.dataset.archives import unpack
+from mindyolo.data.dataset.archives import unpack_whole
 from mindyolo.data.dataset.cache import cache_folder
 from mindyolo.data.dataset.descriptors import DESCRIPTOR_SUFFIXES
 from mindyolo.errors import InputError
@@ -50,12 +49,7 @@ def _unpacked(archive: Path, parent: Path) -> Path:
     folder = place_of(f"{archive.absolute()}/{facts.st_size}/{facts.st_mtime_ns}/{stem}", parent)
     with Lock(folder.parent / ".lock"):
         if not folder.is_dir():
-            shutil.rmtree(
-                partial := folder.parent / ".partial", ignore_errors=True
-            )  # left by a process that was killed
-            logger.info("Unpacking %s ...", archive)
-            unpack(str(archive), partial)
-            partial.rename(folder)
+            unpack_whole(str(archive), folder)
     return folder
 
 
@@ -112,7 +106,7 @@ def local_data(config: Config, group: Group) -> DataConfig:
         folders = [_local(address, folder(), group) for address, _ in openi_list(config, "multi_data_url")]
         data = rooted(data, _side_by_side(folders, folder()), *folders[: len(folders) == 1])
     elif config.data_url:
-        data = rooted(data, _local(config.data_url, folder(), group))
+        data = rooted(data, Path(_dataset(config.data_url, folder(), group)))
     remote = [key for key in ("path", "dataset_dir") if is_remote(getattr(data, key))]
     return data.model_copy(update={key: _dataset(getattr(data, key), folder(), group) for key in remote})
 

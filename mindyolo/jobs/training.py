@@ -4,118 +4,53 @@ import contextlib
 import logging
 import signal
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mindyolo import build
 from mindyolo.checkpoint.folder import RunFolder
-from mindyolo.checkpoint.state import State
-from mindyolo.checkpoint.transfer import class_count, stored_anchors
-from mindyolo.checkpoint.weights import load_weights
+from mindyolo.checkpoint.state import State, member_documents, member_states
 from mindyolo.checkpoint.writer import CheckpointWriter, tidy
-from mindyolo.config.loading import dump_config, plain_settings
-from mindyolo.config.losses import KEYS
-from mindyolo.config.notices import training_notices
+from mindyolo.config.job import Job
+from mindyolo.config.loading import as_yaml
 from mindyolo.config.registered import load_registered
 from mindyolo.config.schema import Config
-from mindyolo.config.values import count_of
-from mindyolo.data.batches import BatchMaker
-from mindyolo.data.dataset import Dataset, Split
-from mindyolo.data.order import EpochOrder
-from mindyolo.engine.evaluator import EvalSet, Evaluator
-from mindyolo.engine.hook import Hook, Hooks, Progress, Run
+from mindyolo.engine.hook import Hook
 from mindyolo.engine.interrupts import Interrupts
+from mindyolo.engine.member import FAILED, Member
 from mindyolo.engine.pace import Pace
 from mindyolo.engine.snapshot import Checkpointer, share_tensors
-from mindyolo.engine.step import Tensors, TrainStep
-from mindyolo.engine.trainer import Cadence, Trainer
-from mindyolo.errors import Reported, RunError
-from mindyolo.files import write_atomic
+from mindyolo.engine.teaching import LiveTeacher
+from mindyolo.engine.trainer import Trainer
+from mindyolo.errors import InputError, Reported, RunError, suggest
+from mindyolo.files import write_atomic, writing
 from mindyolo.hooks.loading import load_hook
-from mindyolo.hooks.pictures import Pictures
-from mindyolo.hooks.records import MetricsLog
-from mindyolo.hooks.timing import TimingLog
-from mindyolo.jobs import adapting, feeding, resuming
-from mindyolo.jobs.describing import describe_choices, describe_run, weight_description
-from mindyolo.jobs.fetching import open_weights, other_meaning
+from mindyolo.jobs import feeding, resuming
+from mindyolo.jobs.describing import describe_member, describe_run
+from mindyolo.jobs.fetching import open_weights
+from mindyolo.jobs.members import Seat, Surroundings
+from mindyolo.jobs.planning import Plan, plan_run
 from mindyolo.jobs.results import TrainResult
 from mindyolo.jobs.session import Session, open_session
 from mindyolo.jobs.uploading import Uploads, on_this_disk, shown
-from mindyolo.metrics.table import headline, score_table
-from mindyolo.optim.schedule import Schedule
+from mindyolo.report.painter import Painter
 from mindyolo.report.record import PAGE
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.group import Group
 
 logger = logging.getLogger(__name__)
+GivenHooks = Sequence[Hook] | Mapping[str, Sequence[Hook]]
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """Everything that is decided, and can be refused, before the run's folder is written to."""
-
-    config: Config
-    dataset: Dataset
-    order: EpochOrder
-    schedule: Schedule
-    step: TrainStep
-    maker: BatchMaker
-    validation: list[EvalSet]
-    tests: list[EvalSet]
-
-    def identity(self) -> dict[str, Any]:
-        splits = {name: split.fingerprint for name, split in self.dataset.splits.items() if not name.startswith("test")}
-        return {"settings": plain_settings(self.config), "global_batch": self.order.batch_size, "splits": splits}
-
-
-def _adapt(config: Config, split: Split, state: State | None, group: Group) -> Config:
-    """Settle what the config leaves to the run. Rank 0 decides, since only it reads the weights."""
-    order = build.create_order(config, split, group.size)
-    length = adapting.RunLength(order.batches, order.batch_size, build.create_schedule(config, order).accumulate)
-
-    def choose() -> dict[str, Any]:
-        if state:
-            return adapting.chosen_before(config, state.document["settings"])
-        anchors = None
-        if config.weight:
-            weights = open_weights(config.weight, config)
-            if difference := other_meaning(weights, config):
-                logger.warning("%s The config's are used.", difference)
-            if config.network.anchors and class_count(weights, config.network):
-                anchors = stored_anchors(weights) or config.network.anchors
-        return adapting.choose(config, split, length, anchors)
-
-    values = group.on_leader("choosing the auto values", choose)
-    describe_choices(config, values)
-    if "mean_over" in KEYS[config.standard_loss] and config.loss.mean_over is None:
-        # Kept from the run's start, so that the gradient has one size on any number of ranks.
-        before = state.document["settings"]["loss"].get("mean_over") if state else None
-        values["loss.mean_over"] = before or order.batch_size // group.size
-    return adapting.with_values(config, values)
-
-
-def _plan(config: Config, state: State | None, session: Session) -> _Plan:
-    group = session.group
-    build.global_batch(config, group.size)  # refused before the dataset is read
-    needs = {"train": True, "val": config.run_eval and not config.overfit_batches, "test": config.run_test}
-    dataset = session.open_dataset(config, [kind for kind, needed in needs.items() if needed])
-    config = _adapt(config, dataset.splits["train"], state, group)
-    for notice in training_notices(config):
-        logger.warning(notice)
-    group.doing("building the network", watchdog.SLOW)
-    if not config.single_cls:
-        data = config.data.model_copy(update={"nc": len(dataset.names), "names": dataset.names})
-        config = config.model_copy(update={"data": data})
-    order = build.create_order(config, dataset.splits["train"], group.size)
-    schedule = build.create_schedule(config, order)
-    images = order.batch_size * schedule.accumulate
-    step = build.create_step(config, len(dataset.names), images, session.target, group.size, group.doing)
-    maker = build.create_maker(config, dataset.splits["train"], order, step.loss.encoder, group.size)
-    validation = build.create_validation(config, dataset, order, group.size)
-    tests = build.create_eval_sets(config, dataset, "test", group.size) if config.run_test else []
-    return _Plan(config, dataset, order, schedule, step, maker, validation, tests)
+def _users_hooks(job: Job, given: GivenHooks) -> dict[str, list[Hook]]:
+    by_member = given if isinstance(given, Mapping) else dict.fromkeys(job.members, given)
+    for name in by_member.keys() - job.members.keys():
+        raise InputError(f"hooks names '{name}', which is no member of this run.{suggest(name, job.members)}")
+    for config in job.members.values():
+        load_registered(config)
+    return {name: [*map(load_hook, config.hooks), *by_member.get(name, ())] for name, config in job.members.items()}
 
 
 def _claim(
@@ -143,152 +78,107 @@ def _claim(
     return claimed[0], state
 
 
-def _open_folder(plan: _Plan, folder: RunFolder, state: State | None, session: Session) -> None:
+def _open_folder(plan: Plan, folder: RunFolder, state: State | None, session: Session) -> None:
     group = session.group
-    try:
+    with writing():
         if group.is_leader:
-            write_atomic(folder.config, dump_config(plan.config))
+            write_atomic(folder.config, as_yaml(plan.job.settings()))
+            for name in filter(None, plan.members):
+                write_atomic(folder.member(name).config, as_yaml(plan.members[name].identity["settings"]))
             if state:
-                resuming.take_over(on_this_disk(plan.config), folder, state.document)
+                resuming.take_over(on_this_disk(plan.job.shared), folder, state.document)
                 tidy(folder, state.document)
         session.output.log_to(folder.log(group.rank))
-    except OSError as error:
-        raise RunError(f"Writing {error.filename} failed: {error.strerror}. Make room, or mend the disk.") from None
     group.watch_files(folder.log(group.rank), [folder.run_lock, folder.wait_lock, folder.save_lock, folder.stop_lock])
 
 
-def _cadence(config: Config, batches: int, started: float) -> Cadence:
-    interval = config.val_check_interval
-    return Cadence(
-        log_interval=config.log_interval,
-        save_interval=config.save_interval,
-        evaluates_epoch=lambda epoch: config.eval_plan.is_due(epoch, config.epochs),
-        eval_batches=count_of(interval, batches) if interval else 0,
-        max_skipped_updates=config.max_skipped_updates,
-        deadline=config.max_time and started + config.max_time,
-    )
-
-
 def _start(
-    plan: _Plan, folder: RunFolder, state: State | None, hooks: Hooks, session: Session, cleanup: contextlib.ExitStack
-) -> tuple[Checkpointer, Progress]:
-    """Bring the step to where the run stands."""
-    config, group, identity = plan.config, session.group, plan.identity()
-    if state:
-        resuming.check_same_run(state.document, identity)
-    else:
-        build.initialise(plan.step, config, plan.dataset.names, group, lambda name: open_weights(name, config))
-    _open_folder(plan, folder, state, session)
-    writer = cleanup.enter_context(contextlib.closing(CheckpointWriter(folder))) if group.is_leader else None
-    keep = (config.keep_checkpoint_max, config.eval_plan.keep_checkpoint_max)
-    description = weight_description(identity["settings"], plan.dataset.splits["train"])
-    checkpointer = Checkpointer(plan.step, hooks, group, writer, identity, description, keep)
-    progress = checkpointer.restore(state) if state else Progress()
-    if state and not resuming.stays_stopped(state.document, identity["settings"]):
-        progress.stop_reason = ""
-    progress.evaluation_due &= bool(plan.validation)
-    return checkpointer, progress
+    around: Surroundings, seats: Sequence[Seat], state: State | None, session: Session, cleanup: contextlib.ExitStack
+) -> Checkpointer:
+    """Bring every member to where the run stands."""
+    plan, group, states = around.plan, around.group, member_states(state) if state else {}
+    for name, own in plan.members.items():
+        if state:
+            resuming.check_same_run(states[name].document, own.identity, name)
+        else:
+            build.initialise(own.step, own.config, plan.dataset.names, group, open_weights)
+        if own.config.teacher and own.config.teacher in plan.members:
+            around.members[name].teacher = LiveTeacher(plan.members[own.config.teacher].step, own.step)
+    _open_folder(plan, around.folder, state, session)
+    writer = cleanup.enter_context(contextlib.closing(CheckpointWriter(around.folder))) if group.is_leader else None
+    checkpointer = Checkpointer({seat.member: seat.keeping for seat in seats}, plan.job.mode, group, writer)
+    for name, saved in states.items():
+        checkpointer.restore(member := around.members[name], saved)
+        if not resuming.stays_stopped(saved.document, plan.members[name].identity["settings"]):
+            member.progress.stop_reason = ""
+        member.progress.evaluation_due &= bool(member.eval_sets)
+    return checkpointer
 
 
-def _from_file(path: Path, step: TrainStep, group: Group) -> Tensors:
-    tensors = load_weights(path).tensors if group.is_leader else {}
-    return share_tensors({name: tensors[name] for name in step.network.named_parameters() if name in tensors}, group)
-
-
-def _finish(
-    trainer: Trainer, plan: _Plan, folder: RunFolder, metrics: MetricsLog, pictures: Pictures | None, uploads: Uploads
-) -> TrainResult:
-    config, group, progress = plan.config, trainer.group, trainer.progress
+def _finish(trainer: Trainer, seats: Sequence[Seat], around: Surroundings, uploads: Uploads) -> TrainResult:
+    config, folder = around.plan.job.shared, around.folder
     trainer.checkpointer.flush(folder.wait_lock)
-    weights = folder.best if group.broadcast(folder.best.exists()) else folder.last
-    done = trainer.finished and not progress.evaluation_due
-    scored = [
-        record for record in metrics.evaluations() if plan.validation and record["split"] == plan.validation[0].name
-    ]
-    best = group.broadcast(max(scored, key=lambda record: record["map"], default=None))
-    if best and done:
-        logger.info("Best on %s, in epoch %d: %s\n%s", best["split"], best["epoch"], headline(best), score_table(best))
-        if group.broadcast(bool(pictures and pictures.scored_step != best["step"])):  # a kill came before their drawing
-            trainer.evaluator.forward.load(_from_file(weights, plan.step, group))
-            trainer.evaluator.detect(plan.validation[0])
-            if pictures:
-                pictures.draw_scores(best)
-    if plan.tests and done:
-        for record in trainer.evaluate(_from_file(weights, plan.step, group), plan.tests):
-            logger.info("%s on %s:\n%s", weights.name, record["split"], score_table(record))
-    trainer.hooks.call("on_train_end", trainer.run)
-    if pictures and not trainer.signal:
-        group.doing("drawing", watchdog.SLOW)
-        if pictures.finish():
+    results = {seat.member.name: seat.finish(trainer.done) for seat in seats}
+    for member in trainer.members:
+        member.hooks.call("on_train_end", member.run)
+    if not trainer.signal:
+        trainer.group.doing("drawing", watchdog.SLOW)
+        if around.painter.finish():
             logger.info("The report is %s", shown(config, folder.path / PAGE))
     uploads.finish()
-    reason, place = progress.stop_reason, shown(config, folder.path)
-    if not done:
-        reason = signal.Signals(trainer.signal).name if trainer.signal else "the time is up (--max_time)"
-        logger.info("Saved at step %d and stopped: %s. Go on with --resume %s", progress.step, reason, place)
+    sound = [name for name, result in results.items() if result.stop_reason != FAILED]
+    if not sound:
+        raise RunError("Every member has failed, with non-finite updates. The warnings above say what to try.")
+    if trainer.done:
+        for name, result in results.items():
+            reason, weights = f": {result.stop_reason}" * bool(result.stop_reason), shown(config, result.weights)
+            logger.info("%sFinished%s. The weights to use are %s", f"{name}: " * bool(name), reason, weights)
     else:
-        logger.info("Finished%s. The weights to use are %s", f": {reason}" if reason else "", shown(config, weights))
-    return TrainResult(folder.path, weights, progress.step, best, reason)
+        reason = signal.Signals(trainer.signal).name if trainer.signal else "the time is up (--max_time)"
+        steps = ", ".join(str(result.step) for result in results.values())
+        logger.info(
+            "Saved at step %s and stopped: %s. Go on with --resume %s", steps, reason, shown(config, folder.path)
+        )
+        results = {name: replace(result, stop_reason=reason) for name, result in results.items()}
+    best = max(map(results.__getitem__, sound), key=lambda result: result.scores["map"] if result.scores else -1)
+    return replace(best, folder=folder.path, members=results) if around.plan.job.is_joint else best
 
 
-def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | None = None) -> TrainResult:
+def run_training(job: Job, hooks: GivenHooks = (), started: float | None = None) -> TrainResult:
     """`started` is when the command began, on `time.monotonic`'s clock."""
-    started = time.monotonic() if started is None else started
-    load_registered(config)
-    users_hooks = [*map(load_hook, config.hooks), *hooks]
+    started, config = time.monotonic() if started is None else started, job.shared
+    users_hooks = _users_hooks(job, hooks)
     with (
         contextlib.closing(Interrupts()) as interrupts,
         open_session(config) as session,
         contextlib.ExitStack() as cleanup,
     ):
-        group, config = session.group, build.resolve_precision(config, session.target)
+        group, members = session.group, dict[str, Member]()
         uploads = Uploads(config, group)
         folder, state = _claim(config, group, uploads, cleanup)
-        if state:  # the files of one run keep one name
-            config = config.model_copy(update={"recipe_name": state.document["settings"]["recipe_name"]})
-        plan = _plan(config, state, session)
-        config, step, names = plan.config, plan.step, plan.dataset.names
-        forward = build.create_forward(config, len(names), group.doing)
-        evaluator = Evaluator(forward, names, build.thresholds(config), group, folder.wait_lock)
-        metrics = MetricsLog(folder.metrics, step.loss.item_names, names)
-        draws = config.plots and group.is_leader
-        pictures = Pictures(folder, plan.maker, plan.order, evaluator, plan.validation) if draws else None
-        ours = [
-            *[metrics, TimingLog(folder.timing, group.spent, started)] * group.is_leader,
-            *filter(None, [pictures]),
-            *build.built_in_hooks(config, folder.path, plan.validation, group.is_leader),
-        ]
-        all_hooks = cleanup.enter_context(contextlib.closing(Hooks([*ours, *users_hooks], group.doing)))
-        checkpointer, progress = _start(plan, folder, state, all_hooks, session, cleanup)
-        del state
+        stored = member_documents(state.document) if state else {}
+        if state:
+            resuming.check_same_members(state.document, job)
+        plan = plan_run(job, {name: document["settings"] for name, document in stored.items()}, session)
+        around = Surroundings(plan, folder, group, cleanup.enter_context(Painter(folder.path)), started, members)
+        seats = [Seat(name, users_hooks[name], around, cleanup) for name in plan.members]
+        members |= {seat.member.name: seat.member for seat in seats}
+        checkpointer = _start(around, seats, state, session, cleanup)
+        del state, stored
         uploads.start()
         workers = feeding.worker_count(config, group.layout)
-        describe_run(
-            config,
-            plan.dataset,
-            plan.order,
-            plan.schedule,
-            step,
-            plan.maker,
-            workers,
-            group,
-            shown(config, folder.path),
-        )
-        loader = feeding.create_loader(config, plan.maker, plan.order, (progress.epoch - 1, progress.batch), group)
-        cleanup.callback(loader.close)
-        sizes = (group.rank, group.size, config.epochs, plan.order.batches)
+        describe_run(plan.job, plan.order, plan.maker, workers, group, shown(config, folder.path))
+        for name, own in plan.members.items():
+            describe_member(name, own.config, own.schedule, own.step, group.size)
+        first = min(member.position for member in members.values())
+        feed = cleanup.enter_context(contextlib.closing(feeding.Feed(config, plan.maker, plan.order, first, group)))
         trainer = Trainer(
-            run=Run(folder.path, plain_settings(config), *sizes, progress, step.losses),
-            progress=progress,
-            step=step,
-            schedule=plan.schedule,
-            batches=loader,
-            evaluator=evaluator,
-            eval_sets=plan.validation,
+            members=list(members.values()),
+            sequential=job.mode == "sequential",
+            batch_at=lambda position: plan.encoders.share_out(feed.batch_at(position)),
             checkpointer=checkpointer,
-            hooks=all_hooks,
             group=group,
-            cadence=_cadence(config, plan.order.batches, started),
+            deadline=config.max_time and started + config.max_time,
             pace=Pace(workers, feeding.loader_cores(group.layout)),
             interrupts=interrupts,
         )
@@ -296,12 +186,10 @@ def run_training(config: Config, hooks: Sequence[Hook] = (), started: float | No
             interrupts.on_signal = folder.announce_stop
         interrupts.install()
         trainer.train()
-        loader.close()
-        result = _finish(trainer, plan, folder, metrics, pictures, uploads)
-    if trainer.signal and (progress.evaluation_due or not trainer.finished):
+        feed.close()
+        result = _finish(trainer, seats, around, uploads)
+    if trainer.signal and not trainer.done:
         # Not 0, so that a scheduler sees the run as unfinished.
-        raise Reported(
-            f"Stopped by {result.stop_reason}; the state is saved in {shown(config, folder.path)}.",
-            128 + trainer.signal,
-        )
+        place = shown(config, folder.path)
+        raise Reported(f"Stopped by {result.stop_reason}; the state is saved in {place}.", 128 + trainer.signal)
     return result

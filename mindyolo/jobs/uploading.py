@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from mindyolo.jobs.staging import node_folder
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.group import Group
 from mindyolo.storage import StorageError, open_store, patiently
-from mindyolo.storage.staging import place_of
+from mindyolo.storage.staging import listing, place_of
 
 logger = logging.getLogger(__name__)
 _AFTER_FAILURE = 20  # seconds for the store to take each of a failed run's last files
@@ -37,10 +38,28 @@ def upload_now(path: Path, address: str) -> None:
         raise RunError(f"{path} could not be uploaded to {error}") from None
 
 
-def output_folder(config: Config) -> Path:
-    """Outside training: the folder of that `name`, or a new one that is named after this moment."""
-    parent = Path(on_this_disk(config).save_dir).expanduser()
-    return parent / config.name if config.name else RunFolder.timestamped(parent).path
+def output_root(config: Config) -> Path:
+    """Where a command other than training writes. For a remote `save_dir`, that is apart from the runs' copies."""
+    if is_remote(config.save_dir):
+        return place_of(config.save_dir, node_folder(config, "outputs"))
+    return Path(config.save_dir).expanduser()
+
+
+def output_folder(config: Config, reuse: bool) -> Path:
+    """The folder of that `name`, or a new one that is named after this moment. Only with `reuse` may it hold files."""
+    if not config.name:
+        return RunFolder.timestamped(output_root(config)).path
+    folder = output_root(config) / config.name
+    address = shown(config, folder) if is_remote(config.save_dir) else ""
+    names = set(listing(open_store(address), address)) if address else {path.name for path in folder.glob("*")}
+    if folder.is_file() or "cfg.yaml" in names or (names and not reuse):
+        cause = "holds a training run" if "cfg.yaml" in names else "is not empty"
+        raise InputError(
+            f"{address or folder} {cause}, and its files would be mixed up or lost. Choose another --name."
+        )
+    if address:  # what an earlier command left here is not in the store, or is made again
+        shutil.rmtree(folder, ignore_errors=True)
+    return folder
 
 
 def deliver(config: Config, files: Iterable[Path]) -> None:
@@ -53,7 +72,10 @@ def shown(config: Config, path: Path) -> str:
     """Where the user finds a file that was written for `save_dir`."""
     if not is_remote(config.save_dir):
         return str(path)
-    return join(config.save_dir, str(path.relative_to(on_this_disk(config).save_dir)))
+    root = output_root(config)
+    return join(
+        config.save_dir, str(path.relative_to(root if path.is_relative_to(root) else on_this_disk(config).save_dir))
+    )
 
 
 class Uploads:

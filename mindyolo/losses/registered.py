@@ -5,10 +5,12 @@ from mindyolo.config.schema import Config
 from mindyolo.data.matching import WithLabels
 from mindyolo.errors import InputError
 from mindyolo.losses.base import Loss
+from mindyolo.losses.distillation import ITEM_NAMES
+from mindyolo.metrics.table import NOT_LOSSES
 from mindyolo.models.heads import Head
 from mindyolo.runtime.framework import Tensor, ops
 
-_TAKEN = ("kind", "epoch", "step", "loss", "lr", "loss_scale", "skipped", "data_s", "step_s", "format_version")
+_TAKEN = (*NOT_LOSSES, "loss", *ITEM_NAMES)
 
 
 class RegisteredLoss(Loss):

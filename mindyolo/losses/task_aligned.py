@@ -4,14 +4,13 @@ from mindyolo.config.schema import Config
 from mindyolo.data.matching import packed_labels
 from mindyolo.losses.assignment import task_aligned
 from mindyolo.losses.base import Loss
-from mindyolo.losses.terms import Box, complete_iou, slant
+from mindyolo.losses.terms import LEAST_CHANCE, Box, complete_iou, slant
 from mindyolo.models.heads.base import cells_of, in_a_row
 from mindyolo.models.heads.distribution import DistributionHead
 from mindyolo.runtime.framework import Tensor, ms, ops
 from mindyolo.runtime.layers import take, total
 
 _AUXILIARY = 0.25  # the weight of YOLOv9's second path
-_LEAST_CHANCE = 1e-20
 
 
 def _rounded(values: Tensor) -> Tensor:
@@ -80,5 +79,5 @@ class TaskAlignedLoss(Loss):
         offsets, halves = box[:2] - centres, box[2:] * 0.5
         lengths = ops.minimum(ops.relu(ops.concat((halves - offsets, halves + offsets)) / steps), self.head.bins - 1.01)
         shares = ops.relu(1 - ops.abs(lengths.expand_dims(1) - self.head.bin_numbers))
-        side_term = total(shares * weights * ops.log(chances + _LEAST_CHANCE)) / -4
+        side_term = total(shares * weights * ops.log(chances + LEAST_CHANCE)) / -4
         return ops.stack((box_term, class_term, side_term)) / ops.maximum(weights.sum(), 1.0)

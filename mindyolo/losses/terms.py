@@ -6,6 +6,7 @@ from mindyolo.runtime.framework import Tensor, nn, ops
 
 _EPS = 1e-7
 _FOCAL_ALPHA = 0.25
+LEAST_CHANCE = 1e-20  # keeps a logarithm finite
 LARGEST_EXPONENT = 10.0  # of a size that is predicted as a logarithm; it keeps areas and their gradients finite
 
 

@@ -19,6 +19,11 @@ def _gains(config: Config, head: Head) -> tuple[float, ...]:
     return tuple(gain * 3 / head.levels for gain in scaled)
 
 
+def level_balance(levels: int) -> tuple[float, ...]:
+    """The weight of each level's objectness."""
+    return (4, 1, 0.4) if levels == 3 else (4, 1, 0.25, 0.06, 0.02)[:levels]
+
+
 def matched_outputs(outputs: tuple[Tensor, ...], planes: Tensor, cells: Tensor, columns: int) -> Tensor:
     """(columns, levels, rows): the outputs at (levels, rows) places. Gathering from flat maps spares a transpose."""
     column_numbers = ops.arange(columns, dtype=ms.int32).reshape(columns, 1)
@@ -39,8 +44,7 @@ class YOLOv5Loss(Loss):
         super().__init__(matcher, _gains(config, head))
         self.matcher = matcher
         self.nc, self.levels, self.columns = head.nc, head.levels, 5 + head.nc
-        balance = (4, 1, 0.4) if self.levels == 3 else (4, 1, 0.25, 0.06, 0.02)[: self.levels]
-        self.balance = Tensor(balance, ms.float32)
+        self.balance = Tensor(level_balance(self.levels), ms.float32)
         self.class_numbers = Tensor(np.arange(head.nc, dtype=np.int32).reshape(-1, 1, 1))
         self.smoothing = rule.label_smoothing
         self.zero = Tensor(0, ms.float32)

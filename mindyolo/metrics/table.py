@@ -5,6 +5,8 @@ from typing import Any
 
 from rich.cells import cell_len
 
+NOT_LOSSES = ("kind", "epoch", "step", "lr", "loss_scale", "skipped", "data_s", "step_s", "format_version")
+"""The other keys of a train line."""
 _COLUMNS = {"map": "mAP", "map50": "mAP50", "map75": "mAP75", "mar100": "mAR100"}
 
 

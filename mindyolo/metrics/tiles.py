@@ -26,13 +26,15 @@ def windows(width: int, height: int, side: int, overlap: float) -> list[Window]:
 
 
 def _one_of_each(rows: np.ndarray, views: np.ndarray) -> np.ndarray:
-    """Best first, and a tile's box before the whole image's. Boxes of one view have been through NMS together."""
+    """Best first, and a tile's box before the whole image's, with the best score of any. One view's have had NMS."""
     order = np.lexsort((-rows[:, 4], views == 0))
     rows, views, alive = rows[order], views[order], np.ones(len(rows), bool)
     for row in range(len(rows)):
         if alive[row]:
             later = slice(row + 1, None)
-            alive[later] &= (boxes.iou(rows[row : row + 1], rows[later])[0] <= _SAME) | (views[later] == views[row])
+            same = (boxes.iou(rows[row : row + 1], rows[later])[0] > _SAME) & (views[later] != views[row])
+            rows[row, 4] = rows[later, 4][same & alive[later]].max(initial=rows[row, 4])
+            alive[later] &= ~same
     return rows[alive]
 
 
@@ -61,8 +63,10 @@ def merge(found: Sequence[np.ndarray], frames: Sequence[Window]) -> np.ndarray:
     for number in np.unique(rows[:, 5]):
         whole, parts = (rows[:, 5] == number) & ~cut, (rows[:, 5] == number) & cut
         kept, pieces = _one_of_each(rows[whole], views[whole]), rows[parts]
-        covered = [(boxes.intersection(piece[None], kept) >= _PART * boxes.area(piece[None])).any() for piece in pieces]
-        left = ~np.array(covered, bool)
+        left = np.ones(len(pieces), bool)
+        for place, piece in enumerate(pieces[:, None] if len(kept) else ()):
+            if (shared := boxes.intersection(piece, kept)[0]).max() >= _PART * boxes.area(piece)[0]:
+                kept[shared.argmax(), 4], left[place] = max(kept[shared.argmax(), 4], piece[0, 4]), False
         merged += [kept, _joined(pieces[left], own[parts][left])]
     rows = np.concatenate(merged).astype(np.float32)
     return rows[np.argsort(-rows[:, 4], kind="stable")]

@@ -53,7 +53,7 @@ def progress(runs: Sequence[RunRecord]) -> bytes:
             axes.set_xlim(left=0)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
             if key in _TITLES:
-                axes.set_ylim(bottom=0)
+                axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
         if len(runs) > 1:
             labels = [pen.label(number)[0] for number in range(len(runs))]
             legend(figure, lines, labels, loc="outside upper center", ncols=min(len(runs), 5))

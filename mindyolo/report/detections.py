@@ -13,7 +13,9 @@ from mindyolo.files import atomic_path
 
 
 @contextlib.contextmanager
-def json_list(path: Path, before: str = "", after: str = "") -> Iterator[Callable[[Iterable[Any]], None]]:
+def json_list(
+    path: Path, before: str = "", after: Callable[[], str] = str
+) -> Iterator[Callable[[Iterable[Any]], None]]:
     """Writes a list piece by piece, so that a long video's need not fit in memory."""
     separator = "\n"
 
@@ -27,7 +29,7 @@ def json_list(path: Path, before: str = "", after: str = "") -> Iterator[Callabl
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
         file.write(f"{before}[")
         yield add
-        file.write(f"\n]{after}\n")
+        file.write(f"\n]{after()}\n")
 
 
 def plain_entries(rows: np.ndarray, names: Sequence[str]) -> list[dict[str, Any]]:

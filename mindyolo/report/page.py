@@ -66,10 +66,10 @@ def _as_text(value: Any) -> Any:
 
 
 def write_page(runs: Sequence[RunRecord], path: Path, keep_curves: bool = False) -> None:
-    """`keep_curves` also writes their chart into the run's plots/."""
+    """`keep_curves` also writes their chart into plots/ beside the page."""
     curves, settings = progress(runs), [dict(_leaves(run.settings)) for run in runs]
     if curves and keep_curves:
-        write_atomic(runs[0].folder / "plots" / "curves.png", curves)
+        write_atomic(path.parent / "plots" / "curves.png", curves)
     tables: list[dict[str, Any]] = [run.best["classes"] if run.best else {} for run in runs]
     keys = list(dict.fromkeys(key for each in settings for key in each))
     differing = [key for key in keys if len({each.get(key) for each in settings}) > 1]

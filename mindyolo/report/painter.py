@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from mindyolo.processes import die_with_parent, parent_connection, start_helper
@@ -34,7 +35,9 @@ def main() -> None:
 class Painter:
     """It starts with the first order."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
+        """`folder` is cleared of half-written pictures at the end."""
+        self._folder = folder
         self._orders: dict[str, tuple[str, tuple[Any, ...]]] = {}
         self._due: dict[str, float] = {}
         self._changed, self._ending, self._failed = threading.Condition(), False, False
@@ -42,11 +45,12 @@ class Painter:
         self._process: subprocess.Popen[bytes] | None = None
         self._closed, self._said = False, set[str]()
 
-    def order(self, key: str, function: str, *arguments: Any) -> None:
-        """Have a function of `pictures` called. It replaces an order of the same `key` that is still waiting."""
+    def order(self, function: str, place: Path, *arguments: Any) -> None:
+        """Have a function of `pictures` called. It replaces one for the same `place` that is still waiting."""
+        key = f"{function} {place}"
         with self._changed:
             self._orders.pop(key, None)
-            self._orders[key] = (function, arguments)
+            self._orders[key] = (function, (place, *arguments))
             self._changed.notify()
         if not self._thread.ident:
             self._thread.start()
@@ -91,19 +95,22 @@ class Painter:
                 self._process.wait()
 
     def finish(self) -> bool:
-        """Wait for all that was ordered, and return whether it was drawn."""
+        """Wait for all that was ordered, and return whether there was any and it was drawn."""
         with self._changed:
             self._ending = True
             self._changed.notify()
         if self._thread.ident:
             self._thread.join(_PATIENCE)
-        return not (self._failed or self._thread.is_alive())
+        return bool(self._thread.ident) and not (self._failed or self._thread.is_alive())
 
     def close(self) -> None:
         self._closed = True
         if self._process:
             self._process.kill()
         self.finish()
+        for pattern in ("**/plots/.*.partial", "**/.*.html.*.partial"):
+            for left in self._folder.glob(pattern) if self._folder and self._process else ():
+                left.unlink(missing_ok=True)
 
     def __enter__(self) -> "Painter":
         return self

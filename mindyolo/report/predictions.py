@@ -53,7 +53,8 @@ class PredictionFiles(contextlib.ExitStack):
         self._folder, self._sources, self._category_ids, self._options = folder, sources, category_ids, options
         self._pen, self._files, self._taken = Pen(names), _relative_names(sources), set[Path]()
         self._image_ids = _image_ids(self._files)
-        self._head = {"format_version": FORMAT_VERSION, "names": names, "skipped": skipped}
+        self._head = {"format_version": FORMAT_VERSION, "names": names}
+        self._tail = lambda: f', "skipped": {json.dumps(skipped)}}}'
         self._video = contextlib.ExitStack()
         self._write_frame: Callable[[np.ndarray], None] = lambda pixels: None
 
@@ -62,7 +63,7 @@ class PredictionFiles(contextlib.ExitStack):
         folder.mkdir(parents=True, exist_ok=True)
         if "json" in formats:
             before = json.dumps(self._head, ensure_ascii=False).removesuffix("}") + ', "images": '
-            self._add_plain = self.enter_context(detections.json_list(folder / "predictions.json", before, "}"))
+            self._add_plain = self.enter_context(detections.json_list(folder / "predictions.json", before, self._tail))
         if "coco" in formats:
             self._add_coco = self.enter_context(detections.json_list(folder / "coco_results.json"))
         if "yolo" in formats:

@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from mindyolo.errors import InputError
+from mindyolo.errors import InputError, check_format
+from mindyolo.metrics.table import NOT_LOSSES
 from mindyolo.text import read_text, read_yaml
 
 FORMAT_VERSION = 1  # of metrics.jsonl, timing.json and scored.json
 PAGE, SCORED = "report.html", "scored.json"
-NOT_LOSSES = ("kind", "epoch", "step", "lr", "loss_scale", "skipped", "data_s", "step_s", "format_version")
-_NEEDS = {"train": {"epoch", "step", "lr"}, "eval": {"epoch", "step", "split", "map", "map50", "classes"}}
+_NEEDS = {"train": {"epoch", "step"}, "eval": {"epoch", "step", "split", "map", "map50", "classes"}}
 Line = dict[str, Any]
 
 
 def _check_version(path: Path, document: Line) -> None:
-    if (version := document.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}; this release reads {FORMAT_VERSION}. Upgrade MindYOLO.")
+    check_format(path, "record", document.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
 
 
 def read_document(path: Path) -> Line:
@@ -94,24 +93,29 @@ class RunRecord:
         return np.interp([line["step"] for line in lines], list(ends), list(ends.values()))
 
 
-def _read(written: str, name: str) -> RunRecord:
-    folder = Path(written).expanduser()
-    if "://" in written:
-        raise InputError(
-            "A run must be on this machine to be reported on. Copy its folder here; weights are not needed."
-        )
+def _settings(folder: Path) -> dict[str, Any]:
     if not (folder / "cfg.yaml").is_file():
         inner = sorted(path.parent for path in folder.glob("*/cfg.yaml"))
         mend = f"Name a run in it, such as {inner[-1]}" if inner else "Give a folder such as runs/NAME"
         raise InputError(f"{folder} is not a run's folder: it has no cfg.yaml. {mend}.")
     if not isinstance(settings := read_yaml(folder / "cfg.yaml"), dict):
         raise InputError(f"{folder / 'cfg.yaml'} is not a config. Restore the file.")
+    return settings
+
+
+def _read(folder: Path, name: str) -> RunRecord:
     documents = (read_document(folder / path) for path in ("timing.json", f"plots/{SCORED}"))
-    return RunRecord(name, folder, settings, read_lines(folder / "metrics.jsonl"), *documents)
+    return RunRecord(name, folder, _settings(folder), read_lines(folder / "metrics.jsonl"), *documents)
 
 
 def read_runs(folders: Sequence[str]) -> list[RunRecord]:
-    """Each is named by as much of its path as tells it from the others."""
-    paths = {Path(os.path.abspath(os.path.expanduser(written))): written for written in folders}
+    """A joint run gives its members. Each is named by as much of its path as tells it from the others."""
+    if any("://" in written for written in folders):
+        raise InputError(
+            "A run must be on this machine to be reported on. Copy its folder here; weights are not needed."
+        )
+    paths: dict[Path, None] = {}
+    for folder in (Path(os.path.abspath(os.path.expanduser(written))) for written in folders):
+        paths |= dict.fromkeys(folder / entry["name"] for entry in _settings(folder).get("models", [{"name": ""}]))
     depth = next(n for n in range(1, 999) if len({path.parts[-n:] for path in paths}) == len(paths))
-    return [_read(written, str(Path(*path.parts[-depth:]))) for path, written in paths.items()]
+    return [_read(path, str(Path(*path.parts[-depth:]))) for path in paths]

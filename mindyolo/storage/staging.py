@@ -110,7 +110,8 @@ def stage(
             _fetch_all(store, address, missing, place, alive)
     except OSError as error:
         raise RunError(
-            f"{address} cannot be copied to {parent}: {error.strerror}. Make room, or set data.cache_dir."
+            f"{address} cannot be copied to {parent}: {error.strerror}. Make room, or choose another "
+            "--data_dir, --ckpt_dir or data.cache_dir."
         ) from None
     finally:
         lock.release()

@@ -76,7 +76,9 @@ def commit(epoch):
     name = f"net-{epoch}_1.ckpt"
     progress = {"epoch": epoch, "batch": 1, "step": epoch}
     document = {"progress": progress, "retention": {"latest": [name], "best": []}, "settings": {"recipe_name": "net"}}
-    return writer.Commit(State(document, TENSORS), TENSORS, None, {"epoch": epoch}, name)
+    return writer.Commit(
+        State(document, TENSORS), {"": writer.WeightFiles(TENSORS, None, {"epoch": epoch}, (epoch, 0), name)}
+    )
 
 
 def test_a_slow_disk_does_not_stall_and_nothing_is_pruned_before_its_successor_is_whole(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from mindyolo.config.loading import dump_config, load_config, plain_settings
+from mindyolo.config.loading import as_yaml, load_config, plain_settings
 from mindyolo.config.notices import retired_notices, training_notices
 from mindyolo.config.transforms import Mixup, Mosaic, Perspective, Stages
 from mindyolo.config.values import count_of
@@ -130,7 +130,7 @@ def test_another_dataset_does_not_inherit_cocos_description(write):
 def test_cfg_yaml_repeats_the_run_from_any_folder(write, tmp_path, monkeypatch):
     flags = {"data": "d", "weight": "w.ckpt", "name": "run", "limit_train_batches": "10%", "max_time": "1h30m"}
     config = load_config("yolov5m6", flags | {"data.names": ["猫", "1e3", "no"], "val_check_interval": 1})
-    text, settings = dump_config(config), plain_settings(config)
+    text, settings = as_yaml(plain_settings(config)), plain_settings(config)
     monkeypatch.chdir(tmp_path)
     again = load_config(write(text, "cfg.yaml"))
     assert plain_settings(again) == settings

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mindyolo.data.media import Frame
 from mindyolo.engine.predictor import Predictor
-from mindyolo.metrics.tiles import windows
+from mindyolo.metrics.tiles import merge, windows
 
 
 class Rectangles:
@@ -62,6 +62,14 @@ def test_tiles_find_each_small_object_once_wherever_their_edges_fall(seed):
     image = scene(600, 120, *rectangles)
     assert found([image]) == [[]]
     assert found([image, image], tile=64, tile_overlap=0.2) == [rectangles] * 2
+
+
+def test_an_object_gets_the_best_score_of_the_views_that_found_it():
+    frames = windows(180, 100, 100, 0.2)
+    whole = [[10, 10, 31, 30, 0.95, 0], [70, 50, 130, 70, 0.26, 0]]
+    tiles = [[[10, 10, 30, 30, 0.26, 0], [70, 50, 100, 70, 0.9, 0]], [[80, 50, 130, 70, 0.8, 0]]]
+    merged = merge([np.array(rows, np.float32) for rows in (whole, *tiles)], frames)
+    np.testing.assert_allclose(merged, [[10, 10, 30, 30, 0.95, 0], [70, 50, 130, 70, 0.9, 0]], rtol=1e-6)
 
 
 def test_an_object_larger_than_a_tile_is_one_box():

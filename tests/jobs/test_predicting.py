@@ -1,5 +1,6 @@
 import contextlib
 import io
+import itertools
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ from pycocotools.cocoeval import COCOeval
 import mindyolo
 from mindyolo import InputError
 from mindyolo.cli import main
+from mindyolo.data.media import find_sources
 from mindyolo.data.video import probe_video, video_writer
 from tests.running import EAGER, ROOT, TINY, run
 
@@ -46,14 +48,16 @@ def test_folders_patterns_and_namesakes(trained, shapes, here, capsys):
         Image.open(image).save(here / name)
     (here / "a/cut.png").write_bytes(image.read_bytes()[:200])
     (here / "a/notes.txt").touch()
-    predict(trained, "a", "--format", "json,yolo", "b/[猫].png", "--tile", "c/x*", "a/1.png")
+    (here / "a/hole.png").write_bytes(image.read_bytes()[:200] + bytes(50) + image.read_bytes()[250:])
+    predict(trained, "a", "--format", "json", "--format", "yolo", "b/[猫].png", "--tile", "c/x*", "a/1.png")
     assert "Warning: Left out a/cut.png" in capsys.readouterr().out
     drawn = ["a/1.jpg", "a/1.png", "a/deep/1.png", "b/[猫].png", "c/x.png"]
     labels = ["a/1.png.txt", "a/1.txt", "a/deep/1.txt", "b/[猫].txt", "c/x.txt"]
     files = [f"detect_results/{name}" for name in drawn] + [f"labels/{name}" for name in labels]
     assert listed(here / "out") == ["classes.txt", *files, "predictions.json"]
     written = json.loads((here / "out/predictions.json").read_text())
-    assert [each["source"] for each in written["images"]] == drawn and "a/cut.png" in written["skipped"][0]
+    assert [each["source"] for each in written["images"]] == drawn
+    assert [text.partition(":")[0] for text in written["skipped"]] == ["a/cut.png", "a/hole.png"]
     (best, *others), lines = written["images"][-1]["detections"], (here / "out/labels/c/x.txt").read_text().splitlines()
     left, top, right, bottom = np.divide(best["box"], 64)
     expected = [best["class"], (left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
@@ -63,16 +67,21 @@ def test_folders_patterns_and_namesakes(trained, shapes, here, capsys):
 
     predict(trained, "a", code=2)
     assert "out is not empty" in capsys.readouterr().err
+    assert len(find_sources("**/x.png")[0]) == 1 and len(find_sources("out/detect_results/c")[0]) == 1
 
 
 def test_a_video_with_an_odd_name_gives_what_its_frames_give(trained, shapes, here):
     path = here / os.fsdecode(b"100%d:\xff.mp4")
-    with video_writer(path, 10, 64, 64) as write:
+    with video_writer(path, 119.947, 64, 64) as write:
         for image in sorted(shapes.glob("images/val/*")):
             write(cv2.imread(str(image)))
     result = mindyolo.predict(trained.weights, path, format=["json", "coco", "yolo"], **LOW)
     drawn = probe_video(result.folder / "detect_results" / path.name)
-    assert (drawn.frames, drawn.rate, [each.frame for each in result.predictions]) == (7, 10, list(range(7)))
+    assert (drawn.frames, drawn.rate, [each.frame for each in result.predictions]) == (
+        7,
+        pytest.approx(119.95),
+        list(range(7)),
+    )
     singly = mindyolo.load(trained.weights, **LOW).predict(probe_video(path).read())
     assert [each.names for each in singly] == [each.names for each in result.predictions] and any(singly[1].names)
     assert len(list(result.folder.glob("labels/*_00000?.txt"))) == 7
@@ -87,6 +96,8 @@ def test_arrays_pillow_images_and_turned_photos_agree_with_the_file(trained, sha
     first, *others = model.predict([path, cv2.imread(str(path)), Image.open(path), turned, Image.open(turned)])
     assert (model.names, model.img_size, first.source) == (["disc", "square", "triangle"], 64, path)
     assert len(first.boxes) and all(np.array_equal(first.boxes, other.boxes) for other in others)
+    assert next(model.stream(itertools.repeat(path))).names == first.names
+    assert find_sources(Image.fromarray(np.full((2, 2), 20000, np.uint16)))[0][0].max() == 20000 >> 8
     with pytest.raises(InputError, match="must be uint8"):
         model.predict(np.zeros((8, 8, 3)))
 
@@ -119,6 +130,13 @@ def test_the_api_refuses_a_key_that_would_do_nothing(trained):
         mindyolo.evaluate(trained.weights, epochs=3)
     with pytest.raises(InputError, match="Did you mean 'conf_thres'"):
         mindyolo.load(trained.weights, conf_thresh=0.3)
+
+
+def test_an_evaluation_does_not_write_into_a_run_nor_an_export_over_another(trained, here):
+    with pytest.raises(InputError, match="holds a training run"):
+        mindyolo.evaluate(trained.weights, save_dir=trained.folder.parent, name=trained.folder.name, ms_jit=False)
+    (here / "tiny.mindir").write_text("another run's")
+    assert mindyolo.export(trained.weights, save_dir=here, ms_jit=False).path.name == "tiny-2.mindir"
 
 
 def as_coco(shapes, folder, labelled=True):

@@ -1,15 +1,16 @@
 """Ascend 910A turns Inf into the largest value and NaN into 0, and sets a register. This is a stand-in for that."""
 
 import numpy as np
+import pytest
 
 from mindyolo.runtime.framework import Tensor, ms
-from mindyolo.runtime.overflow import Overflow
 from tests.engine.stepping import RATES, batch, everything, half, make_step
 
 
 def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_is_forgotten(monkeypatch):
     step, register = make_step(ms_jit=False), []
-    step._rule.overflow = Overflow("Ascend")
+    other = make_step(ms_jit=False)
+    step._rule.overflow.has_register = other._rule.overflow.has_register = True
 
     def all_finite(tensors):
         clean = not register
@@ -28,3 +29,22 @@ def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_i
     register.append("set by an evaluation")
     step.forget_overflow()
     assert update_changes_weights(overflows=False) and step.counters()["overflows"] == 1
+
+    step.accumulate(batch(step, half(step, 0, 0)))
+    register.append("set by the other member's pass")
+    other.accumulate(batch(other, half(other, 0, 0)))
+    step.update(RATES), other.update(RATES)
+    assert (step.counters()["overflows"], other.counters()["overflows"]) == (1, 1)
+
+
+@pytest.mark.slow
+def test_the_registers_path_compiles_and_skips():
+    """With MindSpore's own check, which on CPU looks at the values."""
+    step = make_step()
+    step._rule.overflow.has_register = True
+    for spoilt in (False, True, False):
+        made = batch(step, half(step, 0, 0))
+        made.targets[1][6, 0, 0] = np.inf if spoilt else made.targets[1][6, 0, 0]
+        step.accumulate(made)
+        step.update(RATES)
+    assert step.counters()["overflows"] == 1

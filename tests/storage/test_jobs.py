@@ -204,3 +204,23 @@ def test_two_nodes_killed_in_an_upload_and_wiped_end_with_the_weights_of_an_unbr
     copy = bucket.get_folder("out/tiny", tmp_path / "copy")
     assert "Resuming from" in first and outcome(copy) == outcome(tmp_path / "unbroken")
     assert (copy / "logs" / "rank_1.log").exists()
+
+
+def test_a_joint_run_resumes_from_the_store(bucket, shapes, unbroken, tmp_path):
+    models = [{"name": "same"}, {"name": "other", "optimizer.lr_init": 0.02}]
+    settings = {"data": shapes, "train_url": f"{bucket.url}/out", "models": models}
+    with pytest.raises(MindYoloError, match="the state is saved"):
+        job(5, **settings)
+    shutil.rmtree(tmp_path / "disk")
+    job(**settings)
+    assert outcome(bucket.get_folder("out/tiny", tmp_path / "copy") / "same") == outcome(unbroken.folder)
+
+
+def test_a_descriptor_as_data_url_and_predictions_beside_a_run(bucket, shapes, tmp_path):
+    out = f"{bucket.url}/out"
+    result = job(data_url=f"{bucket.put_folder('data', shapes)}/data.yaml", train_url=out, epochs=1)
+    options = {"save_dir": out, "ms_jit": False}
+    with pytest.raises(MindYoloError, match="holds a training run"):
+        mindyolo.predict(result.weights, shapes / "images" / "test", name="tiny", **options)
+    mindyolo.predict(result.weights, shapes / "images" / "test", name="found", **options)
+    assert len(list(bucket.get_folder("out/found", tmp_path / "copy").glob("detect_results/*"))) == 5

@@ -1,5 +1,6 @@
 """Unpack zip and tar archives, within limits, and never outside their folder."""
 
+import logging
 import lzma
 import os
 import re
@@ -13,7 +14,9 @@ from typing import IO
 
 from mindyolo.data.dataset.locating import path_parts
 from mindyolo.errors import InputError
+from mindyolo.files import PARTIAL_SUFFIX
 
+logger = logging.getLogger(__name__)
 MAX_EXPANSION = 100  # times the archive's size; images hardly compress, and labels about tenfold
 ALWAYS_ALLOWED_BYTES = 256 << 20
 
@@ -123,3 +126,15 @@ def unpack(archive: str, folder: Path) -> None:
             raise InputError(f"{archive} cannot be unpacked into {folder.parent}: {error.strerror}.") from error
         cause = str(error).partition("\n")[0].rstrip(":")
         raise InputError(f"{archive} is damaged or is not a zip or tar archive ({cause}). Copy it again.") from None
+
+
+def unpack_whole(archive: str, folder: Path) -> None:
+    """`folder` appears only once it is whole. The caller holds a lock."""
+    partial = folder.with_suffix(PARTIAL_SUFFIX)
+    shutil.rmtree(partial, ignore_errors=True)  # left by a process that was killed
+    logger.info("Unpacking %s into %s.", archive, folder)
+    try:
+        unpack(archive, partial)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mindyolo.data.dataset.archives import unpack
+from mindyolo.data.dataset.archives import unpack_whole
 from mindyolo.data.dataset.index import Index, build_index
 from mindyolo.data.dataset.sources import Source
 from mindyolo.data.dataset.store import VERSION, Arrays, is_in_use, map_arrays, write_arrays
@@ -123,14 +123,7 @@ class Cache:
         folder = self._folder / f"{key}{_UNPACKED}"
         with self._turn(key):
             if not folder.is_dir():
-                partial = folder.with_suffix(PARTIAL_SUFFIX)
-                shutil.rmtree(partial, ignore_errors=True)  # left by a process that was killed
-                logger.info("Unpacking %s into %s.", archive, folder)
-                try:
-                    unpack(archive, partial)
-                    partial.rename(folder)
-                finally:
-                    shutil.rmtree(partial, ignore_errors=True)
+                unpack_whole(archive, folder)
             with contextlib.suppress(OSError):
                 os.utime(folder)
         return str(folder)

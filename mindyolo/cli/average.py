@@ -1,0 +1,36 @@
+"""`mindyolo average`."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from mindyolo.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mindyolo average",
+        description="Average weights of one network: a run's last epochs, or runs that began from the same weights.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("weights", nargs="+", type=Path, metavar="W", help="two or more .ckpt files")
+    parser.add_argument("-o", "--output", type=Path, default="averaged.ckpt", metavar="F", help="default: %(default)s")
+    return parser
+
+
+def main(argv: list[str]) -> None:
+    arguments = _parser().parse_args(argv)
+    paths, output = [path.expanduser() for path in arguments.weights], arguments.output.expanduser()
+    if len(paths) < 2:
+        raise InputError("An average needs two or more weight files.")
+    if output.exists() or output.suffix != ".ckpt":
+        raise InputError(f"{output} must be a .ckpt file that does not exist yet. Choose another --output.")
+    from mindyolo.checkpoint.averaging import average
+
+    try:
+        average(paths, output)
+    except OSError as error:
+        raise InputError(f"{output} cannot be written: {error.strerror}. Choose another --output.") from None
+    logger.info("The average of %d files is %s", len(paths), output)

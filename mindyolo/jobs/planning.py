@@ -1,0 +1,136 @@
+"""Decides all about a training run that can be refused, before its folder is written to."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mindyolo import build
+from mindyolo.checkpoint.transfer import class_count, stored_anchors
+from mindyolo.config.job import Job, check_agreement
+from mindyolo.config.loading import plain_settings
+from mindyolo.config.losses import KEYS
+from mindyolo.config.notices import training_notices
+from mindyolo.config.schema import Config
+from mindyolo.data.batches import BatchMaker, Encoders
+from mindyolo.data.dataset import Dataset, Split
+from mindyolo.data.order import EpochOrder
+from mindyolo.engine.evaluator import EvalSet
+from mindyolo.engine.step import TrainStep
+from mindyolo.jobs import adapting, teachers
+from mindyolo.jobs.describing import describe_choices
+from mindyolo.jobs.fetching import open_weights, other_meaning
+from mindyolo.jobs.session import Session
+from mindyolo.jobs.teachers import Teacher
+from mindyolo.optim.schedule import Schedule
+from mindyolo.runtime import watchdog
+from mindyolo.runtime.group import Group
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class MemberPlan:
+    config: Config
+    schedule: Schedule
+    step: TrainStep
+    validation: list[EvalSet]
+    tests: list[EvalSet]
+    identity: dict[str, Any]
+    """What a resume must find unchanged."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    """With nothing left to choose."""
+    dataset: Dataset
+    order: EpochOrder
+    encoders: Encoders
+    maker: BatchMaker
+    members: dict[str, MemberPlan]
+
+
+def _adapt(
+    config: Config, split: Split, stored: dict[str, Any] | None, teacher: Teacher | None, group: Group
+) -> Config:
+    """Settle what the config leaves to the run. Rank 0 decides, since only it reads the weights."""
+    order = build.create_order(config, split, group.size)
+    length = adapting.RunLength(order.batches, order.batch_size, build.create_schedule(config, order).accumulate)
+
+    def choose() -> dict[str, Any]:
+        if stored:
+            return adapting.chosen_before(config, stored)
+        anchors = teacher.config.network.anchors if teacher else None
+        if config.weight:
+            weights = open_weights(config.weight, config)
+            if difference := other_meaning(weights, config):
+                logger.warning("%s The config's are used.", difference)
+            if config.network.anchors and class_count(weights, config.network):
+                anchors = stored_anchors(weights) or config.network.anchors
+        return adapting.choose(config, split, length, anchors)
+
+    values = group.on_leader("choosing the auto values", choose)
+    describe_choices(config, values)
+    if "mean_over" in KEYS[config.standard_loss] and config.loss.mean_over is None:
+        # Kept from the run's start, so that the gradient has one size on any number of ranks.
+        values["loss.mean_over"] = (stored and stored["loss"].get("mean_over")) or order.batch_size // group.size
+    config = adapting.with_values(config, values)
+    for notice in training_notices(config):
+        logger.warning(notice)
+    if config.single_cls:
+        return config
+    return config.model_copy(
+        update={"data": config.data.model_copy(update={"nc": len(split.names), "names": split.names})}
+    )
+
+
+def _splits_of(config: Config) -> set[str]:
+    needs = {"train": True, "val": config.run_eval and not config.overfit_batches, "test": config.run_test}
+    return {kind for kind, needed in needs.items() if needed}
+
+
+def _plan_member(
+    config: Config, teacher: Teacher | None, dataset: Dataset, order: EpochOrder, session: Session
+) -> MemberPlan:
+    group, schedule = session.group, build.create_schedule(config, order)
+    group.doing("building the network", watchdog.SLOW)
+    sizes = (len(dataset.names), order.batch_size * schedule.accumulate, session.target, group.size)
+    step = build.create_step(config, *sizes, group.doing, teacher.config if teacher else None)
+    if teacher and teacher.tensors and step.teacher:
+        step.teacher.load(teacher.tensors)
+    validation = build.create_validation(config, dataset, order, group.size)
+    tests = build.create_eval_sets(config, dataset, "test", group.size) if config.run_test else []
+    splits = {name: split.fingerprint for name, split in dataset.splits.items() if not name.startswith("test")}
+    identity = {"settings": plain_settings(config), "global_batch": order.batch_size, "splits": splits}
+    return MemberPlan(
+        config, schedule, step, validation, tests, identity | ({"teacher": teacher.mark} if teacher else {})
+    )
+
+
+def plan_run(job: Job, stored: Mapping[str, dict[str, Any]], session: Session) -> Plan:
+    """`stored` has each member's settings in the state that the run goes on from."""
+    group, configs, frozen = session.group, {}, {}
+    build.global_batch(job.shared, group.size)  # refused before the dataset is read
+    dataset = session.open_dataset(job.shared, sorted(set().union(*map(_splits_of, job.members.values()))))
+    split = dataset.splits["train"]
+    for name, config in job.members.items():
+        if name:
+            logger.info("The member %s:", name)
+        if stored:  # the files of one run keep one name
+            config = config.model_copy(update={"recipe_name": stored[name]["recipe_name"]})
+        if config.teacher and config.teacher not in job.members:
+            frozen[name] = teachers.from_file(config, dataset.names, group)
+        config = build.resolve_precision(config, session.target)
+        configs[name] = _adapt(config, split, stored.get(name), frozen.get(name), group)
+    check_agreement(configs)
+    job = replace(job, members=configs)
+    order = build.create_order(job.shared, split, group.size)
+    members = {
+        name: _plan_member(config, frozen.get(name) or teachers.from_member(name, job, order), dataset, order, session)
+        for name, config in configs.items()
+    }
+    encoders = Encoders(tuple(member.step.loss.encoder for member in members.values()))
+    return Plan(
+        job, dataset, order, encoders, build.create_maker(job.shared, split, order, encoders, group.size), members
+    )

@@ -1,0 +1,65 @@
+import math
+
+import numpy as np
+import pytest
+
+from mindyolo.losses.distillation import create_lesson, misfit
+from mindyolo.runtime.framework import Tensor
+from tests.families import tiny_loss
+
+GAINS = {"lbox": 2, "lobj": 3, "lcls": 5, "dfl": 7}
+NEVER = -40.0
+
+
+def divergence(teacher, student):
+    return sum(p * math.log(p / q) for p, q in zip(teacher, student, strict=True))
+
+
+def taught(name, student, teacher):
+    lesson = create_lesson(tiny_loss(name, 2)[0].head, GAINS, 0.5)
+    return lesson(*(tuple(Tensor(each.astype(np.float32)) for each in maps) for maps in (student, teacher))).asnumpy()
+
+
+def test_yolov5_on_one_confident_cell():
+    teacher = [np.zeros((1, 2, 7, side, side)) for side in (2, 1)]
+    for level in teacher:
+        level[:, :, 4] = NEVER
+    teacher[0][0, 1, 4:6, 0, 1] = math.log(4), math.log(3)  # objectness 0.8, and 0.75 for the first class
+    student = [level.copy() for level in teacher]
+    student[0][0, 1, 2:6, 0, 1] = -math.log(3), -math.log(3), 0, 0  # a quarter of each side, and no idea
+    box = 2 * 0.8**2 * (1 - 1 / 16)
+    score = 3 * 4 * divergence((0.8, 0.2), (0.5, 0.5)) / 8 + 5 * 0.8**2 * divergence((0.75, 0.25), (0.5, 0.5)) / 2
+    maps = ([level.reshape(1, 14, *level.shape[3:]) for level in each] for each in (student, teacher))
+    assert taught("yolov5", *maps) == pytest.approx([box / 2, score / 2], rel=1e-4)
+
+
+def test_yolov8_on_one_confident_cell():
+    teacher = [
+        np.zeros((1, 16, 2, 2)),
+        np.zeros((1, 16, 1, 1)),
+        np.full((1, 2, 2, 2), NEVER),
+        np.full((1, 2, 1, 1), NEVER),
+    ]
+    teacher[2][0, 1, 1, 0] = math.log(4)
+    student = [each.copy() for each in teacher]
+    chances = (0.4, 0.3, 0.2, 0.1)  # a distance of 1 to each side, where the teacher's even ones give 1.5
+    student[0][0, :, 1, 0], student[2][0, 1, 1, 0] = np.log(chances * 4), 0
+    box = 0.8**2 * (2 * (1 - 4 / 9) + 7 * divergence([0.25] * 4, chances))
+    score = 5 * divergence((0.8, 0.2), (0.5, 0.5))
+    assert taught("yolov8", student, teacher) == pytest.approx([box / 2, score / 2], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("student", "teacher", "reason"),
+    [
+        ("yolov5", "yolov7", ""),
+        ("yolov11", "yolov9", ""),
+        ("yolov10", "yolov10", ""),
+        ("yolov8", "yolov5", "needs a teacher of YOLOv8"),
+        ("yolov8", "yolov10", "it has a YOLOv10Head"),
+        ("yolox", "yolox", "not built for YOLOv4 or YOLOX"),
+    ],
+)
+def test_who_can_teach_whom(student, teacher, reason):
+    found = misfit(*(tiny_loss(name, 2)[0].head for name in (student, teacher)))
+    assert reason in found and bool(found) == bool(reason)

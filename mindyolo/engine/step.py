@@ -1,7 +1,8 @@
 """One step is one update: batches add their gradients locally, and all else happens once.
 
 It is two graphs, so that any number of batches and input sizes share one update. Compiled code never uses `+=` or
-indexed assignment on tensors: MindSpore 2.10 would change a constant for good.
+indexed assignment on tensors: MindSpore 2.10 would change a constant for good. A call that is made for its effect
+stands alone: if its result is given a name that no live branch reads, the compiler drops the call.
 """
 
 from collections.abc import Mapping
@@ -83,10 +84,10 @@ class _Backward(nn.Cell):
 
     def construct(self, images: Tensor, summed: Tensor, *targets: Tensor) -> Tensor:
         (_, items), gradients = self.differentiate(images, *targets)
-        pending = self.statistics.observe()
+        self.statistics.observe()
         summed = summed + ops.concat((*self.optimizer.flatten(gradients), items, self.one))
         if self.overflow.has_register:
-            self.overflow.note(summed, pending)
+            self.overflow.note(summed, self.statistics.pending)
         return summed
 
 

@@ -156,7 +156,10 @@ def test_a_live_teacher_is_its_current_average_and_is_not_changed_by_teaching(sh
     members = {"eight": UNLIKE["eight"], "student": family("yolov11") | {"teacher": "eight"}}
     config = joint(tmp_path, members, models_interact_mode=mode)
     result = train(shapes, tmp_path / "a", config, hooks={"student": [Look()]}, **SHORT)
-    assert outcome(result.folder / "eight") == alone[1] and len(copies) == 2
+    assert outcome(result.folder / "eight") == alone[1]
+    if mode == "parallel":
+        train(shapes, tmp_path / "compiled", config, hooks={"student": [Look()]}, ms_jit=True, limit_train_batches=3)
+    assert len(copies) == (4 if mode == "parallel" else 2)
     for own, average in copies:
         np.testing.assert_equal(own, average)
     assert outcomes(in_pieces(shapes, tmp_path / "b", config, **SHORT).folder, members) == outcomes(

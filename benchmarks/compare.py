@@ -77,6 +77,7 @@ class Bench:
         hook = {"name": f"{HERE / 'entrants' / 'stopwatch.py'}:Stopwatch", "began": time.time(), "updates": updates}
         command = [sys.executable, HERE.parent / "train.py", "--config", "yolov5n", "--data", self.coco]
         command += ["--img_size", STEP_SIZE, "--per_batch_size", STEP_BATCH, "--optimizer.optimizer", "momentum"]
+        command += ["--plots", False]  # drawn once, after the first update, so not part of either figure
         return self._run([*launcher, *command, "--hooks", json.dumps([hook]), *flags], cores)
 
     def in_turn(self, **entries: Entry) -> dict[str, Figures]:

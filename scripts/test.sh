@@ -9,4 +9,4 @@ if [[ ${1:-} == --all ]]; then
     chosen=
     shift
 fi
-exec pytest --numprocesses 2 --dist loadfile -m "$chosen" "$@"
+exec pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "$chosen" "$@"

@@ -9,7 +9,10 @@ pytestmark = pytest.mark.slow
 
 
 def scores(launch, folder, *flags):
-    run([*launch, sys.executable, ROOT / "eval.py", *flags, "--json", folder / "scores.json"], cwd=folder)
+    run(
+        [*launch, sys.executable, ROOT / "eval.py", *flags, "--plots", False, "--json", folder / "scores.json"],
+        cwd=folder,
+    )
     return json.loads((folder / "scores.json").read_text())
 
 

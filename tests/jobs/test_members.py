@@ -126,11 +126,11 @@ def test_a_hook_sets_weights_in_its_place_and_best_holds_what_was_scored(shapes,
 
 def test_two_ranks_with_mutual_teachers_and_an_exchange_survive_kills(shapes, tmp_path):
     members = {"a": {"teacher": "b"}, "b": {"teacher": "a", "optimizer.lr_init": 0.03, "hooks": [probe("Blend")]}}
-    flags = ["--limit_train_batches", 3, "--run_eval", True, "--resume", "auto", "--save_interval", 1]
+    flags = ["--limit_train_batches", 3, "--run_eval", True, "--resume", "auto", "--save_interval", 1, *EAGER]
 
-    def command(name, *hooks, extra=()):
+    def command(name, *hooks):
         config = joint(tmp_path, members | {"a": {"teacher": "b", "hooks": list(hooks)}})
-        return [*mpirun(2), *train_command(shapes, tmp_path / name, *flags, *extra, config=config)]
+        return [*mpirun(2), *train_command(shapes, tmp_path / name, *flags, config=config)]
 
     run(command("whole"))
     for step, how in ((3, signal.SIGKILL), (5, signal.SIGTERM)):
@@ -138,7 +138,7 @@ def test_two_ranks_with_mutual_teachers_and_an_exchange_survive_kills(shapes, tm
     run(command("broken"))
     assert outcomes(tmp_path / "broken", members) == outcomes(tmp_path / "whole", members)
     assert records(tmp_path / "whole" / "a", "train")[-1]["tcls"] > 0
-    output = run(command("apart", probe("Blend", only_rank=0), extra=EAGER), code=None)
+    output = run(command("apart", probe("Blend", only_rank=0)), code=None)
     assert "did not set the same weights on every rank" in output
 
 

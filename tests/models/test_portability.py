@@ -90,6 +90,7 @@ def faults(cell, *inputs):
 def step_of(recipe, **settings):
     """One block in each stage has every kind of layer."""
     small = {"img_size": 64, "network.depth_multiple": 0.01, "ms_amp_level": "O2", "compile_cache": False}
+    small |= {"network.width_multiple": 0.125} if recipe in ("yolov3", "yolov4") else {}
     config = build.resolve_precision(load_config(recipe, small | settings), "CPU")
     return config, build.create_step(config, 3, 2, "CPU", 1, lambda *doing: None)
 

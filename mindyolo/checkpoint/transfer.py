@@ -114,7 +114,7 @@ def fit_weights(
     part = ": the backbone; the rest starts afresh" if backbone_only else ""
     logger.info("Loaded %d of %d tensors from %s%s.", len(loaded), len(fresh), weights.path, part)
     anchors, own = stored_anchors(weights), network.head.anchor_sizes.ravel()
-    if anchors is not None and not np.array_equal(np.ravel(anchors).astype(np.float32), own):
+    if anchors is not None and own.size and not np.array_equal(np.ravel(anchors).astype(np.float32), own):
         logger.warning("%s was trained with other anchors; this run uses those of its config.", weights.path)
     return {name: loaded.get(name, values).astype(np.float32) for name, values in fresh.items()}
 

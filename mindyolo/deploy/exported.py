@@ -71,7 +71,7 @@ def _metadata(path: Path, content: bytes) -> Mapping[str, str]:
     used = [*mindir.operators(model), *(primitive.op_type for primitive in model.primitives)]
     if code := [word for word in _RUN_CODE if any(word in name for name in used)]:
         raise InputError(f"{path} would run code of its own ({code[0]}), so it is not opened. Use its .ckpt file.")
-    return dict(model.user_info)
+    return mindir.metadata_of(model)
 
 
 def parse_exported(path: Path, content: bytes) -> Exported:

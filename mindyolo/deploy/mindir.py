@@ -1,7 +1,7 @@
 """MindIR, MindSpore's graph file. Both formats are made from it, so a layer is described once: by its own code."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,20 @@ def trace(cell: nn.Cell, shape: tuple[int, ...]) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         ms.export(cell, Tensor(np.zeros(shape, np.float32)), file_name=f"{folder}/graph", file_format="MINDIR")
         return parse(Path(folder, "graph.mindir").read_bytes())
+
+
+def metadata_of(model: Any) -> dict[str, str]:
+    pairs = model.user_info  # MindSpore 2.7 gives the map as a list
+    return dict(pairs) if hasattr(pairs, "items") else {pair.key: pair.value for pair in pairs}
+
+
+def with_metadata(model: Any, metadata: Mapping[str, str]) -> bytes:
+    if hasattr(model.user_info, "items"):
+        model.user_info.update(metadata)
+    else:
+        for key, value in metadata.items():
+            model.user_info.add(key=key, value=value)
+    return bytes(model.SerializeToString())
 
 
 def array_of(tensor: Any) -> np.ndarray:

@@ -59,8 +59,7 @@ def _content(graph: Any, kind: str, metadata: dict[str, str]) -> bytes:
         return to_onnx(graph, metadata)
     if unusual := sorted(mindir.operators(graph) - mindir.CONVERTIBLE):
         logger.warning("The network uses %s, which Ascend's and Lite's converters may refuse.", ", ".join(unusual))
-    graph.user_info.update(metadata)
-    return bytes(graph.SerializeToString())
+    return mindir.with_metadata(graph, metadata)
 
 
 def _destination(config: Config, kind: str) -> Path:

@@ -1,4 +1,4 @@
-"""Atomic writes and kernel file locks."""
+"""Atomic writes, kernel file locks, and short names for paths."""
 
 import contextlib
 import errno
@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mindyolo.errors import RunError
@@ -57,6 +57,14 @@ def link_atomic(source: Path, path: Path) -> None:
             os.link(source, partial)
         except OSError:
             shutil.copyfile(source, partial)
+
+
+def distinct_ends(paths: Sequence[Path]) -> list[Path]:
+    """Absolute paths' names, with as many folders as it takes to tell namesakes apart."""
+    count, depth = len(set(paths)), 1
+    while len({path.parts[1:][-depth:] for path in paths}) < count:
+        depth += 1
+    return [Path(*path.parts[1:][-depth:]) for path in paths]
 
 
 class Lock:

@@ -13,7 +13,7 @@ import numpy as np
 from mindyolo.config.commands import PredictOptions
 from mindyolo.data.media import DRAWN_FOLDER, Frame, Source, path_of
 from mindyolo.data.video import Video, video_writer
-from mindyolo.files import atomic_path, write_atomic
+from mindyolo.files import atomic_path, distinct_ends, write_atomic
 from mindyolo.report import detections
 from mindyolo.report.drawing import Mark, Pen
 from mindyolo.report.fonts import printable
@@ -25,10 +25,8 @@ _LONGEST_JPEG = 65500
 
 
 def _relative_names(sources: Sequence[Source]) -> list[Path]:
-    """Below the folder that the files share, so that namesakes from several folders stay apart."""
-    paths = [path and os.path.abspath(path) for path in map(path_of, sources)]
-    root = os.path.commonpath([os.path.dirname(path) for path in paths if path] or ["/"])
-    return [Path(os.path.relpath(path, root) if path else f"image_{place}.jpg") for place, path in enumerate(paths)]
+    paths = [Path(os.path.abspath(path_of(each) or f"image_{place}.jpg")) for place, each in enumerate(sources)]
+    return distinct_ends(paths)
 
 
 def _image_ids(names: Sequence[Path]) -> Sequence[int | str]:

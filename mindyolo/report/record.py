@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mindyolo.errors import InputError, check_format
+from mindyolo.files import distinct_ends
 from mindyolo.metrics.table import NOT_LOSSES
 from mindyolo.text import read_text, read_yaml
 
@@ -117,5 +118,4 @@ def read_runs(folders: Sequence[str]) -> list[RunRecord]:
     paths: dict[Path, None] = {}
     for folder in (Path(os.path.abspath(os.path.expanduser(written))) for written in folders):
         paths |= dict.fromkeys(folder / entry["name"] for entry in _settings(folder).get("models", [{"name": ""}]))
-    depth = next(n for n in range(1, 999) if len({path.parts[-n:] for path in paths}) == len(paths))
-    return [_read(path, str(Path(*path.parts[-depth:]))) for path in paths]
+    return [_read(path, str(name)) for path, name in zip(paths, distinct_ends(list(paths)), strict=True)]

@@ -52,9 +52,11 @@ def test_folders_patterns_and_namesakes(trained, shapes, here, capsys):
     predict(trained, "a", "--format", "json", "--format", "yolo", "b/[猫].png", "--tile", "c/x*", "a/1.png")
     assert "Warning: Left out a/cut.png" in capsys.readouterr().out
     drawn = ["a/1.jpg", "a/1.png", "a/deep/1.png", "b/[猫].png", "c/x.png"]
-    labels = ["a/1.png.txt", "a/1.txt", "a/deep/1.txt", "b/[猫].txt", "c/x.txt"]
-    files = [f"detect_results/{name}" for name in drawn] + [f"labels/{name}" for name in labels]
-    assert listed(here / "out") == ["classes.txt", *files, "predictions.json"]
+    labels = ["a/1.png.txt", "a/1.txt", "deep/1.txt", "b/[猫].txt", "c/x.txt"]
+    files = [f"detect_results/{name.replace('a/deep', 'deep')}" for name in drawn] + [
+        f"labels/{name}" for name in labels
+    ]
+    assert listed(here / "out") == ["classes.txt", *sorted(files), "predictions.json"]
     written = json.loads((here / "out/predictions.json").read_text())
     assert [each["source"] for each in written["images"]] == drawn
     assert [text.partition(":")[0] for text in written["skipped"]] == ["a/cut.png", "a/hole.png"]

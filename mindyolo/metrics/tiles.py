@@ -65,8 +65,10 @@ def merge(found: Sequence[np.ndarray], frames: Sequence[Window]) -> np.ndarray:
         kept, pieces = _one_of_each(rows[whole], views[whole]), rows[parts]
         left = np.ones(len(pieces), bool)
         for place, piece in enumerate(pieces[:, None] if len(kept) else ()):
-            if (shared := boxes.intersection(piece, kept)[0]).max() >= _PART * boxes.area(piece)[0]:
-                kept[shared.argmax(), 4], left[place] = max(kept[shared.argmax(), 4], piece[0, 4]), False
+            covers = boxes.intersection(piece, kept)[0] >= _PART * boxes.area(piece)[0]
+            if covers.any():
+                owner = (boxes.iou(piece, kept)[0] * covers).argmax()
+                kept[owner, 4], left[place] = max(kept[owner, 4], piece[0, 4]), False
         merged += [kept, _joined(pieces[left], own[parts][left])]
     rows = np.concatenate(merged).astype(np.float32)
     return rows[np.argsort(-rows[:, 4], kind="stable")]

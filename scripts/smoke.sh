@@ -7,7 +7,7 @@ version=${1:-2.7.1}
 venv=${MINDYOLO_VENV:-$PWD/.venv}-$version
 if [[ ! -x $venv/bin/pip ]]; then "${PYTHON:-python3}" -m venv "$venv"; fi
 "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile --editable . "mindspore==$version"
-export PATH=$venv/bin:$PATH
+export PATH=$venv/bin:$PATH OMP_NUM_THREADS=1
 
 out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT

@@ -9,4 +9,5 @@ if [[ ${1:-} == --all ]]; then
     chosen=
     shift
 fi
+export OMP_NUM_THREADS=1  # the two processes' idle threads would spin on each other's cores
 exec pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "$chosen" "$@"

@@ -1,6 +1,7 @@
 """Chooses and sets up the device."""
 
 import logging
+import os
 
 from mindyolo.config.schema import Config
 from mindyolo.errors import InputError
@@ -45,6 +46,12 @@ def _device_id(config: Config, layout: Layout, target: str, count: int) -> int |
     return chosen
 
 
+def _threads(layout: Layout) -> int:
+    """Idle threads spin, so processes that share cores unknown to each other should each be given fewer."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(core_share(layout), int(limit)) if limit.isdecimal() and int(limit) else core_share(layout)
+
+
 def _set_device(target: str, device_id: int | None, threads: int) -> None:
     try:
         ms.set_device(target, device_id)
@@ -72,7 +79,7 @@ def select_device(config: Config, layout: Layout) -> str:
         raise InputError(f"jit_backend GE needs Ascend, and this run is on {target}. Use ms_backend.")
     choice = (target, _device_id(config, layout, target, count))
     if not _selected:
-        _set_device(*choice, threads=core_share(layout))
+        _set_device(*choice, threads=_threads(layout))
         _selected.append(choice)
     elif _selected != [choice]:
         raise InputError(f"This process already uses {_selected[0][0]}; another device needs another process.")

@@ -197,7 +197,7 @@ def test_loss_and_gradient_are_finite(name, counts, spread):
 
 
 _LARGE = """
-import resource, numpy as np
+import numpy as np
 from mindyolo.data.room import Room
 from mindyolo.runtime.framework import Tensor, ms
 from tests.families import HEADS, tiny_loss
@@ -206,7 +206,8 @@ for name in HEADS:
     network, loss = tiny_loss(name, 600)
     outputs = network(Tensor(np.zeros((1, 3, 320, 320), np.uint8)))
     loss(outputs, *map(Tensor, loss.encoder([np.array([(5, 50, 50, 20, 20.0)])], (320, 320), Room(600)))).asnumpy()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+# Not ru_maxrss, which starts at the size of the process that started this one.
+print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) / 2**20)
 """
 
 

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mindyolo.config.loading import build_config, expand, leaves, load_config, plain_settings, read_layers, with_bases
+from mindyolo.config.loading import (
+    expand,
+    leaves,
+    load_config,
+    named_config,
+    plain_settings,
+    read_layers,
+    with_bases,
+)
 from mindyolo.config.problems import Layer
 from mindyolo.config.recipes import SHIPPED, find_config
 from mindyolo.config.schema import FORMAT_VERSION, Config, EvalSettings, StepSettings, WeightSettings
@@ -124,9 +132,9 @@ def _member(name: str, entry: dict[str, Any], path: Path, above: list[Layer], fl
     *bases, (_, own) = entrys = with_bases(entry, path)
     if all(isinstance(_hooks_in(layers), list) for layers in (above, entrys)):
         own = own | {"hooks": [*_hooks_in(above), *_hooks_in(entrys)]}
-    config = build_config([*_under(bases, above[:-1]), above[-1], (f"{path}, the member {name}", own), (_FLAGS, flags)])
+    layers = [*_under(bases, above[:-1]), above[-1], (f"{path}, the member {name}", own), (_FLAGS, flags)]
     recipe = next((Path(source).stem for source, values in (*bases[::-1], *above[::-1]) if "network" in values), name)
-    return config.model_copy(update={"recipe_name": config.recipe_name or recipe})
+    return named_config(layers, recipe)
 
 
 def _by_file(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> dict[str, Config]:
@@ -155,7 +163,7 @@ def load_job(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = 
             raise InputError(
                 f"{mode_source}: {_MODE} needs several models: a `models` list, or several --config files."
             )
-        return Job({"": load_config(path, flags)})
+        return Job({"": named_config([*layers, (_FLAGS, flags)], path.stem)})
     if len(paths) > 1 and source:
         raise InputError("models and several --config files both list the members. Keep one.")
     named_in, name = take("recipe_name")

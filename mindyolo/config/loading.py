@@ -144,11 +144,16 @@ def build_config(layers: Sequence[Layer], check_names: bool = True) -> Config:
     return apply_cloud_paths(config)
 
 
+def named_config(layers: Sequence[Layer], recipe_name: str) -> Config:
+    """`build_config`, with `recipe_name` where no layer gives one."""
+    config = build_config(layers)
+    return config.model_copy(update={"recipe_name": config.recipe_name or recipe_name})
+
+
 def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """Load a config file or shipped recipe. `overrides` may use dotted keys, as flags do."""
     found = find_config(path)
-    config = build_config([*read_layers(found), ("The command line", dict(overrides or {}))])
-    return config.model_copy(update={"recipe_name": config.recipe_name or found.stem})
+    return named_config([*read_layers(found), ("The command line", dict(overrides or {}))], found.stem)
 
 
 def _absolute(path: str) -> str:

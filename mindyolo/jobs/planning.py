@@ -75,14 +75,12 @@ def _adapt(
     if "mean_over" in KEYS[config.standard_loss] and config.loss.mean_over is None:
         # Kept from the run's start, so that the gradient has one size on any number of ranks.
         values["loss.mean_over"] = (stored and stored["loss"].get("mean_over")) or order.batch_size // group.size
+    if not config.single_cls:
+        values |= {"data.nc": len(split.names), "data.names": split.names}
     config = adapting.with_values(config, values)
     for notice in training_notices(config):
         logger.warning(notice)
-    if config.single_cls:
-        return config
-    return config.model_copy(
-        update={"data": config.data.model_copy(update={"nc": len(split.names), "names": split.names})}
-    )
+    return config
 
 
 def _splits_of(config: Config) -> set[str]:

@@ -59,6 +59,11 @@ def link_atomic(source: Path, path: Path) -> None:
             shutil.copyfile(source, partial)
 
 
+def can_be_file(path: Path) -> bool:
+    """False for a folder, and for a path that leads through a file."""
+    return not path.is_dir() and not any(parent.is_file() for parent in path.parents)
+
+
 def distinct_ends(paths: Sequence[Path]) -> list[Path]:
     """Absolute paths' names, with as many folders as it takes to tell namesakes apart."""
     count, depth = len(set(paths)), 1

@@ -15,7 +15,7 @@ from mindyolo.config.schema import Config
 from mindyolo.data.dataset import Dataset, Split
 from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.errors import InputError
-from mindyolo.files import write_atomic, writing
+from mindyolo.files import can_be_file, write_atomic, writing
 from mindyolo.jobs.opening import category_ids, classes_in, forward_of, open_trained
 from mindyolo.jobs.results import EvalResult
 from mindyolo.jobs.session import Session, open_session
@@ -47,10 +47,11 @@ def _open_dataset(config: Config, weights: Weights, split: str, session: Session
     return dataset
 
 
-def _check_file(flag: str, written: str, of_dataset: Sequence[str]) -> None:
-    path = Path(written).expanduser()
-    if written and not is_remote(written):
-        if path.is_dir() or any(parent.is_file() for parent in path.parents):
+def _check_files(options: EvalOptions, of_dataset: Sequence[str] = ()) -> None:
+    for flag, written in (("json", options.json_file), ("coco_json", options.coco_json)):
+        if not written or is_remote(written):
+            continue
+        if not can_be_file(path := Path(written).expanduser()):
             raise InputError(f"--{flag} {written} cannot be written: give the path of a file.")
         if path.exists() and any(Path(each).exists() and path.samefile(each) for each in of_dataset):
             raise InputError(f"--{flag} {written} is a file of the dataset. Give another name.")
@@ -91,9 +92,9 @@ def run_evaluation(config: Config, weights: Weights, options: EvalOptions, notic
     """With several named sets the scores are the first's, and all of them are under `sets`."""
     with open_session(config, notices) as session, Painter() as painter:
         group, config = session.group, build.resolve_precision(config, session.target)
+        _check_files(options)  # indexing a dataset may take minutes
         dataset = _open_dataset(config, weights, options.split, session)
-        for flag, written in (("json", options.json_file), ("coco_json", options.coco_json)):
-            _check_file(flag, written, [origin for origins in dataset.origins.values() for origin in origins])
+        _check_files(options, [origin for origins in dataset.origins.values() for origin in origins])
         scored = bool(options.json_file) or not options.coco_json
         eval_sets = build.create_eval_sets(config, dataset, options.split, group.size, scored)
         forward = forward_of(config, weights, dataset.names, group.doing)

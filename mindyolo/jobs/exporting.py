@@ -17,7 +17,7 @@ from mindyolo.deploy import mindir
 from mindyolo.deploy.exported import Exported, ExportedForward, as_metadata, parse_exported
 from mindyolo.deploy.folding import Deployed
 from mindyolo.errors import InputError, RunError
-from mindyolo.files import write_atomic, writing
+from mindyolo.files import can_be_file, write_atomic, writing
 from mindyolo.jobs.alone import one_device, screen, unwatched
 from mindyolo.jobs.describing import inference_settings
 from mindyolo.jobs.opening import category_ids, class_names, jobless, native_forward, open_trained
@@ -65,7 +65,7 @@ def _content(graph: Any, kind: str, metadata: dict[str, str]) -> bytes:
 def _destination(config: Config, kind: str) -> Path:
     name = (config.name or config.recipe_name).replace("/", "_").removesuffix(f".{kind}") or "model"
     path = output_root(config) / f"{name}.{kind}"
-    if path.is_dir() or any(parent.is_file() for parent in path.parents):
+    if not can_be_file(path):
         raise InputError(f"{path} cannot be written. Choose another --save_dir or --name.")
     numbered = (path.with_stem(f"{name}-{number}") for number in itertools.count(2))
     while path.exists() and not config.name:  # it may be another run's

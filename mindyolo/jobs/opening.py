@@ -48,19 +48,19 @@ def _fits(config: Config, weights: Weights) -> bool:
     return shapes == {name: values.shape for name, values in weights.tensors.items()}
 
 
-def _recipe_of(weights: Weights) -> Path:
+def _recipe_of(weights: Weights, mend: str) -> Path:
     """The shipped recipe that has the tensors of one of upstream's files."""
     found = [path for path in shipped_recipes() if _fits(load_config(path), weights)]
     if len(found) != 1:
         fits = f"fits {' and '.join(path.stem for path in found)} alike" if found else "fits no shipped recipe"
-        raise InputError(f"{weights.path} does not describe its network, and {fits}. Give its --config.")
+        raise InputError(f"{weights.path} does not describe its network, and {fits}. {mend}")
     return found[0]
 
 
-def _layers_of(weights: Weights) -> list[Layer]:
+def _layers_of(weights: Weights, mend: str) -> list[Layer]:
     """Settings from the file itself. Its dataset is that of the run it lies in, or else the recipes' default."""
     if not weights.description:
-        recipe = _recipe_of(weights)
+        recipe = _recipe_of(weights, mend)
         return [*read_layers(recipe), (str(recipe), {"recipe_name": recipe.stem})]
     layers = read_layers(SHIPPED / "coco.yaml")
     for folder in weights.path.absolute().parents[1:3]:
@@ -105,8 +105,13 @@ def _as_exported(config: Config, file: Exported, overrides: Mapping[str, Any]) -
     return config.model_copy(update=update | ({"device_target": "CPU"} if file.is_onnx else {}))
 
 
-def open_trained(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> tuple[Config, Weights]:
-    """Those of the `config` in `settings`, or with none the weight file's own; then `defaults`; then the others."""
+def open_trained(
+    settings: Mapping[str, Any], defaults: Mapping[str, Any], mend: str = "Give its --config."
+) -> tuple[Config, Weights]:
+    """Those of the `config` in `settings`, or with none the weight file's own; then `defaults`; then the others.
+
+    `mend` is the advice for a file whose network cannot be told.
+    """
     overrides = {key: value for key, value in settings.items() if key != "config"}
     path, flags = settings.get("config"), ("The command line", overrides)
     if path is not None:
@@ -122,7 +127,7 @@ def open_trained(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> tu
     if path is None:
         other_data = any(key.partition(".")[0] == "data" and key != "data.cache_dir" for key in overrides)
         roots = dict.fromkeys(_ROOTS if other_data else (), "")
-        layers = [*_layers_of(weights), ("the command", _OF_TRAINING | dict(defaults) | roots)]
+        layers = [*_layers_of(weights, mend), ("the command", _OF_TRAINING | dict(defaults) | roots)]
     elif weights.description.get("settings", {}).get("single_cls"):
         layers.append((file, {"single_cls": True}))
     config = build_config([*layers, flags], check_names=False)

@@ -41,11 +41,13 @@ def from_file(student: Config, names: Sequence[str], group: Group) -> Teacher:
     def read() -> dict[str, Any]:
         if is_exported(student.teacher):
             raise refusal("it is an exported file. Give its .ckpt file")
+        mend = "Use it as a member with its config and `weight`, or give one of our files."
         try:
-            config, weights = open_trained({"weight": student.teacher, "data.cache_dir": student.data.cache_dir}, {})
+            config, weights = open_trained(
+                {"weight": student.teacher, "data.cache_dir": student.data.cache_dir}, {}, mend
+            )
         except InputError as error:
-            mend = "Use it as a member with that config and `weight`, or give one of our files."
-            raise InputError(f"The teacher cannot be opened. {error}".replace("Give its --config.", mend)) from None
+            raise InputError(f"The teacher cannot be opened. {error}") from None
         config, count = with_stored_anchors(config, weights), class_count(weights, config.network)
         if count != len(names) or weights.names not in (None, list(names)):
             theirs = f"the classes {', '.join(weights.names[:8])}" if weights.names else f"{count} classes"

@@ -174,6 +174,11 @@ def test_coco_results_get_our_score_from_pycocotools_and_need_no_labels(trained,
     assert (here / "b.json").read_text() == (here / "a.json").read_text()
 
 
+def test_an_unwritable_file_is_refused_before_the_dataset_is_opened(trained, here):
+    with pytest.raises(InputError, match="give the path of a file"):
+        mindyolo.evaluate(trained.weights, data="absent", coco_json=here, ms_jit=False)
+
+
 def test_upstreams_commands_on_upstreams_weights(shared, here):
     image = next((shared / "data/bccd").rglob("BloodImage_00001.jpg"))
     flags = ["--config", "configs/yolov5/yolov5n.yaml", "--weight", shared / "reference/yolov5n-bccd-ema.ckpt"]

@@ -10,11 +10,10 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +21,8 @@ from typing import Any
 
 import numpy as np
 import peers
-from harness import MARK, STEP_BATCH, STEP_SIZE, Figures
+from harness import STEP_BATCH, STEP_SIZE, Figures
+from turns import Command, take_turns
 
 HERE = Path(__file__).resolve().parent
 Entry = Callable[[], Figures]
@@ -48,6 +48,13 @@ class Row:
         return f"{self.work:<44}{listing}; ratio {ratio:.3g}{verdict}"
 
 
+def _medians(names: Iterable[str], rounds: Sequence[Sequence[Figures]]) -> dict[str, Figures]:
+    return {
+        name: {key: statistics.median(each[key] for each in runs) for key in runs[0]}
+        for name, runs in zip(names, zip(*rounds, strict=True), strict=True)
+    }
+
+
 class Bench:
     def __init__(self, shared: Path, environments: Path, scratch: Path, rounds: int) -> None:
         self.shared, self.environments, self.scratch, self.rounds = shared, environments, scratch, rounds
@@ -56,36 +63,33 @@ class Bench:
         os.environ.update(peers.SETTINGS | settings, PYTHONPATH=str(HERE))
         self.yolo_text = peers.as_yolo_text(self.coco, scratch / "text")
 
-    def _run(self, command: Sequence[object], cores: int = 0) -> Figures:
-        pinned = ["taskset", "-c", ",".join(map(str, self.cores[:cores]))] if cores else []
-        done = subprocess.run([*pinned, *map(str, command)], cwd=self.scratch, capture_output=True, text=True)
-        if done.returncode or MARK not in done.stdout:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
-        return dict(json.loads(done.stdout.rpartition(MARK)[2].splitlines()[0]))
+    def _pinned(self, cores: int) -> list[str]:
+        return ["taskset", "-c", ",".join(map(str, self.cores[:cores]))] if cores else []
+
+    def run(self, command: Command) -> Figures:
+        return take_turns([command], self.scratch)[0]
+
+    def command(self, entrant: str, case: str, cores: int = 0, **arguments: Any) -> Command:
+        python = peers.python_of(entrant, self.environments) if entrant in ("upstream", "ultra") else sys.executable
+        script = HERE / "entrants" / f"{entrant}.py"
+        return [*self._pinned(cores), python, script, case, json.dumps(arguments, default=str)]
 
     def entry(self, entrant: str, case: str, cores: int = 0, **arguments: Any) -> Entry:
-        python = peers.python_of(entrant, self.environments) if entrant in ("upstream", "ultra") else sys.executable
+        return partial(self.run, self.command(entrant, case, cores, **arguments))
 
-        def run() -> Figures:
-            given = json.dumps(arguments | ({"began": time.time()} if case == "start" else {}), default=str)
-            return self._run([python, HERE / "entrants" / f"{entrant}.py", case, given], cores)
-
-        return run
-
-    def train(self, updates: int, *flags: object, launcher: Sequence[object] = (), cores: int = 0) -> Figures:
+    def train(self, updates: int, launcher: Command = (), cores: int = 0) -> Figures:
         """A real `train.py` of YOLOv5n, with the recipe's published optimizer as upstream has it."""
         hook = {"name": f"{HERE / 'entrants' / 'stopwatch.py'}:Stopwatch", "began": time.time(), "updates": updates}
         command = [sys.executable, HERE.parent / "train.py", "--config", "yolov5n", "--data", self.coco]
         command += ["--img_size", STEP_SIZE, "--per_batch_size", STEP_BATCH, "--optimizer.optimizer", "momentum"]
         command += ["--plots", False]  # drawn once, after the first update, so not part of either figure
-        return self._run([*launcher, *command, "--hooks", json.dumps([hook]), *flags], cores)
+        return self.run([*self._pinned(cores), *launcher, *command, "--hooks", json.dumps([hook])])
 
     def in_turn(self, **entries: Entry) -> dict[str, Figures]:
-        rounds = [{name: entry() for name, entry in entries.items()} for _ in range(self.rounds)]
-        return {
-            name: {key: statistics.median(each[name][key] for each in rounds) for key in rounds[0][name]}
-            for name in entries
-        }
+        return _medians(entries, [[entry() for entry in entries.values()] for _ in range(self.rounds)])
+
+    def step_by_step(self, **commands: Command) -> dict[str, Figures]:
+        return _medians(commands, [take_turns(list(commands.values()), self.scratch) for _ in range(self.rounds)])
 
     def recipe(self, name: str) -> Path:
         return self.shared / "reference" / "recipes" / f"{name}.json"
@@ -110,12 +114,12 @@ def step(bench: Bench) -> Iterator[Row]:
     bench.entry("ours", "one_batch", data=bench.coco, batch=batch)()
     for name, aim in (("yolov5n", 0.75), ("yolov8n", 0.6)):
         entries = {
-            "ours": bench.entry("ours", "step", recipe=name, data=bench.coco, batch=batch),
-            "upstream": bench.entry("upstream", "step", recipe=bench.recipe(name), batch=batch),
+            "ours": bench.command("ours", "step", recipe=name, data=bench.coco, batch=batch),
+            "upstream": bench.command("upstream", "step", recipe=bench.recipe(name), batch=batch),
         }
         if name == "yolov8n":  # its YOLOv5n has another head
-            entries["Ultralytics"] = bench.entry("ultra", "step", model="yolov8n.yaml", batch=batch)
-        found = bench.in_turn(**entries)
+            entries["Ultralytics"] = bench.command("ultra", "step", model="yolov8n.yaml", batch=batch)
+        found = bench.step_by_step(**entries)
         yield Row(f"{name}: seconds a step", "seconds", found, at_most=aim)
         yield Row(f"{name}: peak memory, GB", "peak_gb", found, at_most=0.6 if name == "yolov8n" else None)
         yield Row(f"{name}: operators a step", "operators", found)
@@ -127,7 +131,12 @@ def start(bench: Bench) -> Iterator[Row]:
         shutil.rmtree(bench.scratch / "cache", ignore_errors=True)
         return bench.train(1)
 
-    peer = bench.entry("upstream", "start", recipe=bench.recipe("yolov5n"), data=bench.yolo_text)
+    def peer() -> Figures:
+        return bench.entry(
+            "upstream", "start", recipe=bench.recipe("yolov5n"), data=bench.yolo_text, began=time.time()
+        )()
+
+    peers.python_of("upstream", bench.environments)  # installing it is no part of its start
     found = bench.in_turn(ours=cold, warm=partial(bench.train, 1), upstream=peer)
     for name, work in (("ours", "Seconds to the first update"), ("warm", "The same with a warm cache")):
         yield Row(work, "seconds", {"ours": found[name], "upstream": found["upstream"]}, at_most=0.4)
@@ -144,6 +153,8 @@ def nms(bench: Bench) -> Iterator[Row]:
     pairs = list(zip(*(np.load(file).values() for file in files.values()), strict=True))
     same = sum(ours.shape == theirs.shape and np.allclose(ours, theirs, atol=1e-3) for ours, theirs in pairs)
     print(f"NMS gives the same boxes on {same} of {len(pairs)} images.")
+    if same != len(pairs):
+        sys.exit("Times of different work cannot be compared.")
     yield Row("NMS, ms an image", "milliseconds", found, at_most=1 / 20)
 
 
@@ -152,6 +163,8 @@ def scoring(bench: Bench) -> Iterator[Row]:
     found = bench.in_turn(ours=ours, pycocotools=peer)
     apart = max(abs(value - found["pycocotools"][name]) for name, value in found["ours"].items() if name != "seconds")
     print(f"The 12 figures differ by at most {apart:.1g}; mAP is {found['ours']['map']:.3f}.")
+    if not apart <= 1e-6:
+        sys.exit("Times of different work cannot be compared.")
     yield Row("COCO scoring, seconds", "seconds", found, at_most=1 / 10)
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import resource
+import signal
 import statistics
 import sys
 import tempfile
@@ -42,8 +43,16 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def time_steps(step: Callable[[], object], count: int = 12) -> Figures:
-    times = [seconds(step) for _ in range(2 + count)]
+def pause() -> None:
+    """Lets the next entrant have the machine. It stops every thread, as idle ones would spin."""
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def time_steps(step: Callable[[], object], count: int = 20) -> Figures:
+    times = []
+    for _ in range(2 + count):
+        times.append(seconds(step))
+        pause()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return {"seconds": statistics.median(times[2:]), "peak_gb": peak}
 

@@ -5,6 +5,7 @@ An image's pixels depend on its file and the training size alone, so a run is th
 
 import functools
 import os
+import time
 from dataclasses import dataclass
 
 import cv2
@@ -13,7 +14,7 @@ import numpy as np
 from mindyolo.data.dataset import Split
 from mindyolo.data.dataset.ragged import starts_of
 from mindyolo.data.images import read_image
-from mindyolo.data.memory import SharedMemory
+from mindyolo.data.memory import SharedMemory, free_memory
 from mindyolo.errors import RunError
 
 
@@ -33,6 +34,12 @@ def read_unchanged(split: Split, index: int, shrink: int = 1) -> np.ndarray:
     if image.shape[:2] not in ((height, width), (height // shrink, width // shrink)):
         raise RunError(f"{split.path(index)} has changed its size since the dataset was read. Start the command again.")
     return image
+
+
+@functools.lru_cache(1)
+def _free_at(moment: float) -> int:
+    """Asks the system once for each moment."""
+    return free_memory()
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,8 @@ class DecodedImages:
     """A place for each of the split's first images, for the whole run."""
     recent: Shelf | None = None
     """A ring for the others, which holds each for as long as later samples may take it as a partner."""
+    spare: float = 0
+    """`kept` does not grow while the host has fewer bytes free: other runs may have counted on the same memory."""
 
     @property
     def memories(self) -> list[SharedMemory]:
@@ -106,13 +115,14 @@ class DecodedImages:
         """(height, width, 3) uint8 BGR, not to be written to. `turn` counts the images that a rank trains on."""
         width, height = self._sizes[index].tolist()
         if self.kept and index < self.kept.places:
-            shelf, place = self.kept, index
-        elif self.recent:
-            shelf, place = self.recent, turn % self.recent.places
-        else:
+            if (image := self.kept.find(index, index, width, height)) is not None:
+                return image
+            if _free_at(round(time.monotonic(), 1)) >= self.spare:
+                self.kept.put(index, index, image := self._decode(index, width, height))
+                return image
+        if not self.recent:
             return self._decode(index, width, height)
-        image = shelf.find(place, index, width, height)
-        if image is None:
-            image = self._decode(index, width, height)
-            shelf.put(place, index, image)
+        place = turn % self.recent.places
+        if (image := self.recent.find(place, index, width, height)) is None:
+            self.recent.put(place, index, image := self._decode(index, width, height))
         return image

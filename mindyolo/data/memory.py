@@ -5,7 +5,7 @@ import math
 import mmap
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +14,32 @@ import psutil
 
 ArrayLayout = tuple[tuple[int, ...], Any]  # shape, dtype
 _ALIGNMENT = 64
-_CGROUP_FILES = (
-    ("memory.max", "memory.current", "memory.stat", "inactive_file"),
-    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "memory/memory.stat", "total_inactive_file"),
-)
+# By controller, which is unnamed in version 2: the files of the limit and the use, and the cache that can be dropped.
+_CGROUP_NAMES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
-def free_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """Bytes that this process could still take, within its container's limit."""
+def _cgroups(root: Path, membership: Path) -> Iterator[tuple[str, Path]]:
+    """Controller and folder of this process's memory groups, and of all above them: Slurm limits a job, not a task."""
+    with contextlib.suppress(OSError):
+        for line in membership.read_text().splitlines():
+            _, controller, own = line.split(":", 2)
+            if controller in _CGROUP_NAMES:
+                path = Path(own.lstrip("/"))
+                yield from ((controller, root / controller / each) for each in (path, *path.parents))
+
+
+def free_memory(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+    """Bytes that this process could still take, within the limits of its container or job."""
     free = int(psutil.virtual_memory().available)
-    for limit, used, details, droppable in _CGROUP_FILES:
-        with contextlib.suppress(OSError, ValueError, KeyError):  # no such controller, or the limit is "max"
-            pages = dict(line.split() for line in (cgroup / details).read_text().splitlines())
-            room = int((cgroup / limit).read_text()) - int((cgroup / used).read_text()) + int(pages[droppable])
-            free = min(free, max(room, 0))
+    for controller, group in _cgroups(root, membership):
+        limit, used, droppable = _CGROUP_NAMES[controller]
+        with contextlib.suppress(OSError, ValueError, KeyError):  # the group is out of sight, or its limit is "max"
+            room = int((group / limit).read_text()) - int((group / used).read_text())
+            pages = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+            free = min(free, max(room + int(pages[droppable]), 0))
     return free
 
 

@@ -58,14 +58,14 @@ def create_loader(config: Config, maker: BatchMaker, order: EpochOrder, start: t
     """`start` is the first batch's epoch and number, both from 0."""
     layout, images = group.layout, maker.images
     workers, room = worker_count(config, layout), stored_bytes(images.split, images.longest)
-    kept, recent = _hosts_shelf(config, room, group), None
+    kept = _hosts_shelf(config, room, group)
     count, size = (kept.places, kept.size) if kept else (0, 0)
-    if count < len(room):
-        # No place is filled anew while a batch that is still being made may need what it holds.
-        places = (order.window + 1 + workers * SLOTS) * (order.batch_size // layout.size)
-        recent = Shelf.with_room(np.full(places, room.max()))
+    # No place is filled anew while a batch that is still being made may need what it holds.
+    places = (order.window + 1 + workers * SLOTS) * (order.batch_size // layout.size)
+    recent = Shelf.with_room(np.full(places, room.max()))
+    spare = _RANK_BYTES / 2 * layout.local_size if config.data.ram_cache is None else 0
     logger.info("Keeping %s of %s decoded images in RAM (%.2g GB a host).", f"{count:,}", f"{len(room):,}", size / 1e9)
-    maker = replace(maker, images=replace(images, kept=kept, recent=recent))
+    maker = replace(maker, images=replace(images, kept=kept, recent=recent, spare=spare))
     threads = min(config.opencv_threads_num, max(loader_cores(layout) // max(workers, 1), 1))
     return Loader(maker, order.plans_from(*start, layout.rank, layout.size), workers, threads, worker_cores(layout))
 

@@ -76,12 +76,35 @@ def test_another_rank_finds_what_one_has_put_on_the_shelf():
     assert second.find(1, 8, 3, 2) is None and SharedMemory.attach([process, descriptor, inode + 1]) is None
 
 
-def test_the_cache_is_sized_from_what_the_container_has_free(tmp_path, monkeypatch):
-    for name, text in {"max": "1000", "current": "700", "stat": "anon 500\ninactive_file 150\n"}.items():
-        (tmp_path / f"memory.{name}").write_text(text)
-    assert free_memory(tmp_path) == 450
-    (tmp_path / "memory.max").write_text("max\n")
-    assert free_memory(tmp_path) > 10**6
+@pytest.mark.parametrize(
+    ("line", "folder", "files", "unlimited"),
+    [
+        ("0:", "", ("max", "current", "inactive_file"), "max"),
+        ("4:memory", "memory", ("limit_in_bytes", "usage_in_bytes", "total_inactive_file"), 2**63 - 4096),
+    ],
+)
+@pytest.mark.parametrize("limited", ["", "slurm/job", "slurm/job/task"])
+def test_free_memory_keeps_within_the_limit_of_any_group_above(tmp_path, line, folder, files, unlimited, limited):
+    (tmp_path / "own").write_text(f"3:cpuset:/other\n{line}:/slurm/job/task\n")
+    for group, limit in {"": unlimited, "slurm/job/task": unlimited, "other": 1, limited: 1000}.items():
+        (path := tmp_path / folder / group).mkdir(parents=True, exist_ok=True)
+        for name, text in {files[0]: limit, files[1]: 700, "stat": f"anon 500\n{files[2]} 150"}.items():
+            (path / f"memory.{name}").write_text(f"{text}\n")
+    assert free_memory(tmp_path, tmp_path / "own") == 1000 - 700 + 150
+    assert free_memory(tmp_path, tmp_path / "absent") > 10**6
+
+
+def test_the_cache_stops_growing_when_others_take_the_memory(shapes, group, monkeypatch):
+    (maker, order), answers = parts(shapes, epochs=3), iter([20e9] * 5)
+    monkeypatch.setattr(feeding, "free_memory", lambda: 20e9)
+    monkeypatch.setattr(decoded, "_free_at", lambda moment: next(answers, 2e9))
+    puts, put = collections.Counter(), Shelf.put
+    monkeypatch.setattr(Shelf, "put", lambda shelf, *what: puts.update([shelf.places]) or put(shelf, *what))
+    np.testing.assert_equal(fed(group, maker, order, 0, None), stream(maker, order, 0))
+    assert puts.pop(32) == 5 and sum(puts.values()) >= 27
+
+
+def test_the_cache_is_sized_from_what_is_free(monkeypatch):
     monkeypatch.setattr(feeding, "free_memory", lambda: 20e9)
     room, two_ranks = np.full(100, 10**9), Layout(local_size=2)
     assert feeding._images_to_keep(load_config(TINY), room, two_ranks) == 4

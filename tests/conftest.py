@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 
@@ -39,3 +40,13 @@ def trained(shapes, tmp_path_factory):
     }
     settings |= {"optimizer": {"optimizer": "adamw", "lr_init": 0.02, "warmup_bias_lr": 0}, "keep_checkpoint_max": 1}
     return train(shapes, tmp_path_factory.mktemp("trained") / "run", **settings, **{"data.train_transforms": []})
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small tmpfs")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

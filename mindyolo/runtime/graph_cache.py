@@ -22,6 +22,8 @@ from mindyolo.runtime.framework import ms, nn
 
 _KEEP_DAYS = 30
 _SCRATCH = Path(tempfile.gettempdir(), f"mindyolo-graphs-{secrets.token_hex(8)}")  # MindSpore reads its path once
+_SHOWN = _SCRATCH / "own" / "graph_cache"
+_SOURCE = _SHOWN / "source"  # stands for the user's script, whose text MindSpore would compare
 _next_number = [0]  # MindSpore's count of the compilations that have used its cache
 
 
@@ -39,6 +41,25 @@ def _names_every_parameter(compiled: nn.Cell) -> bool:
     phase, named = compiled.phase_cache[compiled.phase], compiled.parameters_dict()
     used = ms.graph.api.JitExecutor_.get_instance().get_params(phase)
     return all(named.get(name) is parameter for name, parameter in used.items())
+
+
+def _show(stored: bytes | None, rank: int) -> bool:
+    """Lays out the folder that MindSpore will look in. False if the disk has no room for it."""
+    with contextlib.suppress(OSError):
+        _SCRATCH.mkdir(mode=0o700)
+        _SHOWN.mkdir(parents=True)
+        for number in {"0", str(rank), os.environ.get("RANK_ID", "0")}:
+            (_SCRATCH / f"rank_{number}").symlink_to("own")
+        _SOURCE.write_bytes(b"unchanged")
+        (_SHOWN / "compile_dependency.hash").write_bytes(_digest(_digest(b"unchanged")))
+        # After one absent graph MindSpore would load no other; one that it cannot read is simply compiled.
+        (_SHOWN / f"compile_cache_{_next_number[0]}.mindir").write_bytes(stored or b"\xff")
+        return True
+    return False
+
+
+def _graph_times() -> dict[Path, int]:
+    return {file: file.stat().st_mtime_ns for file in _SHOWN.glob("compile_cache_*.mindir")}
 
 
 def can_cache() -> bool:
@@ -72,31 +93,24 @@ class GraphCache:
         """Surrounds one graph's compilation. Afterwards the list that it gave holds whether a stored graph served."""
         rank = ms.communication.get_rank() if ms.communication.GlobalComm.INITED else 0
         name = _digest(_code() + ascii((ms.__version__, self.about, rank, what)).encode())[:32].decode()
-        path, shown, served = self.folder / f"{name}.graph", _SCRATCH / "own" / "graph_cache", list[bool]()
+        path, served = self.folder / f"{name}.graph", list[bool]()
         stored, settings = self._read(path), {"MS_COMPILER_CACHE_ENABLE": "1", "MS_COMPILER_CACHE_PATH": str(_SCRATCH)}
-        _SCRATCH.mkdir(mode=0o700)
         try:
-            shown.mkdir(parents=True)
-            for number in {"0", str(rank), os.environ.get("RANK_ID", "0")}:
-                (_SCRATCH / f"rank_{number}").symlink_to("own")
-            source = shown / "source"  # stands for the user's script, whose text MindSpore would compare
-            source.write_bytes(b"unchanged")
-            (shown / "compile_dependency.hash").write_bytes(_digest(_digest(b"unchanged")))
-            if stored:
-                (shown / f"compile_cache_{_next_number[0]}.mindir").write_bytes(stored)
-            before = {file: file.stat().st_mtime_ns for file in shown.glob("compile_cache_*.mindir")}
+            if not _show(stored, rank):
+                yield [False]
+                return
+            before = _graph_times()
             _next_number[0] += 1
             with (
                 mock.patch.dict(os.environ, settings),
-                mock.patch.object(ms.graph.api, "_get_compile_cache_dep_files", lambda: [str(source)]),
+                mock.patch.object(ms.graph.api, "_get_compile_cache_dep_files", lambda: [str(_SOURCE)]),
             ):
                 yield served
-            made = [
-                file for file in shown.glob("compile_cache_*.mindir") if file.stat().st_mtime_ns != before.get(file)
-            ]
+            made = [file for file, written in _graph_times().items() if written != before.get(file)]
             served.append(bool(stored) and not made)
             if len(made) == 1 and _names_every_parameter(compiled):
                 _next_number[0] = int(made[0].stem.rpartition("_")[2]) + 1
-                self._write(path, made[0].read_bytes())
+                if shutil.disk_usage(_SCRATCH).free:  # MindSpore says nothing when a full disk cuts its file short
+                    self._write(path, made[0].read_bytes())
         finally:
             shutil.rmtree(_SCRATCH, ignore_errors=True)

@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -78,16 +77,6 @@ def test_an_image_that_vanishes(shapes, tmp_path):
     command, mark = sabotaged(tmp_path / "data", tmp_path / "run", "delete", *flags, path=image)
     output = assert_ends_cleanly([*mpirun(2), *command], tmp_path / "run", mark, "shapes-0005.png")
     assert "Error: Rank " in output
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True).returncode:
-        pytest.skip("needs the right to mount a small tmpfs")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def test_a_full_disk(shapes, small_disk):

@@ -1,5 +1,6 @@
 """Stored graphs. MindSpore counts its compilations for each process, so these run real commands."""
 
+import shutil
 import sys
 
 import pytest
@@ -28,6 +29,22 @@ def test_a_stored_graph_gives_the_same_bytes_and_never_serves_other_settings(sha
     assert trained("damaged") == (0, plain)
     served, other = trained("other", "--loss.box", 0.5)
     assert served == 0 and other != plain
+
+
+@pytest.mark.slow
+def test_a_full_temporary_folder_costs_only_the_cache(shapes, tmp_path, small_disk):
+    """It has room for the update's graph, but not for the backward pass's."""
+
+    def trained(name, **env):
+        flags = ["--epochs", 1, "--limit_train_batches", 1, "--plots", False, "--data.cache_dir", tmp_path / "cache"]
+        output = run(train_command(shapes, tmp_path / name, *flags), env=env)
+        return output.count("from the cache"), len(list(tmp_path.glob("cache/graphs/*"))), outcome(tmp_path / name)
+
+    (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - 200_000))
+    served, stored, weights = trained("cold", TMPDIR=str(small_disk))
+    assert (served, stored) == (0, 1)
+    assert trained("roomy") == (1, 2, weights)
+    assert trained("warm", TMPDIR=str(small_disk)) == (1, 2, weights)
 
 
 _HIDDEN = """

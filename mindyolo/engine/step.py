@@ -163,7 +163,8 @@ class TrainStep:
             ),
             Graph("the update", self._rule, compiler, doing),
         ]
-        self._total = self._nothing = Tensor(np.zeros(optimizer.size + len(self.item_names) + 1, np.float32))
+        # Made on the device: a host tensor might be sent again for every update.
+        self._total = self._nothing = ops.zeros((optimizer.size + len(self.item_names) + 1,), ms.float32)
 
     def _launch(self, graph: int, *inputs: Tensor) -> Tensor:
         if self.rule.target == "CPU":  # the call would wait for the graph before it, spinning on a core that it needs

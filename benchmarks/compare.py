@@ -70,9 +70,11 @@ class Bench:
         return take_turns([command], self.scratch)[0]
 
     def command(self, entrant: str, case: str, cores: int = 0, **arguments: Any) -> Command:
-        python = peers.python_of(entrant, self.environments) if entrant in ("upstream", "ultra") else sys.executable
+        python: Command = [sys.executable]
+        if cap := peers.INSTRUCTIONS.get(entrant):
+            python = ["env", f"ONEDNN_MAX_CPU_ISA={cap}", peers.python_of(entrant, self.environments)]
         script = HERE / "entrants" / f"{entrant}.py"
-        return [*self._pinned(cores), python, script, case, json.dumps(arguments, default=str)]
+        return [*self._pinned(cores), *python, script, case, json.dumps(arguments, default=str)]
 
     def entry(self, entrant: str, case: str, cores: int = 0, **arguments: Any) -> Entry:
         return partial(self.run, self.command(entrant, case, cores, **arguments))
@@ -114,7 +116,7 @@ def step(bench: Bench) -> Iterator[Row]:
     bench.entry("ours", "one_batch", data=bench.coco, batch=batch)()
     for name, aim in (("yolov5n", 0.75), ("yolov8n", 0.6)):
         entries = {
-            "ours": bench.command("ours", "step", recipe=name, data=bench.coco, batch=batch),
+            "ours": bench.command("ours", "step", recipe=name, data=bench.coco, batch=batch, cache=bench.scratch),
             "upstream": bench.command("upstream", "step", recipe=bench.recipe(name), batch=batch),
         }
         if name == "yolov8n":  # its YOLOv5n has another head
@@ -138,8 +140,10 @@ def start(bench: Bench) -> Iterator[Row]:
 
     peers.python_of("upstream", bench.environments)  # installing it is no part of its start
     found = bench.in_turn(ours=cold, warm=partial(bench.train, 1), upstream=peer)
-    for name, work in (("ours", "Seconds to the first update"), ("warm", "The same with a warm cache")):
-        yield Row(work, "seconds", {"ours": found[name], "upstream": found["upstream"]}, at_most=0.4)
+    yield Row(
+        "Seconds to the first update", "seconds", {name: found[name] for name in ("ours", "upstream")}, at_most=0.4
+    )
+    yield Row("The same with a warm cache", "seconds", {"warm": found["warm"], "cold": found["ours"]}, at_most=0.9)
 
 
 def nms(bench: Bench) -> Iterator[Row]:
@@ -170,8 +174,9 @@ def scoring(bench: Bench) -> Iterator[Row]:
 
 def ranks(bench: Bench) -> Iterator[Row]:
     mpirun = [shutil.which("mpirun", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}"), "--allow-run-as-root"]
-    two = partial(bench.train, 14, launcher=[*mpirun, "--bind-to", "core", "-n", 2], cores=2)
-    found = bench.in_turn(two=two, one=partial(bench.train, 14, cores=1))
+    updates = 13  # one epoch of two ranks, so that neither run saves meanwhile
+    two = partial(bench.train, updates, launcher=[*mpirun, "--bind-to", "core", "-n", 2], cores=2)
+    found = bench.in_turn(two=two, one=partial(bench.train, updates, cores=1))
     yield Row("Images a second, by ranks on a core each", "images_a_second", found, at_least=1.7)
 
 

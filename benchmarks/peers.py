@@ -13,12 +13,15 @@ from mindyolo.config.dataset import DatasetConfig
 from mindyolo.data.dataset import open_dataset
 
 SETTINGS = {
-    "ONEDNN_MAX_CPU_ISA": "AVX2",  # the cap that we set for ourselves
     "GLOG_v": "3",
     "YOLO_OFFLINE": "true",
     "YOLO_AUTOINSTALL": "false",
     "NO_ALBUMENTATIONS_UPDATE": "1",
 }
+
+
+# Upstream has the cap that we set for ourselves. PyTorch has no need of it, and would be slowed by it.
+INSTRUCTIONS = {"upstream": "AVX2", "ultra": "ALL"}
 
 
 def _packages(peer: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -58,21 +59,25 @@ def loader(data: str, cached: bool) -> Figures:
         return harness.time_batches(batches)
 
 
-def step(recipe: str, data: str, batch: str) -> Figures:
-    """With the recipe's published optimizer, Nesterov SGD, and its average, as the peers have."""
-    config = _config(recipe, data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH, compile_cache=False)
+def step(recipe: str, data: str, batch: str, cache: str) -> Figures:
+    """With the recipe's published optimizer, Nesterov SGD, and its average, as the peers have.
+
+    The time includes matching the boxes to anchors, which a run leaves to its loader and the peers do in their step.
+    """
+    cold = {"data.cache_dir": tempfile.mkdtemp(dir=cache)}
+    config = _config(recipe, data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH, **cold)
     train_step = build.create_step(config, CLASSES, STEP_BATCH, "CPU", 1, lambda what, kind: None)
     train_step.load(train_step.network.initial_tensors(0))
     (images, boxes), (maker, _) = harness.step_batch(batch), _maker(config, train_step.loss.encoder)
-    targets = maker.encoder([rows * (1, *[STEP_SIZE] * 4) for rows in boxes], (STEP_SIZE, STEP_SIZE), maker.room)
 
-    def work() -> None:
+    def work() -> int:
+        targets = maker.encoder([rows * (1, *[STEP_SIZE] * 4) for rows in boxes], (STEP_SIZE, STEP_SIZE), maker.room)
         train_step.accumulate(Batch(images, targets, 0))
         train_step.update(Rates(0.001, 0.001, 0.9))
         assert train_step.losses()["loss"]
+        return sum(array.nbytes for array in (images, *targets))
 
-    figures, sent = harness.time_steps(work), sum(array.nbytes for array in (images, *targets))
-    return figures | {"operators": harness.count_operators(work), "sent_mb": sent / 1e6}
+    return harness.time_steps(work) | {"operators": harness.count_operators(work), "sent_mb": work() / 1e6}
 
 
 def early_outputs(weights: str, data: str, outputs: str) -> Figures:

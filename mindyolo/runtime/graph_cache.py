@@ -51,15 +51,16 @@ def _show(stored: bytes | None, rank: int) -> bool:
         for number in {"0", str(rank), os.environ.get("RANK_ID", "0")}:
             (_SCRATCH / f"rank_{number}").symlink_to("own")
         _SOURCE.write_bytes(b"unchanged")
-        (_SHOWN / "compile_dependency.hash").write_bytes(_digest(_digest(b"unchanged")))
-        # After one absent graph MindSpore would load no other; one that it cannot read is simply compiled.
-        (_SHOWN / f"compile_cache_{_next_number[0]}.mindir").write_bytes(stored or b"\xff")
+        for role in ("", "MS_WORKER"):  # in its own kind of cluster, MindSpore puts the role before each name
+            (_SHOWN / f"{role}compile_dependency.hash").write_bytes(_digest(_digest(b"unchanged")))
+            # After one absent graph MindSpore would load no other; one that it cannot read is simply compiled.
+            (_SHOWN / f"{role}compile_cache_{_next_number[0]}.mindir").write_bytes(stored or b"\xff")
         return True
     return False
 
 
 def _graph_times() -> dict[Path, int]:
-    return {file: file.stat().st_mtime_ns for file in _SHOWN.glob("compile_cache_*.mindir")}
+    return {file: file.stat().st_mtime_ns for file in _SHOWN.glob("*compile_cache_*.mindir")}
 
 
 def can_cache() -> bool:
@@ -91,8 +92,9 @@ class GraphCache:
     @contextlib.contextmanager
     def compiling(self, what: str, compiled: nn.Cell) -> Iterator[list[bool]]:
         """Surrounds one graph's compilation. Afterwards the list that it gave holds whether a stored graph served."""
-        rank = ms.communication.get_rank() if ms.communication.GlobalComm.INITED else 0
-        name = _digest(_code() + ascii((ms.__version__, self.about, rank, what)).encode())[:32].decode()
+        group = ms.communication
+        rank, ranks = (group.get_rank(), group.get_group_size()) if group.GlobalComm.INITED else (0, 1)
+        name = _digest(_code() + ascii((ms.__version__, self.about, rank, ranks, what)).encode())[:32].decode()
         path, served = self.folder / f"{name}.graph", list[bool]()
         stored, settings = self._read(path), {"MS_COMPILER_CACHE_ENABLE": "1", "MS_COMPILER_CACHE_PATH": str(_SCRATCH)}
         try:

@@ -9,7 +9,7 @@ from mindyolo import build
 from mindyolo.config import plugins
 from mindyolo.config.loading import load_config
 from mindyolo.runtime.graph_cache import can_cache
-from tests.running import ROOT, TINY, outcome, run, train_command
+from tests.running import ROOT, TINY, mpirun, outcome, run, train_command
 
 pytestmark = pytest.mark.skipif(not can_cache(), reason="needs a newer MindSpore")
 
@@ -29,6 +29,21 @@ def test_a_stored_graph_gives_the_same_bytes_and_never_serves_other_settings(sha
     assert trained("damaged") == (0, plain)
     served, other = trained("other", "--loss.box", 0.5)
     assert served == 0 and other != plain
+
+
+@pytest.mark.slow
+def test_ranks_give_the_same_bytes_whether_all_or_some_of_their_graphs_are_stored(shapes, tmp_path):
+    def trained(name):
+        short = ["--epochs", 1, "--limit_train_batches", 3, "--sync_bn", "--data.cache_dir", tmp_path / "cache"]
+        output = run([*mpirun(2), *train_command(shapes, tmp_path / name, *short)])
+        return output.count("from the cache"), outcome(tmp_path / name)
+
+    served, cold = trained("cold")
+    graphs = sorted((tmp_path / "cache" / "graphs").iterdir(), key=lambda path: path.stat().st_mtime_ns)
+    assert served == 0 and len(graphs) == 4
+    assert trained("warm") == (2, cold)
+    graphs[0].unlink()  # one rank's backward pass, whose collectives the other then waits in
+    assert trained("mixed")[1] == cold
 
 
 @pytest.mark.slow

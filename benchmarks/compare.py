@@ -79,13 +79,13 @@ class Bench:
     def entry(self, entrant: str, case: str, cores: int = 0, **arguments: Any) -> Entry:
         return partial(self.run, self.command(entrant, case, cores, **arguments))
 
-    def train(self, updates: int, launcher: Command = (), cores: int = 0) -> Figures:
+    def train(self, updates: int, launcher: Command = (), cores: int = 0) -> Command:
         """A real `train.py` of YOLOv5n, with the recipe's published optimizer as upstream has it."""
         hook = {"name": f"{HERE / 'entrants' / 'stopwatch.py'}:Stopwatch", "began": time.time(), "updates": updates}
         command = [sys.executable, HERE.parent / "train.py", "--config", "yolov5n", "--data", self.coco]
         command += ["--img_size", STEP_SIZE, "--per_batch_size", STEP_BATCH, "--optimizer.optimizer", "momentum"]
         command += ["--plots", False]  # drawn once, after the first update, so not part of either figure
-        return self.run([*self._pinned(cores), *launcher, *command, "--hooks", json.dumps([hook])])
+        return [*self._pinned(cores), *launcher, *command, "--hooks", json.dumps([hook])]
 
     def in_turn(self, **entries: Entry) -> dict[str, Figures]:
         return _medians(entries, [[entry() for entry in entries.values()] for _ in range(self.rounds)])
@@ -129,9 +129,12 @@ def step(bench: Bench) -> Iterator[Row]:
 
 
 def start(bench: Bench) -> Iterator[Row]:
+    def warm() -> Figures:
+        return bench.run(bench.train(1))
+
     def cold() -> Figures:
         shutil.rmtree(bench.scratch / "cache", ignore_errors=True)
-        return bench.train(1)
+        return warm()
 
     def peer() -> Figures:
         return bench.entry(
@@ -139,7 +142,7 @@ def start(bench: Bench) -> Iterator[Row]:
         )()
 
     peers.python_of("upstream", bench.environments)  # installing it is no part of its start
-    found = bench.in_turn(ours=cold, warm=partial(bench.train, 1), upstream=peer)
+    found = bench.in_turn(ours=cold, warm=warm, upstream=peer)
     yield Row(
         "Seconds to the first update", "seconds", {name: found[name] for name in ("ours", "upstream")}, at_most=0.4
     )
@@ -175,9 +178,10 @@ def scoring(bench: Bench) -> Iterator[Row]:
 def ranks(bench: Bench) -> Iterator[Row]:
     mpirun = [shutil.which("mpirun", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}"), "--allow-run-as-root"]
     updates = 13  # one epoch of two ranks, so that neither run saves meanwhile
-    two = partial(bench.train, updates, launcher=[*mpirun, "--bind-to", "core", "-n", 2], cores=2)
-    found = bench.in_turn(two=two, one=partial(bench.train, updates, cores=1))
-    yield Row("Images a second, by ranks on a core each", "images_a_second", found, at_least=1.7)
+    launcher = [sys.executable, HERE / "entrants" / "ranks.py", 2, *mpirun, "--bind-to", "core", "-n", 2]
+    found = bench.step_by_step(one=bench.train(updates, cores=1), two=bench.train(updates, launcher, cores=2))
+    entrants = {name: found[name] for name in ("two", "one")}
+    yield Row("Images a second, by ranks on a core each", "images_a_second", entrants, at_least=1.7)
 
 
 def main() -> None:

@@ -1,23 +1,26 @@
-"""A hook that times a real run: until its first update is done, and the later updates."""
+"""A hook that times a real run: until its first update is done, and the later updates, with a pause between them."""
 
+import statistics
 import time
 
 import harness
-import numpy as np
 
 from mindyolo import Hook, Run
 
 
 class Stopwatch(Hook):
     def __init__(self, began: float, updates: int) -> None:
-        self.times, self.updates = [began], updates
+        self.began, self.updates, self.times = began, updates, list[float]()
 
     def on_update(self, run: Run) -> None:
         run.losses()  # waits for the device
-        self.times.append(time.time())
-        if len(self.times) > self.updates:
-            first, *later = np.diff(self.times)
-            pace = {"images_a_second": harness.STEP_BATCH * run.ranks / np.mean(later[2:])} if later else {}
+        self.times.append(time.time() - self.began)
+        if len(self.times) < self.updates:
+            harness.pause()
+            self.began = time.time()
+        elif len(self.times) == self.updates:
+            later = self.times[3:]
+            pace = {"images_a_second": harness.STEP_BATCH * run.ranks / statistics.mean(later)} if later else {}
             if run.rank == 0:
-                harness.report({"seconds": first, **pace})
+                harness.report({"seconds": self.times[0], **pace})
             run.stop("the benchmark is done")

@@ -51,16 +51,20 @@ def _show(stored: bytes | None, rank: int) -> bool:
         for number in {"0", str(rank), os.environ.get("RANK_ID", "0")}:
             (_SCRATCH / f"rank_{number}").symlink_to("own")
         _SOURCE.write_bytes(b"unchanged")
-        for role in ("", "MS_WORKER"):  # in its own kind of cluster, MindSpore puts the role before each name
-            (_SHOWN / f"{role}compile_dependency.hash").write_bytes(_digest(_digest(b"unchanged")))
+        files = {
+            "compile_dependency.hash": _digest(_digest(b"unchanged")),
             # After one absent graph MindSpore would load no other; one that it cannot read is simply compiled.
-            (_SHOWN / f"{role}compile_cache_{_next_number[0]}.mindir").write_bytes(stored or b"\xff")
+            f"compile_cache_{_next_number[0]}.mindir": stored or b"\xff",
+        }
+        for name, content in files.items():
+            (_SHOWN / name).write_bytes(content)
+            (_SHOWN / f"MS_WORKER{name}").symlink_to(name)  # its name in MindSpore's own kind of cluster
         return True
     return False
 
 
 def _graph_times() -> dict[Path, int]:
-    return {file: file.stat().st_mtime_ns for file in _SHOWN.glob("*compile_cache_*.mindir")}
+    return {file: file.lstat().st_mtime_ns for file in _SHOWN.glob("*compile_cache_*.mindir")}
 
 
 def can_cache() -> bool:

@@ -98,4 +98,5 @@ def test_a_loss_of_another_family_is_refused():
 @pytest.mark.parametrize("name", ["yolov8n", "yolov10n", "yolox-nano", "yolov9-t", "yolov7-tiny"])
 def test_upstreams_file_tells_its_recipe(name):
     network = create_model(load_config(name).network, 7)
-    assert _recipe_of(Weights("w.ckpt", network.initial_tensors(0) | network.constants(), {})).stem == name
+    weights = Weights("w.ckpt", network.initial_tensors(0) | network.constants(), {})
+    assert _recipe_of(weights, mend="").stem == name

@@ -21,6 +21,13 @@ def _own_cache(tmp_path_factory):
     os.environ["MINDYOLO_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _plain_allocator():
+    """CI gives pytest a faster one. Commands run with the one that users have."""
+    if "tcmalloc" in os.environ.get("LD_PRELOAD", ""):
+        del os.environ["LD_PRELOAD"]
+
+
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     """A drawn dataset of 32 training, 7 validation and 5 test images. Tests must not change it."""

@@ -1,4 +1,4 @@
-"""Whole runs of the tiny network, in this process."""
+"""Whole runs of the tiny network, on one rank."""
 
 import json
 import shutil
@@ -14,7 +14,7 @@ from mindyolo.cli import main
 from mindyolo.config.loading import load_config
 from mindyolo.runtime.framework import ms
 from tests.data.dataset.making import BOX, coco_content, image, write, yolo_text
-from tests.running import EAGER, TINY, outcome, probe, records, train
+from tests.running import EAGER, TINY, outcome, probe, records, run, train, train_command
 
 pytestmark = pytest.mark.slow
 
@@ -207,10 +207,11 @@ def test_a_run_that_cannot_work_is_refused_and_leaves_nothing(shapes, tmp_path, 
 
 
 def test_memory_stays_flat_over_2000_steps(shapes, tmp_path):
+    """As a command, whose memory no earlier test has shaped."""
     config = {"__BASE__": str(TINY), "hooks": [probe("Memory")], "data": {"num_parallel_workers": 2}}
     write(tmp_path / "long.yaml", yaml.safe_dump(config))
-    settings = {"per_batch_size": 1, "epochs": 64, "log_interval": 100, "run_eval": True, "run_eval_interval": 4}
-    train(shapes, tmp_path / "a", tmp_path / "long.yaml", ms_jit=True, **settings)
+    flags = ["--per_batch_size", 1, "--epochs", 64, "--log_interval", 100, "--run_eval", "--run_eval_interval", 4]
+    run(train_command(shapes, tmp_path / "a", *flags, config=tmp_path / "long.yaml"))
     rows = [json.loads(line) for line in (tmp_path / "a" / "memory.jsonl").read_text().splitlines()]
     (_, *settled), (last_step, *final) = next(row for row in rows if row[0] >= 400), rows[-1]
     growth = [(after - before) / 2**20 for before, after in zip(settled, final, strict=True)]

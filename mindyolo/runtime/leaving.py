@@ -6,7 +6,14 @@ work with an error. Where we formed the cluster, nobody waits for it, and the sy
 
 import atexit
 import ctypes
+import os
+import time
 import types
+from collections.abc import Sequence
+from multiprocessing.connection import Connection, wait
+
+_PATIENCE = 60  # seconds; a script's other ranks may be waiting for rank 0 in turn, as in MPI_Finalize
+_own_cluster = False
 
 
 class _NativeHandler:
@@ -27,8 +34,27 @@ def _skip_destructors() -> None:
 
 def skip_tear_down() -> None:
     """Python still runs its exit handlers and closes its files, and the exit code is the program's own."""
+    global _own_cluster
+    _own_cluster = True
     atexit.unregister(_NativeHandler())
     atexit.register(_skip_destructors)
+
+
+def _outlive(descriptors: Sequence[int]) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    for descriptor in descriptors:
+        wait([descriptor], max(0, deadline - time.monotonic()))
+
+
+def let_leader_leave_last(links: Sequence[Connection], is_leader: bool) -> None:
+    """The scheduler that we start ends with rank 0, and MindSpore kills any rank that finds it gone.
+
+    So copies of the silent `links` stay open until the system closes them, and rank 0 waits for that as it exits.
+    """
+    if _own_cluster:
+        descriptors = [os.dup(link.fileno()) for link in links]
+        if is_leader:
+            atexit.register(_outlive, descriptors)
 
 
 def keep_for_good(value: object) -> None:

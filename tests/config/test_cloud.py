@@ -79,6 +79,6 @@ def test_the_stored_config_keeps_addresses_and_drops_signatures(tmp_path):
 
 def test_modelarts_installs_what_the_project_needs():
     listed = re.findall(
-        r"^(?:dependencies|s3) = \[(.*?)\]$", (ROOT / "pyproject.toml").read_text(), re.DOTALL | re.MULTILINE
+        r"^(?:dependencies|ascend|s3) = \[(.*?)\]$", (ROOT / "pyproject.toml").read_text(), re.DOTALL | re.MULTILINE
     )
     assert (ROOT / "pip-requirements.txt").read_text().splitlines()[1:] == re.findall(r'"(.*?)"', "".join(listed))

@@ -59,7 +59,9 @@ class Evaluator(Generic[F]):
         own = range(group.rank, eval_set.count, group.size)
         with progress_bar(f"Evaluating {eval_set.name}", len(own)) as bar:
             group.doing("evaluating", watchdog.SLOW)
-            for images, placements in eval_set.batches.read(own, min(core_share(group.layout), 4)):
+            batches = eval_set.batches.read(own, min(core_share(group.layout), 4))
+            for number, (images, placements) in enumerate(batches):
+                group.doing("evaluating", watchdog.COLLECTIVE if number else watchdog.WARM_UP)
                 outputs = self.forward(images)
                 group.doing("evaluating", watchdog.SLOW)
                 for output, (index, placement) in zip(outputs, placements.items(), strict=False):

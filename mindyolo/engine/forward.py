@@ -37,7 +37,7 @@ class NativeForward:
 
     @functools.cached_property
     def network(self) -> Network:
-        self._doing("building the network", watchdog.SLOW)
+        self._doing("building the network", watchdog.WARM_UP)
         return self._make_network()
 
     @functools.cached_property
@@ -49,7 +49,9 @@ class NativeForward:
         return self.network.head.has_objectness
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
-        self.network.load(dict(weights))
+        network = self.network
+        self._doing("evaluating", watchdog.WARM_UP)
+        network.load(dict(weights))
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         return self.graph(Tensor(images)).asnumpy()

@@ -33,9 +33,9 @@ def _shaped(vectors: np.ndarray, shapes: Mapping[str, Sequence[int]]) -> Tensors
 def share_tensors(tensors: Tensors, group: Group) -> Tensors:
     """Rank 0's float32 tensors on every rank, so that only rank 0 needs the files."""
     shapes = group.broadcast({name: values.shape for name, values in tensors.items()})
+    group.doing("receiving the weights", watchdog.WARM_UP)  # also for one rank, whose device gets them next
     if group.size == 1:
         return tensors
-    group.doing("receiving the weights", watchdog.COLLECTIVE)
     own = _flat(tensors) if group.is_leader else np.zeros(sum(map(math.prod, shapes.values())), np.float32)
     return _shaped(from_leader(own, group.rank), shapes)
 

@@ -169,7 +169,7 @@ def _examine(report: Report, config: Config, session: Session, given: set[str]) 
 
     def new_step(classes: int) -> TrainStep:
         if classes not in steps:
-            group.doing("building the network", watchdog.SLOW)
+            group.doing("building the network", watchdog.WARM_UP)
             steps[classes] = build.create_step(
                 config, classes, probing.TRIAL_BATCH, session.target, group.size, group.doing
             )

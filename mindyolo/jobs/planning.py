@@ -92,7 +92,7 @@ def _plan_member(
     config: Config, teacher: Teacher | None, dataset: Dataset, order: EpochOrder, session: Session
 ) -> MemberPlan:
     group, schedule = session.group, build.create_schedule(config, order)
-    group.doing("building the network", watchdog.SLOW)
+    group.doing("building the network", watchdog.WARM_UP)
     sizes = (len(dataset.names), order.batch_size * schedule.accumulate, session.target, group.size)
     step = build.create_step(config, *sizes, group.doing, teacher.config if teacher else None)
     if teacher and teacher.tensors and step.teacher:

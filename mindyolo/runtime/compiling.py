@@ -6,8 +6,9 @@ import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
-from mindyolo.runtime.framework import Parameter, Tensor, ms, nn
+from mindyolo.runtime.framework import Parameter, Tensor, ms, nn, ops
 from mindyolo.runtime.graph_cache import GraphCache
 
 
@@ -27,6 +28,26 @@ def _parameters_in(value: object, seen: set[int]) -> Iterator[Parameter]:
 def _release_freed_memory() -> None:
     with contextlib.suppress(AttributeError):  # only glibc has it
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def wait_for_device() -> None:
+    """Return once all that was launched has run. `ms.runtime.synchronize` does not work on CPU."""
+    zero = Tensor([0.0], ms.float32)
+    ops.add(zero, zero).asnumpy()
+
+
+@contextlib.contextmanager
+def _before_launch(announce: Callable[[], None]) -> Iterator[None]:
+    """One call of MindSpore's both compiles a graph and launches it. Only this private method lies between the two."""
+    executor = nn.cell._pynative_executor
+    launch = executor.grad_jit
+
+    def announce_and_launch(*inputs: Tensor) -> Any:
+        announce()
+        return launch(*inputs)
+
+    with mock.patch.object(executor, "grad_jit", announce_and_launch):
+        yield
 
 
 @dataclass(frozen=True)
@@ -53,8 +74,13 @@ class Compiler:
         compiled: Callable[..., Any] = Compiled()
         return compiled
 
-    def first_call(self, compiled: Any, what: str, inputs: tuple[Tensor, ...]) -> tuple[Tensor, bool]:
-        """The output for new shapes, once it is there, and whether the graph came from the cache."""
+    def first_call(
+        self, compiled: Any, what: str, inputs: tuple[Tensor, ...], on_launch: Callable[[], None]
+    ) -> tuple[Tensor, bool]:
+        """The output for new shapes, once it is there, and whether the graph came from the cache.
+
+        `on_launch` is called when the host has compiled the graph, and the device is about to run it.
+        """
         about, served = f"{what} {[(tensor.shape, str(tensor.dtype)) for tensor in inputs]}", [False]
         with contextlib.ExitStack() as stack:
             if gc.isenabled():  # the parser makes many small objects, and each collection would visit all MindSpore's
@@ -62,7 +88,8 @@ class Compiler:
                 stack.callback(gc.enable)
             if self.cache:
                 served = stack.enter_context(self.cache.compiling(about, compiled))
-            output = compiled(*inputs)
+            with _before_launch(on_launch):
+                output = compiled(*inputs)
             output.asnumpy()  # kernels are built on their first run
         _release_freed_memory()
         return output, served[0]

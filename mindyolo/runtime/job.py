@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mindyolo.config.schema import Config
-from mindyolo.runtime import wire
+from mindyolo.runtime import watchdog, wire
 from mindyolo.runtime.cluster import join_cluster
 from mindyolo.runtime.collectives import from_leader
 from mindyolo.runtime.device import select_device
@@ -28,7 +28,9 @@ def _open_group(layout: Layout, timeout: float) -> Group:
         servers = [socket.create_server((host, 0), backlog=layout.size) for _ in range(2)]
         ports = [server.getsockname()[1] for server in servers]
         invitation = _INVITATION.pack(socket.inet_aton(host), *ports, secrets.token_bytes(wire.TOKEN_BYTES))
-    shared = from_leader(np.frombuffer(invitation, np.uint8).astype(np.float32), layout.rank)
+    with Group(replace(layout, size=1), max(timeout, START_TIMEOUT)) as alone:  # no watchdog has peers yet
+        alone.doing("waiting for the other ranks in the first all-reduce", watchdog.WARM_UP)
+        shared = from_leader(np.frombuffer(invitation, np.uint8).astype(np.float32), layout.rank)
     address, *ports, token = _INVITATION.unpack(shared.astype(np.uint8).tobytes())
     if layout.rank == 0:
         links = [wire.accept_ranks(server, layout.size, token, START_TIMEOUT) for server in servers]

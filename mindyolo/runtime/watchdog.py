@@ -1,7 +1,8 @@
 """A small process beside each rank that ends the job, with one message, when any rank fails, dies or hangs.
 
 It is a process and not a thread because a rank that compiles, or waits in a collective, may hold the GIL.
-Rank 0's watchdog is the hub: the others report to it, and it alone gives the verdict.
+Rank 0's watchdog is the hub: the others report to it, and it alone gives the verdict. One that has no peers
+judges its own rank.
 """
 
 import contextlib
@@ -20,8 +21,14 @@ from mindyolo.processes import GRACE, parent_connection
 from mindyolo.runtime import wire
 
 # What a rank may be doing. When no rank moves, the culprit is the one whose kind comes first here.
-FROZEN, WORK, SLOW, COLLECTIVE, WAIT = range(5)
+FROZEN = 0
+WORK = 1  # brief work on the host
+SLOW = 2  # work on the host that may take any time; never a wait for the device, since those can spin
+WARM_UP = 3  # work for the device whose kernels may first have to be built, which may take any time
+COLLECTIVE = 4  # any other work for the device, which may wait for the other ranks
+WAIT = 5  # for the other ranks, on the host
 _TICK = 0.25
+_MEMORY_STEP = 2**20  # bytes
 _SPEAK_EVERY = 300  # seconds of one slow task; a cloud platform takes a long silence for a hang
 
 
@@ -39,11 +46,13 @@ class Watchdog:
         self.parent, self.rank, self.timeout = parent, rank, timeout
         self.process = psutil.Process(pid)
         self.peers = {Connection(descriptor): int(peer) for peer, descriptor in peers.items()}
+        self.is_hub = rank == 0 or not peers
         self.own = Report()
         self.reports = {rank: self.own}
         self.heard = dict.fromkeys(self.peers.values(), time.monotonic())
         self.last_life = time.monotonic()
         self.effort, self.began, self.spoken = 0.0, time.monotonic(), 0
+        self.memory = 0
         self.log: str | None = None
         self.locks: list[str] = []
         self.done = False
@@ -116,24 +125,44 @@ class Watchdog:
         self.own.beats += 1
         self.last_life = time.monotonic()
 
+    def _is_computing(self, itself: bool) -> bool:
+        """Whether the rank's children have used the processor since the last tick, or, if it counts, the rank."""
+        times = self.process.cpu_times()
+        children = [child for child in self.process.children(recursive=True) if child.pid != os.getpid()]
+        effort = times.children_user + times.children_system + sum(sum(child.cpu_times()[:4]) for child in children)
+        if itself:
+            effort += times.user + times.system
+        change = abs(effort - self.effort)
+        self.effort = effort
+        return change > _TICK / 12  # an idle MindSpore wakes its threads now and then; real work takes more
+
+    def _is_allocating(self) -> bool:
+        memory = self.process.memory_info().rss
+        if abs(memory - self.memory) < _MEMORY_STEP:
+            return False
+        self.memory = memory
+        return True
+
+    def _is_busy(self) -> bool:
+        """In a warm-up the rank may be spinning in a wait, so its own use of the processor proves nothing.
+
+        CANN builds kernels in child processes. CUDA builds them in the rank, whose memory then changes.
+        """
+        if self.own.kind == SLOW:
+            return self._is_computing(itself=True) or self.process.status() == psutil.STATUS_DISK_SLEEP
+        return self.own.kind == WARM_UP and (self._is_computing(itself=False) or self._is_allocating())
+
     def _observe(self) -> Report:
-        """In slow work, such as compiling or scanning, using the processor or the disk counts as life."""
         with contextlib.suppress(psutil.Error):
-            status = self.process.status()
-            if status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
+            if self.process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
                 return Report(self.own.beats, self.own.doing, FROZEN)
-            if self.own.kind == SLOW:
-                family = [self.process, *(c for c in self.process.children(recursive=True) if c.pid != os.getpid())]
-                effort = sum(sum(member.cpu_times()[:4]) for member in family)
-                # An idle MindSpore wakes its threads now and then; real work takes a good part of each tick.
-                if abs(effort - self.effort) > _TICK / 12 or status == psutil.STATUS_DISK_SLEEP:
-                    self._beat()
-                self.effort = effort
+            if self._is_busy():
+                self._beat()
         return self.own
 
     def _tick(self) -> None:
         now, report = time.monotonic(), self._observe()
-        if self.rank == 0 and report.kind == SLOW and (now - self.began) // _SPEAK_EVERY > self.spoken:
+        if self.rank == 0 and report.kind in (SLOW, WARM_UP) and (now - self.began) // _SPEAK_EVERY > self.spoken:
             self.spoken += 1
             with contextlib.suppress(OSError):
                 print(f"Still {report.doing}, after {(now - self.began) / 60:.0f} minutes.", flush=True)
@@ -141,8 +170,8 @@ class Watchdog:
             self._tell(connection, **asdict(report))
             if now - self.heard[peer] > max(self.timeout, 10):
                 self._lose(connection)
-        if self.rank == 0 and now - self.last_life > self.timeout:
-            rank, stuck = min((self.reports | {0: report}).items(), key=lambda item: (item[1].kind, item[0]))
+        if self.is_hub and now - self.last_life > self.timeout:
+            rank, stuck = min((self.reports | {self.rank: report}).items(), key=lambda item: (item[1].kind, item[0]))
             self._fail(
                 f"Rank {rank} {'is frozen' if stuck.kind == FROZEN else 'hangs'}: no progress for {self.timeout:.0f} s "
                 f"while {stuck.doing}. If that may take longer, raise --hang_timeout."

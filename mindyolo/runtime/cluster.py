@@ -2,29 +2,21 @@
 
 import os
 import socket
-import subprocess
 import time
 from dataclasses import replace
-from datetime import timedelta
 
 from mindyolo.errors import InputError, RunError
-from mindyolo.processes import die_with_parent, python_command
 from mindyolo.runtime.framework import START_TIMEOUT, ms
 from mindyolo.runtime.host import free_port, own_address, resolve
-from mindyolo.runtime.layout import Layout
-from mindyolo.runtime.leaving import keep_for_good, skip_tear_down
+from mindyolo.runtime.layout import Layout, keep_layout
 from mindyolo.runtime.mpi import share_from_leader
+from mindyolo.runtime.scheduler import start_scheduler
 
 
 def run_scheduler() -> None:
-    """Be the scheduler of MindSpore's dynamic cluster. MindSpore ends this process when the ranks have left."""
+    """Be the scheduler that msrun has started. MindSpore ends this process when the ranks have left."""
     ms.set_device("CPU")
     ms.communication.init()
-
-
-def main() -> None:
-    die_with_parent()
-    run_scheduler()
 
 
 def _master(layout: Layout) -> tuple[str, int]:
@@ -49,27 +41,34 @@ def _wait_for_port(host: str, port: int) -> None:
             time.sleep(0.1)
 
 
-def has_store() -> bool:
-    return hasattr(ms.communication.management, "_init_with_store")
-
-
-def _join_by_store(layout: Layout, host: str, port: int) -> None:
-    """The CPU's quick way, which needs no scheduler process. It is private, and absent from MindSpore 2.7."""
-    from mindspore.mint.distributed import TCPStore
-
-    timeout = timedelta(seconds=START_TIMEOUT)
-    store = TCPStore(host, port, layout.size, layout.rank == 0, timeout)
-    keep_for_good(store)
-    ms.communication.management._init_with_store("mccl", timeout, layout.size, layout.rank, store)
+def _check_port(host: str, port: int) -> None:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((host, port))
+        except OSError as error:
+            raise InputError(
+                f"Rank 0 cannot listen at {host}:{port} ({error.strerror}). "
+                "Set MASTER_ADDR to an address of its host, and MASTER_PORT to a free port."
+            ) from None
 
 
 def _join_by_scheduler(layout: Layout, host: str, port: int) -> None:
     """Do what msrun does: rank 0 starts a scheduler, and every rank registers with it."""
-    os.environ.update(MS_WORKER_NUM=str(layout.size), MS_SCHED_HOST=host, MS_SCHED_PORT=str(port))
+    os.environ.update(
+        MS_WORKER_NUM=str(layout.size),
+        MS_WORKER_IP=own_address(layout, host),
+        MS_SCHED_HOST=host,
+        MS_SCHED_PORT=str(port),
+        MS_DISABLE_HEARTBEAT="1",  # MindSpore would kill a rank that outlives the scheduler; the watchdog finds faults
+    )
+    os.environ.setdefault("MS_RETRY_INTERVAL_LOWER", "1")  # seconds between a rank's questions whether all have come
+    os.environ.setdefault("MS_RETRY_INTERVAL_UPPER", os.environ["MS_RETRY_INTERVAL_LOWER"])
     if layout.rank == 0:
-        environment = os.environ | {"MS_ROLE": "MS_SCHED"}
-        keep_for_good(subprocess.Popen(python_command(__name__), env=environment, start_new_session=True))
-        _wait_for_port(host, port)
+        _check_port(host, port)
+        start_scheduler(os.environ)
+    _wait_for_port(host, port)  # MindSpore's own retries are slow
+    keep_layout(layout)
     os.environ.update(MS_ROLE="MS_WORKER", MS_NODE_ID=str(layout.rank))
     ms.communication.init()
 
@@ -94,11 +93,7 @@ def join_cluster(layout: Layout, target: str) -> Layout:
     else:
         host, port = _master(layout)
         layout = replace(layout, master_host=host)
-        os.environ["MS_WORKER_IP"] = own_address(layout, host)
-        if layout.rank:
-            _wait_for_port(host, port)  # MindSpore's own retries are slow
-        (_join_by_store if target == "CPU" and has_store() else _join_by_scheduler)(layout, host, port)
-        skip_tear_down()
+        _join_by_scheduler(layout, host, port)
     if ms.communication.get_group_size() != layout.size:
         raise RunError(f"{layout.launcher} started {layout.size} ranks, but MindSpore's group has another number.")
     ms.set_auto_parallel_context(parallel_mode="data_parallel", device_num=layout.size, gradients_mean=False)

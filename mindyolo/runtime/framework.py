@@ -7,6 +7,8 @@ import warnings
 # On AVX-512 hosts oneDNN would choose its reference convolution, which is about 80 times slower.
 os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
 os.environ.setdefault("GLOG_v", "4")  # failures still arrive as exceptions
+if os.environ["GLOG_v"] not in ("0", "1"):  # noqa: SIM112
+    os.environ.setdefault("GLOG_minloglevel", "1")  # the tear-down of a group logs INFO lines whatever GLOG_v says
 
 START_TIMEOUT = 600  # seconds for every rank to arrive
 # The watchdog tells a hang from slow work, which MindSpore's own timers cannot. They are set as long as they go.

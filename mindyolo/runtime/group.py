@@ -15,7 +15,7 @@ from mindyolo.files import Lock
 from mindyolo.processes import GRACE, start_helper
 from mindyolo.runtime import watchdog, wire
 from mindyolo.runtime.layout import Layout
-from mindyolo.runtime.leaving import let_leader_leave_last
+from mindyolo.runtime.leaving import guard_exit
 
 T = TypeVar("T")
 
@@ -137,10 +137,10 @@ class Group:
             if error is None and self.size > 1:
                 try:
                     self.all_gather(None)  # no rank succeeds unless all do
-                    let_leader_leave_last(self._links, self.is_leader)
                 except _PeerLost as lost:
                     error = lost
             if error is not None and self.size > 1:
+                guard_exit()
                 raise self._report(error) from error
         finally:
             self._tell(done=True)

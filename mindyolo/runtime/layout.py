@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from mindyolo.errors import InputError
@@ -126,6 +126,11 @@ def cloud_node(environment: Mapping[str, str] = os.environ) -> Node | None:
     return Node(ranks, _number(environment, "VC_TASK_INDEX"), count, master, port)
 
 
+def keep_layout(layout: Layout) -> None:
+    """For a later job in this process: the variables of a scheduler that we start would pass for msrun's."""
+    os.environ["MINDYOLO_LAYOUT"] = json.dumps(asdict(layout))
+
+
 def _launched(environment: Mapping[str, str]) -> Layout:
     # The innermost launcher comes first: each may run inside those after it.
     if "MINDYOLO_RANK" in environment:
@@ -135,6 +140,8 @@ def _launched(environment: Mapping[str, str]) -> Layout:
             environment.get("MINDYOLO_HOST", LOOPBACK),
         )
         return Layout("devices", rank, size, rank % local, local, host, _number(environment, "MINDYOLO_PORT"))
+    if "MINDYOLO_LAYOUT" in environment:
+        return Layout(**json.loads(environment["MINDYOLO_LAYOUT"]))
     if environment.get("MS_ROLE"):
         return _msrun(environment)
     if "OMPI_COMM_WORLD_RANK" in environment:

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import uuid
 
 import pytest
@@ -61,29 +60,6 @@ def test_gpu_ids_start_the_ranks(shapes, tmp_path, expected):
 
 def finish_all(jobs):
     return [job.finish() for job in jobs]
-
-
-def test_slurms_environment_and_the_scheduler_that_accelerators_use(shapes, tmp_path, expected):
-    """A native destructor is planted that aborts, and must not be reached. Python's handlers must still run.
-
-    Rank 1 is slow to leave, and rank 0 must wait: its scheduler would go with it, and MindSpore then kills rank 1.
-    """
-    script = f"""
-import atexit, ctypes, os, sys, time, mindyolo.cli, mindyolo.runtime.cluster as cluster
-never_closed = open({str(tmp_path / "handlers")!r}, "a")
-rank = int(os.environ["SLURM_PROCID"])
-atexit.register(print, rank, file=never_closed)
-cluster.has_store, libc = bool, ctypes.CDLL(None)
-code = mindyolo.cli.main()
-libc["__cxa_atexit"](libc.abort, None, None)
-time.sleep(5 * rank)
-sys.exit(code)
-"""
-    command = [sys.executable, "-c", script, "train", *train_command(shapes, tmp_path / "run", *FLAGS)[2:]]
-    step = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NODELIST": "localhost", "MASTER_PORT": str(free_port())}
-    outputs = finish_all([Job(command, ROOT, step | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}) for rank in "01"])
-    assert outputs[1] == ""  # MindSpore's tear-down would have printed
-    assert outcome(tmp_path / "run") == expected and (tmp_path / "handlers").read_text() == "1\n0\n"
 
 
 def test_a_rank_table(shapes, tmp_path, expected):

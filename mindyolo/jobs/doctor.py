@@ -31,7 +31,6 @@ from mindyolo.runtime.collectives import all_reduce_op
 from mindyolo.runtime.framework import Tensor, ms
 from mindyolo.runtime.host import core_share
 from mindyolo.runtime.layout import detect_layout
-from mindyolo.runtime.libraries import NEEDS, card_count, why_absent
 
 # How far the loss and the gradient, as a vector, may lie from the CPU's. An untrained network magnifies rounding:
 # float16 moves YOLOv5n's gradient by a fifth, and accelerators shorten float32 likewise in convolutions.
@@ -67,11 +66,6 @@ def _machine(report: Report, config: Config, session: Session) -> None:
     report.say(
         "Device", f"{session.target}, {group.size} rank{'s' * (group.size > 1)}, launcher: {layout.launcher or 'none'}"
     )
-    for target in NEEDS if session.target == "CPU" and config.device_target == "auto" else ():
-        if card_count(target):
-            report.judge(target, False, f"not usable: {why_absent(target)}.")
-        else:
-            report.say(target, f"no card. With one, --device_target {target} says what else is missing.")
     shared = shutil.disk_usage("/dev/shm").free if Path("/dev/shm").is_dir() else 0
     about = f"{core_share(layout)} for a step and {feeding.loader_cores(layout)} for loading"
     own = socket.gethostname(), ms.get_context("device_id"), about, free_memory(), shared

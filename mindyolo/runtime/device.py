@@ -5,10 +5,10 @@ import os
 
 from mindyolo.config.schema import Config
 from mindyolo.errors import InputError
+from mindyolo.runtime import cards, toolkits
 from mindyolo.runtime.framework import ms
 from mindyolo.runtime.host import core_share
 from mindyolo.runtime.layout import Layout
-from mindyolo.runtime.libraries import NEEDS, why_absent
 
 logger = logging.getLogger(__name__)
 _selected: list[tuple[str, int | None]] = []  # MindSpore allows one choice in a process
@@ -24,6 +24,38 @@ def _count(target: str) -> int:
         return int(context.device_count())
     except (RuntimeError, ValueError):
         return 0
+
+
+def _refusal(target: str, present: int, problems: list[str]) -> InputError:
+    variable = cards.VENDORS[target].visibility_variable
+    if present:
+        summary = f"This host has {present} {target} card{'s' * (present > 1)}, which MindSpore cannot use."
+        problems = problems or [
+            f"The driver shows MindSpore no device. Check {variable}, your right to open the device files, "
+            f"and what `{'npu-smi info' if target == 'Ascend' else 'nvidia-smi'}` says."
+        ]
+    elif cards.are_hidden(target):
+        summary = f"device_target is {target}, but {variable} hides every card."
+    else:
+        summary = f"device_target is {target}, but this host has no such card. In a container, pass the devices in."
+    listed = "".join(f"\n  - {problem}" for problem in problems)
+    return InputError(f"{summary}{listed}\nTo run on the CPU instead, pass --device_target CPU.")
+
+
+def _find_target(wanted: str) -> tuple[str, int]:
+    """The kind of device and their number. A card that is present but unusable is an error, never a fallback."""
+    refusals = []
+    for target in (each for each in cards.VENDORS if wanted in ("auto", each)):
+        if count := _count(target):
+            problems = toolkits.cann.problems_after_loading() if target == "Ascend" else []
+            if not problems:
+                return target, count
+            refusals.append(_refusal(target, count, problems))
+        elif (present := cards.card_count(target)) or wanted == target:
+            refusals.append(_refusal(target, present, toolkits.why_no_device(target)))
+    if refusals:
+        raise refusals[0]
+    return "CPU", 1
 
 
 def _device_id(config: Config, layout: Layout, target: str, count: int) -> int | None:
@@ -67,14 +99,8 @@ def _set_device(target: str, device_id: int | None, threads: int) -> None:
 
 
 def select_device(config: Config, layout: Layout) -> str:
-    """Set MindSpore's device and return its kind. A named device that is absent is an error, never a fallback."""
-    wanted = [target for target in NEEDS if config.device_target in ("auto", target)]
-    target, count = next(((target, count) for target in wanted if (count := _count(target))), ("CPU", 1))
-    if config.device_target not in ("auto", target):
-        raise InputError(
-            f"device_target is {config.device_target}, but MindSpore finds no such device: "
-            f"{why_absent(config.device_target)}, or pass --device_target CPU."
-        )
+    """Set MindSpore's device and return its kind."""
+    target, count = _find_target(config.device_target)
     if config.jit_backend == "GE" and target != "Ascend":
         raise InputError(f"jit_backend GE needs Ascend, and this run is on {target}. Use ms_backend.")
     choice = (target, _device_id(config, layout, target, count))
@@ -83,9 +109,16 @@ def select_device(config: Config, layout: Layout) -> str:
         _selected.append(choice)
     elif _selected != [choice]:
         raise InputError(f"This process already uses {_selected[0][0]}; another device needs another process.")
+    if target == "Ascend":
+        toolkits.cann.warn_of_version()
     if config.precision_mode and target == "Ascend":
         ms.device_context.ascend.op_precision.precision_mode(config.precision_mode)
     elif config.precision_mode:
         logger.warning("precision_mode has no effect on %s; it is a setting of Ascend.", target)
     ms.set_recursion_limit(config.max_call_depth)
     return target
+
+
+def has_float32_products(target: str) -> bool:
+    """The matrix unit of an Ascend 910A has no float32: it computes convolutions and matrix products in float16."""
+    return target != "Ascend" or ms._c_expression.MSContext.get_instance().get_ascend_soc_version() != "ascend910"

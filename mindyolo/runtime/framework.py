@@ -4,9 +4,12 @@ import gc
 import os
 import warnings
 
+from mindyolo.runtime.cards import may_have_cards
+
 # On AVX-512 hosts oneDNN would choose its reference convolution, which is about 80 times slower.
 os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
-os.environ.setdefault("GLOG_v", "4")  # failures still arrive as exceptions
+# On CPU a failure's cause is in its exception. CANN's and CUDA's causes are only in MindSpore's log, as errors.
+os.environ.setdefault("GLOG_v", "3" if may_have_cards() else "4")
 if os.environ["GLOG_v"] not in ("0", "1"):  # noqa: SIM112
     os.environ.setdefault("GLOG_minloglevel", "1")  # the tear-down of a group logs INFO lines whatever GLOG_v says
 

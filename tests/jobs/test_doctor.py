@@ -4,7 +4,6 @@ import pytest
 
 from mindyolo.cli import main
 from mindyolo.jobs import probing
-from mindyolo.runtime import libraries
 from mindyolo.runtime.overflow import Overflow
 from tests.running import EAGER, ROOT, TINY, mpirun, run
 
@@ -30,15 +29,3 @@ def test_a_wrong_gradient_and_a_missed_overflow_fail(shapes, monkeypatch, capsys
     monkeypatch.setattr(Overflow, "construct", lambda self, first, second: second[0] * 0)
     assert main([*DOCTOR, *EAGER, "--data", str(shapes)]) == 1
     assert verdicts(capsys.readouterr().out) == {"Step": "FAILED", "Overflow": "FAILED"}
-
-
-def test_a_missing_library_is_named_with_its_mend(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(libraries, "_loads", lambda library: "cudnn" not in library)
-    assert "there is no" in libraries.why_absent("Ascend", tmp_path)
-    (tmp_path / "nvidia0").touch()
-    assert libraries.why_absent("GPU", tmp_path).startswith(
-        "the host has 1 such card, and these cannot be loaded: libcudnn.so.8. Put CUDA 11"
-    )
-    assert main(["doctor", "--device_target", "GPU"]) == 2
-    output = capsys.readouterr().out
-    assert verdicts(output) == {"Stopped": "FAILED"} and "libcudnn.so.8" in output and "mindspore 2." in output

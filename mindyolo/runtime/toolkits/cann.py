@@ -1,0 +1,84 @@
+"""The CANN installation."""
+
+import importlib
+import logging
+import os
+from pathlib import Path
+
+from mindyolo.runtime.framework import ms
+from mindyolo.runtime.toolkits.base import Version, first_match, unloadable
+
+logger = logging.getLogger(__name__)
+_LIBRARIES = ("libascend_hal.so", "libascendcl.so", "libge_runner.so", "libhccl.so", "libopapi.so")
+_PACKAGES = ("te", "tbe", "hccl")
+_SET_ENV = "run `source /usr/local/Ascend/ascend-toolkit/set_env.sh`, or that of your own CANN folder"
+
+
+def _home() -> Path | None:
+    return Path(home) if (home := os.environ.get("ASCEND_HOME_PATH")) else None
+
+
+def _version() -> str:
+    home = _home()
+    return first_match(home / "compiler" / "version.info", r"^Version=(.*)") if home else ""
+
+
+def _releases() -> list[str]:
+    checks = importlib.import_module("mindspore.run_check._check_version")
+    return list(checks.AscendEnvChecker(None).version)
+
+
+def versions() -> list[Version]:
+    root = first_match(Path("/etc/ascend_install.info"), r"^Driver_Install_Path_Param=(.*)") or "/usr/local/Ascend"
+    driver = first_match(Path(root, "driver", "version.info"), r"^Version=(.*)")
+    return [
+        Version("driver", driver, "the one that goes with CANN"),
+        Version("CANN", _version(), ", ".join(_releases())),
+    ]
+
+
+def _package_problem(package: str) -> str:
+    try:
+        importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        home, missing = _home(), str(error.name).partition(".")[0]
+        if missing != package:
+            return (
+                f"CANN's Python package {package} needs {missing}, which is not installed. "
+                'In the checkout, run `pip install ".[ascend]"`.'
+            )
+        # MindSpore goes on without the operator compiler's packages, and a CANN release may come without them.
+        if package != "hccl" and home and home.is_dir() and not (home / "python/site-packages" / package).exists():
+            logger.warning("%s has no Python package %s, so CANN may fail to compile operators.", home, package)
+            return ""
+        return f"CANN's Python package {package} is not on PYTHONPATH: {_SET_ENV}."
+    except Exception as error:  # another project's package may fail in any way
+        return (
+            f"CANN's Python package {package} fails as it is imported ({type(error).__name__}: {error}). "
+            "Use a Python version that this CANN lists, and reinstall CANN if that does not help."
+        )
+    return ""
+
+
+def problems_after_loading() -> list[str]:
+    """What lets MindSpore find the cards, and then stops the first kernel or collective."""
+    if not os.environ.get("ASCEND_OPP_PATH"):
+        return [f"CANN's environment is not set (there is no ASCEND_OPP_PATH): {_SET_ENV}."]
+    return list(filter(None, map(_package_problem, _PACKAGES)))
+
+
+def problems_before_loading() -> list[str]:
+    problems = problems_after_loading()
+    if missing := unloadable(_LIBRARIES):
+        problems.append(
+            f"These cannot be loaded: {', '.join(missing)}. "
+            "Install the driver, and CANN with its kernels package, and source CANN's set_env.sh."
+        )
+    return problems
+
+
+def warn_of_version() -> None:
+    """MindSpore's own warning is in its log, which is off."""
+    found, accepted = _version(), _releases()
+    if found and ".".join(found.split(".")[:2]) not in accepted:
+        logger.warning("MindSpore %s is made for CANN %s, and this is %s.", ms.__version__, ", ".join(accepted), found)

@@ -54,7 +54,9 @@ _NOT_IN_GRAPHS = {
 
 def resolve_precision(config: Config, target: str) -> Config:
     level = config.ms_amp_level if config.ms_amp_level != "auto" else "O0" if target == "CPU" else "O2"
-    scaler = config.ms_loss_scaler if config.ms_loss_scaler != "auto" else "none" if level == "O0" else "dynamic"
+    scaler = config.ms_loss_scaler
+    if scaler == "auto":  # even at O0, a 910A computes the gradients of convolutions in float16
+        scaler = "none" if level == "O0" and target != "Ascend" else "dynamic"
     return config.model_copy(update={"ms_amp_level": level, "ms_loss_scaler": scaler})
 
 
@@ -144,8 +146,8 @@ def _network(config: Config, classes: int, numerics: Numerics) -> Network:
     return create_model(config.network, classes, numerics, config.data.pixel_scale)
 
 
-def _teaching(config: Config, teacher: Config, student: Network, loss: Loss) -> Teaching:
-    network = _network(teacher, student.head.nc, Numerics(config.ms_amp_level))
+def _teaching(config: Config, teacher: Config, student: Network, loss: Loss, target: str) -> Teaching:
+    network = _network(teacher, student.head.nc, Numerics(config.ms_amp_level, target=target))
     if reason := distillation.misfit(student.head, network.head):
         raise InputError(f"The teacher {config.teacher} does not fit: {reason}.")
     for parameter in network.get_parameters():  # a graph knows its parameters by name
@@ -181,7 +183,7 @@ def create_step(
         bn_momentum=config.bn_momentum,
     )
     loss = create_loss(config, network.head)
-    teaching = _teaching(config, teacher, network, loss) if teacher else None
+    teaching = _teaching(config, teacher, network, loss, target) if teacher else None
     compiler = _compiler(config, classes, images, ranks, teacher and _graph_settings(teacher))
     return TrainStep(network, loss, optimizer, scaler, rule, compiler, doing, teaching)
 
@@ -257,7 +259,7 @@ def create_validation(config: Config, dataset: Dataset, order: EpochOrder, ranks
 
 
 def create_eval_network(config: Config, classes: int) -> Network:
-    return _network(config, classes, Numerics(config.ms_amp_level))
+    return _network(config, classes, Numerics(config.ms_amp_level, target=ms.get_context("device_target")))
 
 
 def create_forward(config: Config, classes: int, doing: Doing) -> NativeForward:

@@ -125,7 +125,7 @@ class StepSettings(Section):
     ms_loss_scaler: Annotated[
         Literal["auto", "static", "dynamic", "none"], any_case("auto", "static", "dynamic", "none")
     ] = "static"
-    """Loss scaling. auto is dynamic with float16, otherwise none."""
+    """Loss scaling. auto is dynamic with float16 or on Ascend, otherwise none."""
     ms_loss_scaler_value: PositiveFloat = 1024.0
     """The static scale, or the dynamic one's first value."""
     overflow_still_update: bool = False
@@ -207,7 +207,7 @@ class DeviceSettings(Section):
     """Devices and compilation"""
 
     device_target: Annotated[Literal["auto", "Ascend", "GPU", "CPU"], any_case("auto", "Ascend", "GPU", "CPU")] = "auto"
-    """auto takes the first that is present."""
+    """auto takes the first that is present. A card that MindSpore cannot use is an error."""
     devices: Indices = Field(default_factory=list)
     """Device ids; starts a rank on each, unless a launcher has already. Also spelt --gpu_ids."""
     ms_mode: Annotated[int, Field(ge=0, le=1)] = 0

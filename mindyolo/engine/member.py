@@ -17,6 +17,7 @@ from mindyolo.engine.step import Tensors, TrainStep, is_statistic
 from mindyolo.engine.teaching import LiveTeacher
 from mindyolo.errors import InputError, RunError, suggest
 from mindyolo.optim.schedule import Schedule
+from mindyolo.runtime.device import has_float32_products
 
 logger = logging.getLogger(__name__)
 FAILED = "it failed, with non-finite updates"
@@ -131,11 +132,11 @@ class Member:
         """Among several members, the one that fails is stopped, and the others go on."""
         if counters["overflow_streak"] < self.cadence.max_skipped_updates:
             return
+        float32 = " or --ms_amp_level O0" if has_float32_products(self.step.rule.target) else ""
         text = (
             f"The last {counters['overflow_streak']} updates, up to step {self.progress.step}, had a non-finite "
             f"loss or gradient (loss scale {counters['loss_scale']:g}). Start again from the saved weights with a "
-            "lower --optimizer.lr_init or --clip_grad True; in float16, try --ms_loss_scaler dynamic or "
-            "--ms_amp_level O0."
+            f"lower --optimizer.lr_init or --clip_grad True; in float16, try --ms_loss_scaler dynamic{float32}."
         )
         if len(self.run.members) == 1:
             raise RunError(text)

@@ -12,6 +12,7 @@ from mindyolo.data.dataset import Split
 from mindyolo.data.order import EpochOrder
 from mindyolo.engine.step import TrainStep
 from mindyolo.optim.schedule import Schedule
+from mindyolo.runtime.device import has_float32_products
 from mindyolo.runtime.group import Group
 
 logger = logging.getLogger(__name__)
@@ -65,11 +66,17 @@ def describe_run(job: Job, order: EpochOrder, maker: BatchMaker, workers: int, g
     )
 
 
+def _precision(level: str, target: str) -> str:
+    if level != "O0":
+        return f"float16 ({level})"
+    return "float32" if has_float32_products(target) else "float32, but float16 in this card's convolutions"
+
+
 def describe_member(name: str, config: Config, schedule: Schedule, step: TrainStep, ranks: int) -> None:
     optimizer = config.optimizer
     frozen = f", rows {', '.join(map(str, config.freeze))} frozen" if config.freeze else ""
     summed = f", {'up to ' * schedule.ramp_accumulation}{schedule.accumulate} batches each" * (schedule.accumulate > 1)
-    precision = "float32" if config.ms_amp_level == "O0" else f"float16 ({config.ms_amp_level})"
+    precision = _precision(config.ms_amp_level, step.rule.target)
     scaling = f", {config.ms_loss_scaler} loss scale" * (config.ms_loss_scaler != "none")
     gains = ", ".join(f"{item.removeprefix('l')} {gain:g}" for item, gain in step.loss.named_gains.items())
     rule = {"adamw": "AdamW", "muon": "Muon"}.get(optimizer.optimizer, f"{'Nesterov ' * optimizer.nesterov}SGD")

@@ -24,6 +24,7 @@ from mindyolo.jobs.session import Session
 from mindyolo.jobs.teachers import Teacher
 from mindyolo.optim.schedule import Schedule
 from mindyolo.runtime import watchdog
+from mindyolo.runtime.device import has_float32_products
 from mindyolo.runtime.group import Group
 
 logger = logging.getLogger(__name__)
@@ -83,6 +84,19 @@ def _adapt(
     return config
 
 
+def _with_precision(config: Config, stored: dict[str, Any] | None, target: str) -> Config:
+    """A resumed run keeps the loss scaler that `auto` gave it."""
+    if stored and config.ms_loss_scaler == "auto":
+        config = config.model_copy(update={"ms_loss_scaler": stored["ms_loss_scaler"]})
+    config = build.resolve_precision(config, target)
+    if config.ms_loss_scaler == "none" and not has_float32_products(target):
+        logger.warning(
+            "This card computes convolutions in float16 at every ms_amp_level, and without a loss scale small "
+            "gradients become zero. For a new run, pass --ms_loss_scaler dynamic."
+        )
+    return config
+
+
 def _splits_of(config: Config) -> set[str]:
     needs = {"train": True, "val": config.run_eval and not config.overfit_batches, "test": config.run_test}
     return {kind for kind, needed in needs.items() if needed}
@@ -119,7 +133,7 @@ def plan_run(job: Job, stored: Mapping[str, dict[str, Any]], session: Session) -
             config = config.model_copy(update={"recipe_name": stored[name]["recipe_name"]})
         if config.teacher and config.teacher not in job.members:
             frozen[name] = teachers.from_file(config, dataset.names, group)
-        config = build.resolve_precision(config, session.target)
+        config = _with_precision(config, stored.get(name), session.target)
         configs[name] = _adapt(config, split, stored.get(name), frozen.get(name), group)
     check_agreement(configs)
     job = replace(job, members=configs)

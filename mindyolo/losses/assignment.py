@@ -6,11 +6,12 @@ scatter, which is not fixed among equals.
 
 from mindyolo.losses.terms import Box
 from mindyolo.runtime.framework import Tensor, ms, ops
-from mindyolo.runtime.layers import cumulative_sum, largest, largest_at, take
+from mindyolo.runtime.layers import cumulative_sum, largest, take
 
 _EPS = 1e-8
 _IOU_COST = 3.0
-_NO_CANDIDATE = 1e9
+_LEAST_MERIT = 1e-30
+_NO_CANDIDATE = 6e4  # more than any cost, and within float16, in which an Ascend 910A may compare
 
 
 def split_labels(labels: Tensor) -> tuple[Tensor, Tensor, Box]:
@@ -62,9 +63,9 @@ def sim_ota(overlaps: Tensor, costs: Tensor, allowed: Tensor, most: int) -> tupl
     """
     most = min(most, overlaps.shape[2])
     allowed = ops.cast(allowed, ms.float32)
-    count = ops.maximum(ops.floor(largest(overlaps * allowed, most).sum(2, keepdims=True)), 1.0)
+    count = ops.maximum(ops.floor(largest(overlaps * allowed, most)[0].sum(2, keepdims=True)), 1.0)
     merit = (ops.log(overlaps + _EPS) * _IOU_COST - costs) * allowed + (allowed - 1) * _NO_CANDIDATE
-    best = largest(merit, most)
+    best = largest(merit, most)[0]
     last = (best * ops.cast(ops.arange(1, most + 1, dtype=ms.float32) == count, ms.float32)).sum(2, keepdims=True)
     # Among cells as cheap as the last one, the first in the row fill the count.
     left, equal = count - ops.cast(best > last, ms.float32).sum(2, keepdims=True), ops.cast(merit == last, ms.float32)
@@ -74,17 +75,21 @@ def sim_ota(overlaps: Tensor, costs: Tensor, allowed: Tensor, most: int) -> tupl
 
 
 def task_aligned(
-    overlaps: Tensor, scores: Tensor, images: Tensor, by_image: Tensor, most: int
+    overlaps: Tensor, scores: Tensor, images: Tensor, by_image: Tensor, most: int, rescale: bool = False
 ) -> tuple[Tensor, Tensor, Tensor]:
     """From (boxes, cells) tables of the packed boxes: each box's choices of a cell, their owners, and their targets.
 
     A box takes the `most` cells that best unite a high score with a high overlap, which is 0 outside it. A cell that
     several boxes take goes to the box that it overlaps most, and its target is shared between those choices. A box's
     targets are scaled so that the best equals its best overlap. All three results are (boxes, most).
+
+    `rescale` ranks each box's cells by their share of its best. The merit of a small box can be 1e-12, which is 0 in
+    float16.
     """
     boxes, cells = overlaps.shape
     merit = ops.sqrt(scores) * ops.square(ops.square(overlaps) * overlaps)
-    best, chosen = largest_at(merit, min(most, cells))
+    ranks = merit / (merit.amax(1, True) + _LEAST_MERIT) if rescale else None
+    best, chosen = largest(merit, min(most, cells), ranks)
     taken, places = ops.sign(best), images.reshape(boxes, 1) * cells + chosen
     takers = take(ops.unsorted_segment_sum(taken.reshape(-1), places.reshape(-1), by_image.shape[0] * cells), places)
     rivals = take(by_image, images)  # (boxes, an image's room)

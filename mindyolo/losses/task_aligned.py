@@ -27,6 +27,7 @@ class TaskAlignedLoss(Loss):
         # For each pair of branches: the cells that a box takes, and the pair's weight.
         by_loss = {"YOLOv9Loss": ((most, 1.0), (most, _AUXILIARY)), "YOLOv10Loss": ((1, 1.0), (most, 1.0))}
         self.pairs = by_loss.get(config.standard_loss, ((most, 1.0),))
+        self.rescales = head.numerics.target == "Ascend"
         self.rounds, self.softplus = rule.round_distances, ops.Softplus()
 
     def construct(self, outputs: tuple[Tensor, ...], numbers: Tensor, boxes: Tensor, by_image: Tensor) -> Tensor:
@@ -57,7 +58,7 @@ class TaskAlignedLoss(Loss):
         predicted = take(x, images), take(y, images), take(width, images), take(height, images)
         overlaps = complete_iou(predicted, ops.unstack(boxes.expand_dims(2)), take(slant(every), images))
         scores = ops.sigmoid(take(logits.reshape(-1, logits.shape[2]), images * self.head.nc + classes))
-        return task_aligned(ops.relu(overlaps) * inside, scores, images, by_image, most)
+        return task_aligned(ops.relu(overlaps) * inside, scores, images, by_image, most, self.rescales)
 
     def _pair(
         self, maps: tuple[Tensor, ...], labels: tuple[Tensor, ...], grid: tuple[Tensor, ...], most: int

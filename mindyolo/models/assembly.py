@@ -16,7 +16,7 @@ from mindyolo.config.parts import NetworkConfig
 from mindyolo.config.rows import Row
 from mindyolo.errors import suggest
 from mindyolo.models.heads import HEADS, Head
-from mindyolo.models.layers import PLAIN, REPEATING, SCALED
+from mindyolo.models.layers import PLAIN, POOLS, REPEATING, SCALED
 from mindyolo.models.layers.registered import convolution_maker, foreign_norm
 from mindyolo.models.layers.routing import CBLinear
 from mindyolo.models.network import Network
@@ -95,7 +95,7 @@ def _fusing_row(row: Row, inputs: Sequence[_Built]) -> _Built:
 
 
 def _build_row(row: Row, inputs: Sequence[_Built], config: NetworkConfig, numerics: Numerics) -> _Built:
-    built_in = [*SCALED, *PLAIN, "CBLinear"]
+    built_in = [*SCALED, *PLAIN, *POOLS, "CBLinear"]
     if row.layer not in (known := [*built_in, *plugins.LAYERS]):
         mend = suggest(row.layer, known) or f" The layers are {', '.join(known)}. {plugins.HOW_TO_LOAD}"
         raise row.error(f"there is no such layer here.{mend}")
@@ -114,6 +114,9 @@ def _build_row(row: Row, inputs: Sequence[_Built], config: NetworkConfig, numeri
         raise row.error("it adds two sources, which must have the same width.")
     if row.layer == "CBLinear":
         return _Built(_construct(CBLinear, row, (numerics, first.channels), row.arguments), 0, first.stride)
+    if row.layer in POOLS:
+        pools = [_construct(POOLS[row.layer], row, (numerics,), row.arguments) for _ in range(row.repeats)]
+        return _stacked(pools, first.channels, first)
     if row.layer not in PLAIN:
         return _scaled_row(row, first, config, numerics)
     cells = [_construct(PLAIN[row.layer], row, (), row.arguments) for _ in range(row.repeats)]

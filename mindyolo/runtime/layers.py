@@ -1,4 +1,4 @@
-"""Convolution and BatchNorm, with their precision. These are the calls that MindSpore has announced it will change."""
+"""The operators whose form depends on the precision or the device, or that MindSpore has announced it will change."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +27,16 @@ def new_parameter(name: str, values: np.ndarray, trained: bool = True) -> Parame
     return Parameter(Tensor(values.astype(np.float32)), name=name, requires_grad=trained)
 
 
+class FusionBarrier(nn.Cell):
+    """The identity, which launches no kernel. A back end's patterns do not match across it, forward or backward."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.depend(x, x)
+
+    def bprop(self, x: Tensor, output: Tensor, gradient: Tensor) -> tuple[Tensor]:
+        return (ops.depend(gradient, gradient),)
+
+
 class Conv2d(nn.Cell):
     """Its float32 weights start at zero; `Network.initial_tensors` gives them their first values."""
 
@@ -52,12 +62,15 @@ class Conv2d(nn.Cell):
         self.convolve = ops.Conv2D(c2, k, pad_mode="pad", pad=p, stride=s, dilation=d, group=g)
         self.add_bias = ops.BiasAdd()
         self.cast = ops.Cast()
-        self.half = numerics.amp_level != "O0"
+        self.mixed = numerics.amp_level != "O0"
+        # On GPU float16 runs in NHWC, where the kernel of the input's gradient refuses any dilation.
+        self.compute_type = ms.float32 if numerics.target == "GPU" and d > 1 else ms.float16
         self.output_type = numerics.dtype("O2", "O3")
 
     def construct(self, x: Tensor) -> Tensor:
-        if self.half:
-            y = self.cast(self.convolve(self.cast(x, ms.float16), self.cast(self.weight, ms.float16)), self.output_type)
+        if self.mixed:
+            y = self.convolve(self.cast(x, self.compute_type), self.cast(self.weight, self.compute_type))
+            y = self.cast(y, self.output_type)
             return y if self.bias is None else self.add_bias(y, self.cast(self.bias, self.output_type))
         y = self.convolve(x, self.weight)
         return y if self.bias is None else self.add_bias(y, self.bias)
@@ -79,6 +92,9 @@ class BatchNorm(nn.Cell):
         self.by_all_reduce = self.ranks > 1 and numerics.target != "Ascend"
         self.widen = numerics.amp_level == "O2" or (numerics.amp_level == "O3" and self.by_all_reduce)
         self.cast = ops.Cast()
+        # The GPU back end fuses a norm with the SiLU after it, and then takes SiLU's derivative at SiLU's output.
+        # A cast keeps the two apart as well.
+        self.barrier = FusionBarrier() if numerics.target == "GPU" and not self.widen else None
         self.with_stored = ops.BatchNorm(is_training=False, epsilon=eps)
         self.with_batch = ops.BatchNorm(is_training=True, epsilon=eps, momentum=1.0)  # the weight of the new value
         if self.by_all_reduce:
@@ -107,12 +123,24 @@ class BatchNorm(nn.Cell):
             y = self._over_ranks(x)
         else:
             y = self.with_batch(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
-        return self.cast(y, ms.float16) if self.widen else y
+        if self.widen:
+            return self.cast(y, ms.float16)
+        return y if self.barrier is None else self.barrier(y)
 
 
-def max_pool(size: int, stride: int, pad_mode: str) -> Any:
+class MaxPool2d(nn.Cell):
     """With `same`, it takes no account of the padding."""
-    return ops.MaxPool(kernel_size=size, strides=stride, pad_mode=pad_mode)
+
+    def __init__(self, numerics: Numerics, size: int, stride: int, pad_mode: str) -> None:
+        super().__init__()
+        self.pool = ops.MaxPool(kernel_size=size, strides=stride, pad_mode=pad_mode)
+        # Where a pool feeds two convolutions, the GPU back end sums their gradients in place. Its runtime then frees
+        # that buffer twice, and stops with "Invalid new ref count".
+        self.barrier = FusionBarrier() if numerics.target == "GPU" else None
+
+    def construct(self, x: Tensor) -> Tensor:
+        y = self.pool(x)
+        return self.barrier(y) if self.training and self.barrier is not None else y
 
 
 def average_pool(size: int) -> Any:
@@ -127,15 +155,16 @@ def zero_pad(width: int) -> Any:
     return ops.Pad(((0, 0), (0, 0), (width, width), (width, width)))
 
 
-def largest(values: Tensor, count: int) -> Tensor:
-    """The `count` largest along the last axis, falling."""
-    return ops.topk(values, count)[0]
+def largest(values: Tensor, count: int, ranks: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The `count` largest along the last axis, falling, and their int32 places.
 
-
-def largest_at(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`largest`, and their int32 places."""
-    found, places = ops.topk(values, count)
-    return found, ops.cast(places, ms.int32)
+    An Ascend 910A may rank in float16. So the values are read from `values` itself, and `ranks`, which has the same
+    order, stands in for values that float16 cannot hold.
+    """
+    places = ops.cast(ops.topk(values if ranks is None else ranks, count)[1], ms.int32)
+    length = values.shape[-1]
+    starts = ops.arange(0, values.size, length, dtype=ms.int32).reshape((*values.shape[:-1], 1))
+    return take(values.reshape(-1), starts + places), places
 
 
 def total(values: Tensor) -> Tensor:

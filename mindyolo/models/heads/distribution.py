@@ -39,12 +39,16 @@ def _box_branches(numerics: Numerics, channels: Sequence[int], bins: int, groups
 class Expectation(nn.Cell):
     """From (batch, 4, bins, cells) chances to (batch, 4, cells) distances."""
 
-    def __init__(self, bins: int) -> None:
+    def __init__(self, numerics: Numerics, bins: int) -> None:
         super().__init__()
         self.numbers = Tensor(np.arange(bins, dtype=np.float32).reshape(1, bins))
+        # A matrix product is the quickest form, but an Ascend 910A would compute it in float16.
+        self.elementwise = numerics.target == "Ascend"
 
     def construct(self, chances: Tensor) -> Tensor:
         batch, _, bins, cells = chances.shape
+        if self.elementwise:
+            return (chances * self.numbers.reshape(bins, 1)).sum(2)
         return ops.matmul(self.numbers, chances.reshape(-1, bins, cells)).reshape(batch, 4, cells)
 
 
@@ -55,11 +59,12 @@ class DistributionHead(Head):
     pairs: ClassVar[tuple[tuple[str, str], ...]] = (("cv2", "cv3"),)
     """The names of each box branch and class branch."""
 
-    def __init__(self, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
+    def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
         super().__init__(channels, nc, stride)
+        self.numerics = numerics
         self.bins = reg_max
         self.bin_numbers = Tensor(np.arange(reg_max, dtype=np.float32).reshape(-1, 1))
-        self.distances = Expectation(reg_max)
+        self.distances = Expectation(numerics, reg_max)
         self.softmax = ops.Softmax(2)
 
     def distributions(self, flat: Tensor) -> Tensor:
@@ -96,7 +101,7 @@ class YOLOv8Head(DistributionHead):
     losses = ("YOLOv8Loss", "YOLOv11Loss")
 
     def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
-        super().__init__(channels, nc, reg_max, stride)
+        super().__init__(numerics, channels, nc, reg_max, stride)
         self.cv2 = _box_branches(numerics, channels, reg_max)
         self.cv3 = _branches(numerics, channels, max(channels[0], nc), nc)
 
@@ -105,7 +110,7 @@ class YOLOv11Head(DistributionHead):
     losses = ("YOLOv11Loss", "YOLOv8Loss")
 
     def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
-        super().__init__(channels, nc, reg_max, stride)
+        super().__init__(numerics, channels, nc, reg_max, stride)
         self.cv2 = _box_branches(numerics, channels, reg_max)
         self.cv3 = _light_branches(numerics, channels, max(channels[0], nc), nc)
 
@@ -120,7 +125,7 @@ class YOLOv10Head(DistributionHead):
     pairs = (("one2one_cv2", "one2one_cv3"), ("cv2", "cv3"))
 
     def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
-        super().__init__(channels, nc, reg_max, stride)
+        super().__init__(numerics, channels, nc, reg_max, stride)
         hidden = max(channels[0], min(nc, 100))
         self.cv2, self.one2one_cv2 = (_box_branches(numerics, channels, reg_max) for _ in range(2))
         self.cv3, self.one2one_cv3 = (_light_branches(numerics, channels, hidden, nc) for _ in range(2))
@@ -141,7 +146,7 @@ class YOLOv9Head(DistributionHead):
     pairs = (("cv4", "cv5"), ("cv2", "cv3"))
 
     def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
-        super().__init__(channels, nc, reg_max, stride)
+        super().__init__(numerics, channels, nc, reg_max, stride)
         paths = channels[: self.levels], channels[self.levels :]
         self.cv2, self.cv4 = (_box_branches(numerics, path, reg_max, groups=4) for path in paths)
         self.cv3, self.cv5 = (_branches(numerics, path, max(path[0], min(2 * nc, 128)), nc) for path in paths)

@@ -20,7 +20,6 @@ SCALED = REPEATING | _by_name(
     *(pooling.SPPF, pooling.SPPELAN, pooling.AConv, pooling.ADown, elan.ELAN1, elan.RepNCSPELAN4),
 )
 # These have no weights, and are given nothing.
-PLAIN = _by_name(
-    routing.Upsample, routing.Concat, routing.Shortcut, routing.CBFuse, nn.Identity, pooling.MP, pooling.SP
-)
-PLAIN["nn.MaxPool2d"] = pooling.MaxPool
+PLAIN = _by_name(routing.Upsample, routing.Concat, routing.Shortcut, routing.CBFuse, nn.Identity)
+# These have no weights, and are given (numerics).
+POOLS = _by_name(pooling.MP, pooling.SP) | {"nn.MaxPool2d": pooling.MaxPool}

@@ -29,7 +29,8 @@ class _Attention(nn.Cell):
         rows = ops.cast(joined, ms.float32).reshape(batch * self.heads, -1, height * width)
         queries, keys = rows[:, : self.key_width], rows[:, self.key_width : 2 * self.key_width]
         values = rows[:, 2 * self.key_width :]
-        weights = self.softmax(ops.mul(self.compare(queries, keys), self.key_width**-0.5))
+        # Scaled before the product, which an Ascend 910A computes in float16 even so.
+        weights = self.softmax(self.compare(ops.mul(queries, self.key_width**-0.5), keys))
         mixed = ops.cast(self.mix(values, weights), joined.dtype).reshape(batch, channels, height, width)
         return self.proj(mixed + self.pe(ops.cast(values, joined.dtype).reshape(batch, channels, height, width)))
 

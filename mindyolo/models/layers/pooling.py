@@ -4,35 +4,40 @@ from typing import Literal
 
 from mindyolo.models.layers.convolutions import EPS, MOMENTUM, Act, ConvNormAct
 from mindyolo.runtime.framework import Tensor, nn, ops
-from mindyolo.runtime.layers import Numerics, average_pool, max_pool, zero_pad
+from mindyolo.runtime.layers import MaxPool2d, Numerics, average_pool, zero_pad
 
 
 class MaxPool(nn.Cell):
     """MindSpore's nn.MaxPool2d, in the forms that keep the grid regular."""
 
-    def __init__(self, kernel_size: int = 1, stride: int = 1, pad_mode: Literal["same", "valid"] = "valid") -> None:
+    def __init__(
+        self, numerics: Numerics, kernel_size: int = 1, stride: int = 1, pad_mode: Literal["same", "valid"] = "valid"
+    ) -> None:
         super().__init__()
         if pad_mode == "valid" and kernel_size != stride:
             raise ValueError("without padding, its kernel must equal its stride; write [kernel, stride, same]")
-        self.pool, self.reduction = max_pool(kernel_size, stride, pad_mode), stride
+        self.pool = MaxPool2d(numerics, kernel_size, stride, pad_mode)
+        self.reduction = stride
 
     def construct(self, x: Tensor) -> Tensor:
         return self.pool(x)
 
 
 class MP(MaxPool):
-    def __init__(self, k: int = 2) -> None:
-        super().__init__(k, k)
+    def __init__(self, numerics: Numerics, k: int = 2) -> None:
+        super().__init__(numerics, k, k)
 
 
 class SP(nn.Cell):
     """Max pooling that pads with zeros, not minus infinity. Upstream's published weights were trained so."""
 
-    def __init__(self, k: int = 3, s: int = 1) -> None:
+    def __init__(self, numerics: Numerics, k: int = 3, s: int = 1) -> None:
         super().__init__()
         if k % 2 == 0:
             raise ValueError("its kernel must be odd")
-        self.pad, self.pool, self.reduction = zero_pad(k // 2), max_pool(k, s, "valid"), s
+        self.pad = zero_pad(k // 2)
+        self.pool = MaxPool2d(numerics, k, s, "valid")
+        self.reduction = s
 
     def construct(self, x: Tensor) -> Tensor:
         return self.pool(self.pad(x))
@@ -52,7 +57,7 @@ class SPPF(nn.Cell):
         super().__init__()
         self.conv1 = ConvNormAct(numerics, c1, c1 // 2, act=act, momentum=momentum, eps=eps)
         self.conv2 = ConvNormAct(numerics, c1 // 2 * 4, c2, act=act, momentum=momentum, eps=eps)
-        self.pool = MaxPool(k, 1, "same")
+        self.pool = MaxPool2d(numerics, k, 1, "same")
 
     def construct(self, x: Tensor) -> Tensor:
         return self.conv2(_pooled_thrice(self.conv1(x), self.pool))
@@ -67,7 +72,8 @@ def _pooled_thrice(x: Tensor, pool: nn.Cell) -> Tensor:
 class SPPELAN(nn.Cell):
     def __init__(self, numerics: Numerics, c1: int, c2: int, c3: int) -> None:
         super().__init__()
-        self.cv1, self.cv5, self.pool = ConvNormAct(numerics, c1, c3), ConvNormAct(numerics, 4 * c3, c2), SP(5)
+        self.cv1, self.cv5 = ConvNormAct(numerics, c1, c3), ConvNormAct(numerics, 4 * c3, c2)
+        self.pool = SP(numerics, 5)
 
     def construct(self, x: Tensor) -> Tensor:
         return self.cv5(_pooled_thrice(self.cv1(x), self.pool))
@@ -83,7 +89,7 @@ class SPPCSPC(nn.Cell):
         self.cv1, self.cv2 = ConvNormAct(numerics, c1, c2), ConvNormAct(numerics, c1, c2)
         self.cv3, self.cv4 = ConvNormAct(numerics, c2, c2, 3), ConvNormAct(numerics, c2, c2)
         self.cv5, self.cv6 = ConvNormAct(numerics, 4 * c2, c2), ConvNormAct(numerics, c2, c2, 3)
-        self.cv7, self.pool = ConvNormAct(numerics, 2 * c2, c2), SP(5)
+        self.cv7, self.pool = ConvNormAct(numerics, 2 * c2, c2), SP(numerics, 5)
 
     def construct(self, x: Tensor) -> Tensor:
         pooled = _pooled_thrice(self.cv4(self.cv3(self.cv1(x))), self.pool)  # two pools of 5 are one of 9
@@ -110,7 +116,7 @@ class ADown(nn.Cell):
 
     def __init__(self, numerics: Numerics, c1: int, c2: int) -> None:
         super().__init__()
-        self.smooth, self.halve, self.pool = average_pool(2), ops.Split(1, 2), SP(3, 2)
+        self.smooth, self.halve, self.pool = average_pool(2), ops.Split(1, 2), SP(numerics, 3, 2)
         self.cv1, self.cv2 = ConvNormAct(numerics, c1 // 2, c2 // 2, 3, 2), ConvNormAct(numerics, c1 // 2, c2 // 2)
 
     def construct(self, x: Tensor) -> Tensor:

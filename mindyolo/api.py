@@ -17,6 +17,14 @@ if TYPE_CHECKING:  # the rest is imported where it is used, so that `import mind
 Source: TypeAlias = "str | Path | np.ndarray | Image"
 
 
+def _widen_affinity() -> None:
+    """Every entry point calls this before it loads MindSpore, which sizes its thread pools by the cores it sees."""
+    from mindyolo.runtime.host import widen_affinity
+    from mindyolo.runtime.layout import detect_layout
+
+    widen_affinity(detect_layout())
+
+
 def train(
     config: str | Path | Sequence[str | Path],
     *,
@@ -30,6 +38,7 @@ def train(
     from mindyolo.config.job import load_job
 
     job = load_job([config] if isinstance(config, str | os.PathLike) else config, settings)
+    _widen_affinity()
     from mindyolo.jobs.training import run_training
 
     return run_training(job, hooks)
@@ -41,6 +50,7 @@ def evaluate(weight: str | Path, **settings: Any) -> EvalResult:
 
     options = take_options(EvalOptions, settings)
     check_keys(settings, EVAL_KEYS, "evaluate")
+    _widen_affinity()
     from mindyolo.jobs.evaluating import open_for_evaluation, run_evaluation
     from mindyolo.jobs.opening import jobless
 
@@ -53,6 +63,7 @@ def predict(weight: str | Path, source: "Source | Iterable[Source]", **settings:
 
     options, tiles = take_options(PredictOptions, settings), take_options(TileOptions, settings)
     check_keys(settings, PREDICT_KEYS, "predict")
+    _widen_affinity()
     from mindyolo.jobs.predicting import run_prediction
 
     found: list[Prediction] = []
@@ -65,6 +76,7 @@ def export(weight: str | Path, **settings: Any) -> ExportResult:
 
     options = take_options(ExportOptions, settings)
     check_keys(settings, EXPORT_KEYS, "export")
+    _widen_affinity()
     from mindyolo.jobs.exporting import run_export
 
     return run_export(settings | {"weight": weight}, options)
@@ -102,6 +114,7 @@ def load(weight: str | Path, **settings: Any) -> Model:
 
     tiles = take_options(TileOptions, settings)
     check_keys(settings, LOAD_KEYS, "load")
+    _widen_affinity()
     from mindyolo.jobs.predicting import load_model
 
     return Model(load_model(settings | {"weight": weight}, tiles))

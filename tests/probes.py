@@ -20,19 +20,25 @@ def loader_workers():
 class Digest(Hook):
     """Writes what this rank ended with into the run's folder on its own disk."""
 
-    def on_update(self, run):
-        self.worker_cores = [worker.cpu_affinity() for worker in loader_workers()]
-
     def on_train_end(self, run):
         trained = [values for name, values in sorted(run.weights().items()) if "moving" not in name]
         facts = {
             "weights": hashlib.sha256(b"".join(values.tobytes() for values in trained)).hexdigest(),
             "step": run.step,
             "ranks": run.ranks,
-            "own_cores": psutil.Process().cpu_affinity(),
-            "worker_cores": self.worker_cores,
         }
         (run.folder / f"digest-{run.rank}.json").write_text(json.dumps(facts))
+
+
+class Affinity(Hook):
+    """Writes the cores that each thread of this rank, and each of its loader workers, may run on."""
+
+    def on_update(self, run):
+        cores = {
+            "threads": [sorted(os.sched_getaffinity(thread.id)) for thread in psutil.Process().threads()],
+            "workers": [worker.cpu_affinity() for worker in loader_workers()],
+        }
+        (run.folder / "affinity.json").write_text(json.dumps(cores))
 
 
 class Sabotage(Hook):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from mindyolo import __version__
 from mindyolo.errors import InputError, MindYoloError, Reported, suggest
+from mindyolo.runtime.host import widen_affinity
 from mindyolo.runtime.layout import Layout, detect_layout
 from mindyolo.terminal import Output
 
@@ -43,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     layout = Layout()
     try:
         layout = detect_layout()
+        widen_affinity(layout)
         if layout.is_scheduler:
             from mindyolo.runtime.cluster import run_scheduler
 

@@ -46,10 +46,8 @@ def main() -> None:
     die_with_parent()
     connection = parent_connection()
     try:
-        maker, slots, threads, cores = connection.recv()
+        maker, slots, threads = connection.recv()
         cv2.setNumThreads(threads)
-        if cores:
-            os.sched_setaffinity(0, cores)
         while True:
             plan, slot = connection.recv()
             try:
@@ -96,10 +94,8 @@ class Loader:
     A batch lies in a worker's memory, and is drawn over once the next has been asked for.
     """
 
-    def __init__(
-        self, maker: BatchMaker, plans: Iterable[BatchPlan], workers: int, threads: int = 1, cores: Sequence[int] = ()
-    ) -> None:
-        """`cores` are those that the workers may run on; by default, this process's. It closes the maker's memory."""
+    def __init__(self, maker: BatchMaker, plans: Iterable[BatchPlan], workers: int, threads: int = 1) -> None:
+        """The loader closes the maker's memory."""
         self._maker, self._plans, self._memories = maker, iter(plans), maker.images.memories
         self._workers: list[_Worker] = []
         self._pending: deque[tuple[_Worker, int]] = deque()
@@ -110,7 +106,7 @@ class Loader:
             self._memories += slots
             descriptors = [memory.descriptor for memory in (*slots, *maker.images.memories)]
             self._workers.append(_Worker(*start_helper(__name__, descriptors, env=environment), slots))
-            self._workers[-1].send((maker, slots, threads, list(cores)))
+            self._workers[-1].send((maker, slots, threads))
         self.restart(self._plans)
 
     def restart(self, plans: Iterable[BatchPlan]) -> None:

@@ -14,7 +14,7 @@ from mindyolo.data.memory import SharedMemory, free_memory
 from mindyolo.data.order import EpochOrder
 from mindyolo.errors import InputError
 from mindyolo.runtime.group import Group
-from mindyolo.runtime.host import core_share, worker_cores
+from mindyolo.runtime.host import core_share
 from mindyolo.runtime.layout import Layout
 
 logger = logging.getLogger(__name__)
@@ -23,7 +23,8 @@ _RANK_BYTES = 6e9  # left for what each rank has yet to take: its graphs, batche
 
 
 def loader_cores(layout: Layout) -> int:
-    return len(worker_cores(layout)) or core_share(layout)
+    """The workers run on their rank's cores."""
+    return core_share(layout)
 
 
 def worker_count(config: Config, layout: Layout) -> int:
@@ -67,7 +68,7 @@ def create_loader(config: Config, maker: BatchMaker, order: EpochOrder, start: t
     logger.info("Keeping %s of %s decoded images in RAM (%.2g GB a host).", f"{count:,}", f"{len(room):,}", size / 1e9)
     maker = replace(maker, images=replace(images, kept=kept, recent=recent, spare=spare))
     threads = min(config.opencv_threads_num, max(loader_cores(layout) // max(workers, 1), 1))
-    return Loader(maker, order.plans_from(*start, layout.rank, layout.size), workers, threads, worker_cores(layout))
+    return Loader(maker, order.plans_from(*start, layout.rank, layout.size), workers, threads)
 
 
 class Feed:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import sys
 import time
@@ -15,9 +16,11 @@ from mindyolo.runtime.layout import LOOPBACK, Layout
 
 _NAME_WAIT = 300  # seconds; a cloud job's node gets its name only once it has started
 _MPI_PROGRAMS = ("mpirun", "mpiexec", "prterun", "prte", "prted", "orterun", "orted")
+_CPUS = Path("/sys/devices/system/cpu")
 
 
 def _mpi_launcher() -> psutil.Process | None:
+    """mpirun, or on another host its daemon. The cores that it may use are the job's cores on this host."""
     with contextlib.suppress(psutil.Error):
         return next((parent for parent in psutil.Process().parents() if parent.name() in _MPI_PROGRAMS), None)
     return None
@@ -27,12 +30,37 @@ def own_cores(pid: int = 0) -> list[int]:
     return sorted(os.sched_getaffinity(pid)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
 
 
-def worker_cores(layout: Layout) -> list[int]:
-    """This rank's share of the job's cores, when mpirun has pinned it to fewer. Otherwise empty: no change."""
+def _physical_core(cpu: int) -> tuple[int, int]:
+    """The socket of a logical CPU, and the first of the hardware threads that share its core."""
+    topology = _CPUS / f"cpu{cpu}" / "topology"
+    try:
+        package = (topology / "physical_package_id").read_text()
+        siblings = (topology / "thread_siblings_list").read_text()  # "0,96" or "0-1"
+    except OSError:
+        return 0, cpu
+    return int(package), int(re.split("[,-]", siblings)[0])
+
+
+def widen_affinity(layout: Layout) -> None:
+    """If mpirun has bound this rank to one core, give all its threads the rank's share of the job's cores.
+
+    One core is Open MPI's default. A wider binding is the user's choice, and is kept. The rule looks at the binding
+    alone, because mpirun's options cannot be seen from its other hosts.
+    """
     launcher = _mpi_launcher() if layout.launcher == "mpirun" else None
-    own, job = own_cores(), own_cores(launcher.pid) if launcher else []
-    share = len(job) // layout.local_size
-    return job[layout.local_rank * share : (layout.local_rank + 1) * share] if share > len(own) else []
+    if launcher is None:
+        return
+    own = own_cores()
+    if len({_physical_core(cpu) for cpu in own}) > 1:
+        return
+    job = sorted(own_cores(launcher.pid), key=_physical_core)  # so that a share has whole cores, near each other
+    count = len(job) // layout.local_size
+    if count <= len(own):
+        return
+    first = layout.local_rank * count
+    for thread in psutil.Process().threads():
+        with contextlib.suppress(OSError):  # the thread has ended, or a cgroup allows none of these cores
+            os.sched_setaffinity(thread.id, job[first : first + count])
 
 
 def core_share(layout: Layout) -> int:

@@ -1,7 +1,6 @@
 """Real ranks under every launcher. Each way of starting two ranks must give the same weights."""
 
 import json
-import os
 import subprocess
 import uuid
 
@@ -114,15 +113,6 @@ def test_mpirun_over_two_hosts_with_separate_disks(shapes, tmp_path, expected, t
     run([*command, "--epochs", 2], env=environment)
     first, second = digests(*folders)
     assert first == second and first["step"] == 4
-
-
-def test_the_workers_of_a_pinned_rank_get_the_jobs_cores(shapes, tmp_path):
-    if len(cores := sorted(os.sched_getaffinity(0))) < 2:
-        pytest.skip("needs two cores")
-    launch = [program("mpirun"), "--allow-run-as-root", "--bind-to", "hwthread", "-n", 1]
-    run([*launch, *train_command(shapes, tmp_path / "run", *FLAGS, "--data.num_parallel_workers", 1)])
-    (digest,) = digests(tmp_path / "run")
-    assert (len(digest["own_cores"]), digest["worker_cores"]) == (1, [cores])
 
 
 def test_a_batch_that_does_not_divide_is_refused_once(shapes, tmp_path):

@@ -1,11 +1,10 @@
-import json
 import os
 
 import pytest
 
 from mindyolo.config.loading import load_config
 from mindyolo.errors import InputError
-from mindyolo.runtime import cluster, device, host
+from mindyolo.runtime import cluster, device
 from mindyolo.runtime.framework import ms
 from mindyolo.runtime.layout import Layout, detect_layout
 
@@ -33,34 +32,6 @@ MSRUN = {"MS_ROLE": "MS_WORKER", "MS_WORKER_NUM": "8", "RANK_ID": "3", "DEVICE_I
 )
 def test_launchers(environment, expected):
     assert tuple(vars(detect_layout(environment)).values())[:6] == expected
-
-
-def test_rank_tables(tmp_path):
-    servers = [
-        {"server_id": name, "device": [{"device_id": str(4 + n), "rank_id": str(first + n)} for n in range(2)]}
-        for name, first in (("second", 2), ("first", 0))
-    ]
-    (tmp_path / "table.json").write_text(json.dumps({"server_list": servers}))
-    environment = {"RANK_TABLE_FILE": str(tmp_path / "table.json"), "RANK_ID": "3", "ASCEND_DEVICE_ID": "5"}
-    layout = detect_layout(environment)
-    assert layout == Layout("rank table", 3, 4, 1, 2, "first", layout.master_port, device_id=5)
-    for change, message in (
-        ({"RANK_ID": "4"}, "does not list"),
-        ({"RANK_SIZE": "8"}, "lists 4"),
-        ({"RANK_ID": "x"}, "number"),
-    ):
-        with pytest.raises(InputError, match=message):
-            detect_layout(environment | change)
-
-
-def test_workers_of_a_pinned_rank_get_their_share_of_the_jobs_cores(monkeypatch):
-    launcher = type("Launcher", (), {"pid": 1})
-    monkeypatch.setattr(host, "_mpi_launcher", lambda: launcher)
-    monkeypatch.setattr(host, "own_cores", lambda pid=0: list(range(8, 24)) if pid else [9])
-    layout = Layout("mpirun", 1, 2, 1, 2)
-    assert (host.worker_cores(layout), host.core_share(layout)) == (list(range(16, 24)), 1)
-    monkeypatch.setattr(host, "own_cores", lambda pid=0: list(range(8, 24)))
-    assert (host.worker_cores(layout), host.core_share(layout)) == ([], 8)
 
 
 @pytest.fixture

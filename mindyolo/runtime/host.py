@@ -81,12 +81,20 @@ def on_terminal(layout: Layout) -> bool:
     return False
 
 
+def is_resolvable(host: str) -> bool:
+    try:
+        socket.gethostbyname(host)
+    except (OSError, UnicodeError):  # the second for a string that no host name could be
+        return False
+    return True
+
+
 def resolve(host: str) -> str:
     deadline = time.monotonic() + _NAME_WAIT * in_cloud_job()
     while True:
         try:
             return socket.gethostbyname(host)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             if time.monotonic() >= deadline:
                 raise InputError(
                     f"Rank 0's host '{host}' cannot be resolved ({error}). Set MASTER_ADDR to its address."
@@ -108,7 +116,7 @@ def own_address(layout: Layout, master_host: str = "") -> str:
     if chosen := os.environ.get("MS_WORKER_IP"):
         return chosen
     if master_host:
-        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe, contextlib.suppress(OSError):  # there may be no route
             probe.connect((resolve(master_host), 1))  # asks the routing table; nothing is sent
             # Many hosts resolve their own name to loopback, which no other host could use.
             if not (address := str(probe.getsockname()[0])).startswith("127.") or master_host.startswith("127."):

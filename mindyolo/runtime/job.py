@@ -1,5 +1,6 @@
 """Starts this process's part of a job: device, MindSpore's group, then the host-side group."""
 
+import os
 import secrets
 import socket
 import struct
@@ -14,17 +15,25 @@ from mindyolo.runtime.collectives import from_leader
 from mindyolo.runtime.device import select_device
 from mindyolo.runtime.framework import START_TIMEOUT
 from mindyolo.runtime.group import Group
-from mindyolo.runtime.host import own_address, resolve
+from mindyolo.runtime.host import is_resolvable, own_address, resolve
 from mindyolo.runtime.layout import Layout
+from mindyolo.runtime.rank_table import export_as_template_1
 
 _INVITATION = struct.Struct(f"!4sHH{wire.TOKEN_BYTES}s")  # address, the ranks' port, the watchdogs' port, secret
+
+
+def _leader_address(layout: Layout) -> str:
+    """Where rank 0 listens. A rank table's name for its host may be a mere label; then the default route decides."""
+    from_table = layout.launcher == "rank table" and not os.environ.get("MASTER_ADDR")
+    name = "" if from_table and not is_resolvable(layout.master_host) else layout.master_host
+    return resolve(own_address(layout, name))
 
 
 def _open_group(layout: Layout, timeout: float) -> Group:
     """Rank 0 listens on free ports and announces them through the one channel that every launcher gives us."""
     invitation, servers = bytes(_INVITATION.size), []
     if layout.rank == 0:
-        host = resolve(own_address(layout, layout.master_host))
+        host = _leader_address(layout)
         servers = [socket.create_server((host, 0), backlog=layout.size) for _ in range(2)]
         ports = [server.getsockname()[1] for server in servers]
         invitation = _INVITATION.pack(socket.inet_aton(host), *ports, secrets.token_bytes(wire.TOKEN_BYTES))
@@ -48,6 +57,8 @@ def _open_group(layout: Layout, timeout: float) -> Group:
 
 def start_job(config: Config, layout: Layout) -> tuple[str, Group]:
     """Return the kind of device, and the group of ranks."""
+    if layout.launcher == "rank table" and "RANK_TABLE_FILE" in os.environ:  # an earlier job may have unset it
+        export_as_template_1(layout.rank)
     target = select_device(config, layout)
     if layout.size == 1:
         return target, Group(layout, config.hang_timeout)

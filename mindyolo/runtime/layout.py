@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from mindyolo.errors import InputError
+from mindyolo.runtime.rank_table import read_rank_table
 
 LOOPBACK = "127.0.0.1"
 
@@ -85,22 +86,29 @@ def _slurm(environment: Mapping[str, str]) -> Layout:
 
 
 def _rank_table(environment: Mapping[str, str]) -> Layout:
-    path, rank = Path(environment["RANK_TABLE_FILE"]), _number(environment, "RANK_ID")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        servers = json.loads(text)["server_list"]
-        ranks = [[int(device["rank_id"]) for device in server["device"]] for server in servers]
-        local = sorted(next(found for found in ranks if rank in found))
-        master = next(server for server, found in zip(servers, ranks, strict=True) if 0 in found)
-    except (OSError, ValueError, KeyError, TypeError, StopIteration) as error:
-        cause = f"it does not list ranks 0 and {rank}" if isinstance(error, StopIteration) else repr(error)
-        raise InputError(f"The rank table {path} cannot be used: {cause}. Mend it, or unset RANK_TABLE_FILE.") from None
-    size = sum(map(len, ranks))
+    table = read_rank_table(Path(environment["RANK_TABLE_FILE"]))
+    device_names = ("ASCEND_DEVICE_ID", "DEVICE_ID")
+    device = _number(environment, *device_names) if any(map(environment.get, device_names)) else None
+    rank = table.rank_of_pod(environment.get("RANK_ID", ""), device)
+    if rank is None:
+        rank = _number(environment, "RANK_ID")
+    local_ranks = table.ranks[table.server_of(rank)]
+    local_rank = local_ranks.index(rank)
+    size = sum(map(len, table.ranks))
     if _number(environment, "RANK_SIZE", default=size) != size:
-        raise InputError(f"RANK_SIZE is {environment['RANK_SIZE']}, but the rank table {path} lists {size} ranks.")
-    host = str(master.get("container_ip") or master.get("host_ip") or master.get("server_id", ""))
-    device = _number(environment, "ASCEND_DEVICE_ID", "DEVICE_ID", default=local.index(rank))
-    return Layout("rank table", rank, size, local.index(rank), len(local), host, _port_of(text), device)
+        raise InputError(
+            f"RANK_SIZE is {environment['RANK_SIZE']}, but the rank table {table.path} lists {size} ranks."
+        )
+    return Layout(
+        "rank table",
+        rank,
+        size,
+        local_rank,
+        local_size=len(local_ranks),
+        master_host=table.host_of(0),
+        master_port=_port_of(table.text),
+        device_id=local_rank if device is None else device,
+    )
 
 
 def _msrun(environment: Mapping[str, str]) -> Layout:

@@ -28,7 +28,10 @@ class Entry(NamedTuple):
 
 class Store(Protocol):
     def files(self, address: str) -> dict[str, Entry]:
-        """All that lie below `address`, by their relative paths; or under "", the file that it names itself."""
+        """All that lie below `address`, by their relative paths; or under "", the file that it names itself.
+
+        A listing takes many requests, so unlike the other methods this one retries each of them by itself.
+        """
 
     def fetch(self, address: str, path: Path) -> None:
         """Fill `path` with a file. Where `path` holds its beginning, the copy may go on from there."""
@@ -37,6 +40,11 @@ class Store(Protocol):
 
     def remove(self, address: str) -> None:
         """A file that is not there is no error."""
+
+
+def is_passing(status: int) -> bool:
+    """Whether a request that failed with this HTTP status is worth a retry. Below 300, the body broke off."""
+    return status < 300 or status >= 500 or status in (408, 429)
 
 
 def patiently(work: Callable[[], T]) -> T:

@@ -3,13 +3,13 @@
 import contextlib
 import importlib
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from mindyolo.addresses import join
-from mindyolo.storage.base import Entry, StorageError
+from mindyolo.storage.base import Entry, StorageError, is_passing, patiently
 from mindyolo.storage.s3 import without_keys
 
 
@@ -27,9 +27,17 @@ def _failures(address: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        status = getattr(getattr(error, "resp", None), "status", 500)
-        passing = "NotExists" not in type(error).__name__ and (status >= 500 or status in (408, 429))
+        status = getattr(getattr(error, "resp", None), "status", None) or 500  # a failed connection has none
+        passing = "NotExists" not in type(error).__name__ and is_passing(status)
         raise StorageError(without_keys(f"{address}: {type(error).__name__}: {error}"), passing) from None
+
+
+def _with_retries(request: Callable[..., Any], address: str, **options: Any) -> Any:
+    def attempt() -> Any:
+        with _failures(address):
+            return request(address, **options)
+
+    return patiently(attempt)
 
 
 class MoxingStore:
@@ -37,18 +45,18 @@ class MoxingStore:
         self._file = moxing.file
 
     def _entry(self, address: str) -> Entry | None:
-        found = self._file.stat(address)
+        found = _with_retries(self._file.stat, address)
         return None if found.is_directory else Entry(found.length, found.mtime_nsec // 10**9)
 
     def files(self, address: str) -> dict[str, Entry]:
         root = address.rstrip("/")
-        with _failures(address), ThreadPoolExecutor(16) as pool:
-            if not self._file.exists(root):
-                return {}
-            if itself := self._entry(root):
-                return {"": itself}
-            # Whether it gives whole addresses or relative ones is not documented.
-            names = [name.removeprefix(f"{root}/") for name in self._file.list_directory(root, recursive=True)]
+        if not _with_retries(self._file.exists, root):
+            return {}
+        if itself := self._entry(root):
+            return {"": itself}
+        listed = _with_retries(self._file.list_directory, root, recursive=True)
+        names = [name.removeprefix(f"{root}/") for name in listed]  # whether they are relative is not documented
+        with ThreadPoolExecutor(16) as pool:
             entries = pool.map(self._entry, [join(root, name) for name in names])
             return {name: entry for name, entry in zip(names, entries, strict=True) if entry}
 

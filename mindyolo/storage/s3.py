@@ -11,7 +11,7 @@ from typing import Any
 
 from mindyolo.addresses import bucket_and_key
 from mindyolo.errors import InputError
-from mindyolo.storage.base import Entry, StorageError
+from mindyolo.storage.base import Entry, StorageError, is_passing, patiently
 
 _KEY_NAMES = (
     ("OBS_ACCESS_KEY_ID", "OBS_SECRET_ACCESS_KEY", "OBS_SECURITY_TOKEN"),
@@ -39,6 +39,11 @@ def without_keys(text: str) -> str:
     return re.sub(r"(?i)(signature|credential|accesskeyid|token)([=:] ?)[^\s&,'\"]+", r"\1\2...", text)
 
 
+def _addressing(obs_host: str) -> dict[str, str]:
+    """OBS refuses a bucket in the path, except at an IP address or a bare name, which have no subdomains."""
+    return {"addressing_style": "path" if re.fullmatch(r"[\d.]+|[^.]+", obs_host) else "virtual"}
+
+
 def client_settings(is_obs: bool, environment: Mapping[str, str] = os.environ) -> dict[str, Any]:
     """Arguments for boto3's client; under `config`, those of its Config."""
     names = ("S3_ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
@@ -58,9 +63,8 @@ def client_settings(is_obs: bool, environment: Mapping[str, str] = os.environ) -
         "verify": False if environment.get("S3_VERIFY_SSL", "").lower() in _OFF else None,
         **dict(zip(("aws_access_key_id", "aws_secret_access_key", "aws_session_token"), keys, strict=False)),
         "config": {
-            # OBS refuses a bucket in the path, and the checksums that boto3 would add. A bare host has no subdomains.
-            "s3": {"addressing_style": "path" if re.fullmatch(r"[\d.]+|[^.]+", host) else "virtual"},
-            "request_checksum_calculation": "when_required",
+            "s3": _addressing(host) if is_obs or host.startswith("obs.") else None,
+            "request_checksum_calculation": "when_required",  # OBS refuses the checksums that boto3 would add
             "response_checksum_validation": "when_required",
             "retries": {"total_max_attempts": 1},  # callers try again, the same way for every store
             "connect_timeout": 15,
@@ -81,7 +85,7 @@ def _failures(address: str) -> Iterator[None]:
         answer = getattr(error, "response", None) or getattr(error.__context__, "response", None)  # as uploads wrap it
         if isinstance(answer, dict) and "Error" in answer:
             status, code = answer["ResponseMetadata"]["HTTPStatusCode"], answer["Error"].get("Code")
-            passing = status >= 500 or status in (408, 429) or code == "RequestTimeout"
+            passing = is_passing(status) or code == "RequestTimeout"
             raise StorageError(
                 f"{address}: the store answered {status} ({code}).{_MENDS.get(status, '')}", passing
             ) from None
@@ -104,20 +108,37 @@ class S3Store:
         except Exception as error:
             raise InputError(without_keys(f"The S3 client cannot be set up: {error}. Check S3_ENDPOINT.")) from None
 
+    def _page(self, address: str, **query: Any) -> dict[str, Any]:
+        def attempt() -> dict[str, Any]:
+            with _failures(address):
+                return self._client.list_objects(**query)
+
+        return patiently(attempt)
+
+    def _objects(self, address: str, bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
+        """boto3's paginator cannot ask for a failed page again."""
+        page = self._page(address, Bucket=bucket, Prefix=prefix)
+        while True:
+            items = page.get("Contents", [])
+            yield from items
+            marker = page.get("NextMarker") or (items[-1]["Key"] if items else None)
+            if not (page.get("IsTruncated") and marker):
+                return
+            page = self._page(address, Bucket=bucket, Prefix=prefix, Marker=marker)
+
     def files(self, address: str) -> dict[str, Entry]:
         bucket, key = bucket_and_key(address)
-        prefix, pages = f"{key}/" * bool(key), self._client.get_paginator("list_objects")
+        prefix = f"{key}/" if key else ""
 
         def entry(item: dict[str, Any]) -> Entry:
             return Entry(item["Size"], int(item["LastModified"].timestamp()))
 
-        with _failures(address):
-            items = (item for page in pages.paginate(Bucket=bucket, Prefix=prefix) for item in page.get("Contents", ()))
-            found = {item["Key"].removeprefix(prefix): entry(item) for item in items if not item["Key"].endswith("/")}
-            if found or not key:
-                return found
-            items = self._client.list_objects(Bucket=bucket, Prefix=key, MaxKeys=1).get("Contents", ())
-            return {"": entry(items[0])} if items and items[0]["Key"] == key else {}
+        objects = self._objects(address, bucket, prefix)
+        found = {item["Key"].removeprefix(prefix): entry(item) for item in objects if not item["Key"].endswith("/")}
+        if found or not key:
+            return found
+        items = self._page(address, Bucket=bucket, Prefix=key, MaxKeys=1).get("Contents", ())
+        return {"": entry(items[0])} if items and items[0]["Key"] == key else {}
 
     def fetch(self, address: str, path: Path) -> None:
         (bucket, key), start = bucket_and_key(address), path.stat().st_size if path.exists() else 0

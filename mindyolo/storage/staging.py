@@ -32,7 +32,7 @@ def place_of(address: str, parent: Path) -> Path:
 def listing(store: Store, address: str) -> dict[str, Entry]:
     """The files that a disk can hold. A store also allows a name that leads upwards, or that is a folder's too."""
     try:
-        found = patiently(lambda: store.files(address))
+        found = store.files(address)
     except StorageError as error:
         raise (error if error.passing else InputError(str(error))) from None
     folders = {name[: slash.start()] for name in found for slash in re.finditer("/", name)}

@@ -9,6 +9,19 @@ class MoxFileNotExistsException(Exception):
     pass
 
 
+class MoxFileRespException(Exception):
+    """An answer with a status of 300 or more."""
+
+    def __init__(self, status):
+        self.resp = types.SimpleNamespace(status=status)
+
+
+class MoxFileReadException(Exception):
+    """A download that broke off, after an answer of 200."""
+
+    resp = types.SimpleNamespace(status=200)
+
+
 def moxing(root):
     def local(url):
         return root / url.partition("://")[2] if "://" in url else root / url

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mindyolo.errors import InputError
-from mindyolo.storage import StorageError, open_store
+from mindyolo.storage import StorageError, base, open_store
 from mindyolo.storage.moxing import MoxingStore
-from mindyolo.storage.s3 import client_settings, without_keys
+from mindyolo.storage.s3 import S3Store, client_settings, without_keys
 from mindyolo.storage.staging import listing, stage
-from tests.storage.moxing_stand_in import moxing
+from tests.storage.moxing_stand_in import MoxFileReadException, MoxFileRespException, moxing
 from tests.storage.serving import KEY, SECRET
 
 
@@ -61,6 +61,10 @@ def test_1001_keys_with_folder_markers_are_copied_once_by_several_ranks(bucket, 
         (place,) = set(pool.map(staged, [f"{bucket.url}/set"] * 3, [tmp_path / "copies"] * 3))
     assert contents(place) == files and len(bucket.proxy.requests("GET", "/set/images/")) == 1001
     assert not list(place.parent.glob(".*"))
+    faults = [None, 503]
+    bucket.proxy.fault, bucket.proxy.seen = lambda method, path: faults.pop(0) if faults else None, []
+    assert listing(open_store(bucket.url), f"{bucket.url}/set").keys() == files.keys()
+    assert ["marker=" in path for _, path, _ in bucket.proxy.seen] == [False, True, True]  # only the failed page again
 
 
 def test_an_interrupted_copy_goes_on_within_a_file_and_a_changed_file_comes_again(bucket, tmp_path):
@@ -87,6 +91,68 @@ def test_a_503_is_tried_again_and_a_403_is_not(bucket, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"answered 403 \(SignatureDoesNotMatch\)\. Check the keys"):
         staged(address, tmp_path / "copies")
     assert len(bucket.proxy.seen) == 1
+
+
+@pytest.fixture
+def faulty_moxing(tmp_path, monkeypatch):
+    """Makes a store of three files, whose `method` raises each of `faults` for the file b. Returns its calls too."""
+    monkeypatch.setattr(base, "PAUSES", (0, 0))
+    (tmp_path / "bucket").mkdir()
+    for name in "abc":
+        (tmp_path / "bucket" / name).write_text(name)
+
+    def make(method, faults):
+        module, calls = moxing(tmp_path), []
+        sound = getattr(module.file, method)
+
+        def faulty(address, *arguments):
+            calls.append(address.rpartition("/")[2])
+            if address.endswith("/b") and faults:
+                raise faults.pop(0)
+            return sound(address, *arguments)
+
+        setattr(module.file, method, faulty)
+        return MoxingStore(module), calls
+
+    return make
+
+
+@pytest.mark.parametrize("method", ["copy", "stat"])
+@pytest.mark.parametrize("fault", [MoxFileReadException(), MoxFileRespException(503), MoxFileRespException(None)])
+def test_moxing_repeats_only_the_request_that_failed(faulty_moxing, tmp_path, method, fault):
+    store, calls = faulty_moxing(method, [fault, fault])
+    place = stage(store, "obs://bucket", listing(store, "obs://bucket"), tmp_path / "copies")
+    assert contents(place) == {"a": b"a", "b": b"b", "c": b"c"}
+    assert [calls.count(name) for name in "abc"] == [1, 3, 1]
+
+
+@pytest.mark.parametrize(("status", "error", "attempts"), [(403, InputError, 1), (503, StorageError, 3)])
+def test_moxing_gives_up_and_names_the_file(faulty_moxing, status, error, attempts):
+    store, calls = faulty_moxing("stat", [MoxFileRespException(status)] * 9)
+    with pytest.raises(error, match="obs://bucket/b"):
+        listing(store, "obs://bucket")
+    assert calls.count("b") == attempts
+
+
+@pytest.mark.parametrize(
+    ("is_obs", "endpoint", "style", "url"),
+    [
+        (False, "http://minio.lab.example:9000", "", "http://minio.lab.example:9000/bkt/k"),
+        (False, "http://minio.lab.example:9000", "virtual", "http://bkt.minio.lab.example:9000/k"),
+        (False, "obs.north.example", "", "https://bkt.obs.north.example/k"),
+        (True, "store.cloud.example", "", "https://bkt.store.cloud.example/k"),
+        (True, "127.0.0.1:9000", "virtual", "https://127.0.0.1:9000/bkt/k"),
+    ],
+)
+def test_only_obs_forces_the_bucket_into_the_host_name(tmp_path, monkeypatch, is_obs, endpoint, style, url):
+    """The URL is only built. Nothing is sent."""
+    (tmp_path / "config").write_text(f"[default]\ns3 =\n  addressing_style = {style}\n" if style else "")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("S3_ENDPOINT", endpoint)
+    monkeypatch.setenv("OBS_ACCESS_KEY_ID", KEY)
+    monkeypatch.setenv("OBS_SECRET_ACCESS_KEY", SECRET)
+    signed = S3Store(is_obs)._client.generate_presigned_url("get_object", {"Bucket": "bkt", "Key": "k"})
+    assert signed.partition("?")[0] == url
 
 
 @pytest.mark.parametrize("name", ["../up", "a//b", "a"])

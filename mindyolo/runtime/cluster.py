@@ -1,9 +1,11 @@
 """Forms MindSpore's communication group under any launcher."""
 
+import ctypes
 import os
 import socket
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from mindyolo.errors import InputError, RunError
 from mindyolo.runtime.framework import START_TIMEOUT, ms
@@ -53,6 +55,27 @@ def _check_port(host: str, port: int) -> None:
             ) from None
 
 
+class _SharedPointer(ctypes.Structure):
+    """C++'s `shared_ptr` as a return value. The third field makes it too large for registers, as C++ treats it."""
+
+    _fields_ = [(name, ctypes.c_void_p) for name in ("target", "counter", "unused")]
+
+
+def _stop_talking_to_scheduler() -> None:
+    """End this rank's heartbeat, and leave out its sign-off at exit. The rest of MindSpore's tear-down is unchanged.
+
+    The heartbeat kills a rank that outlives the scheduler, and the watchdog already finds failed ranks.
+    The sign-off, and MS_DISABLE_HEARTBEAT too, free a connection as soon as its answer has come. The thread that
+    received the answer may still be reading from it, and then the rank dies of SIGSEGV.
+    """
+    library = ctypes.CDLL(str(Path(ms.__file__).with_name("lib") / "libmindspore_cluster.so"))
+    cluster_context = "_ZN9mindspore11distributed7cluster14ClusterContext"
+    instance = library[f"{cluster_context}8instanceEv"]
+    instance.restype = _SharedPointer
+    library[f"{cluster_context}22StopThreadsOnExceptionEv"](ctypes.c_void_p(instance().target))
+    ms._c_expression.set_cluster_exit_with_exception()
+
+
 def _join_by_scheduler(layout: Layout, host: str, port: int) -> None:
     """Do what msrun does: rank 0 starts a scheduler, and every rank registers with it."""
     os.environ.update(
@@ -60,7 +83,7 @@ def _join_by_scheduler(layout: Layout, host: str, port: int) -> None:
         MS_WORKER_IP=own_address(layout, host),
         MS_SCHED_HOST=host,
         MS_SCHED_PORT=str(port),
-        MS_DISABLE_HEARTBEAT="1",  # MindSpore would kill a rank that outlives the scheduler; the watchdog finds faults
+        MS_DISABLE_HEARTBEAT="0",  # see _stop_talking_to_scheduler
     )
     os.environ.setdefault("MS_RETRY_INTERVAL_LOWER", "1")  # seconds between a rank's questions whether all have come
     os.environ.setdefault("MS_RETRY_INTERVAL_UPPER", os.environ["MS_RETRY_INTERVAL_LOWER"])
@@ -71,15 +94,14 @@ def _join_by_scheduler(layout: Layout, host: str, port: int) -> None:
     keep_layout(layout)
     os.environ.update(MS_ROLE="MS_WORKER", MS_NODE_ID=str(layout.rank))
     ms.communication.init()
+    _stop_talking_to_scheduler()
 
 
 def is_native(launcher: str, target: str) -> bool:
     """Whether MindSpore's own `init()` understands this launcher on this device."""
-    return launcher == "msrun" or (launcher, target) in (
-        ("mpirun", "Ascend"),
-        ("mpirun", "GPU"),
-        ("rank table", "Ascend"),
-    )
+    if launcher == "rank table":  # later versions read a table only beside a scheduler
+        return target == "Ascend" and ms.__version__.startswith("2.7.")
+    return launcher == "msrun" or (launcher == "mpirun" and target != "CPU")
 
 
 def join_cluster(layout: Layout, target: str) -> Layout:

@@ -1,6 +1,6 @@
 """MindSpore's scheduler, for launchers that start none. Rank 0 starts it, and it ends after the last rank.
 
-As a rank exits, MindSpore signs it off with the scheduler, and reports an error if that has gone.
+MindSpore is not safe against a connection that both ends close at once, as they would if it ended with rank 0.
 """
 
 import contextlib
@@ -21,7 +21,9 @@ _PATIENCE = 10  # seconds for the other ranks to follow rank 0; a host that is d
 
 def start_scheduler(environment: Mapping[str, str]) -> None:
     """`environment` holds MindSpore's variables that describe the cluster."""
-    starter, connection = start_helper(__name__, env={**environment, "MS_ROLE": "MS_SCHED"})
+    own = {**environment, "MS_ROLE": "MS_SCHED", "MS_DISABLE_HEARTBEAT": "1"}  # it takes no silent rank for dead
+    own.pop("RANK_TABLE_FILE", None)  # it would number the ranks anew
+    starter, connection = start_helper(__name__, env=own)
     os.dup(connection.fileno())  # open until this process has ended, which is after MindSpore's tear-down
     connection.close()
     starter.wait()

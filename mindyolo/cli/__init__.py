@@ -54,6 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except Reported as error:
         code = error.exit_code
+        if code > 128:  # a signal has stopped all ranks in good order, so MindSpore can release their cards
+            return code
     except MindYoloError as error:
         if layout.local_rank:  # the launcher ends us meanwhile, unless the error is ours alone
             time.sleep(_HEAD_START)

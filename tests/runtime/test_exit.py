@@ -24,7 +24,8 @@ def two_ranks(script, text, *arguments):
 
 
 USERS_PROGRAM = """
-import atexit, ctypes, os, pathlib, sys, time, psutil, mindyolo
+import atexit, ctypes, os, sys, time, psutil, mindyolo
+os.environ["MS_HEARTBEAT_RETRY_TIMEOUT"] = "1"
 config, data, folder = sys.argv[1:]
 rank, libc = int(os.environ["SLURM_PROCID"]), ctypes.CDLL(None)
 libc.strdup.restype = ctypes.c_void_p
@@ -36,22 +37,20 @@ result = mindyolo.train(config, epochs=1, limit_train_batches=1, **settings)
 mindyolo.evaluate(result.weights, **settings)
 assert not psutil.Process().children()
 
-leader = pathlib.Path(folder, "leader")
-if rank == 0:
-    leader.write_text(str(os.getpid()))
-else:
-    while not leader.exists() or not leader.read_text():
-        time.sleep(0.05)
-    while psutil.pid_exists(int(leader.read_text())):
-        time.sleep(0.05)
-    time.sleep(1)
+def scheduler_listens():
+    port = int(os.environ["MASTER_PORT"])
+    return any(link.laddr.port == port and link.status == "LISTEN" for link in psutil.net_connections())
+
+if rank == 1:
+    while scheduler_listens():
+        time.sleep(0.2)
+    time.sleep(4)  # a heartbeat would have given up by now
 sys.exit(7 + rank)
 """
 
 
-def test_a_users_program_keeps_its_exit_and_rank_0_may_leave_first(shapes, tmp_path):
+def test_a_users_program_keeps_its_exit_and_may_outlive_rank_0_and_the_scheduler(shapes, tmp_path):
     first, second = two_ranks(tmp_path / "program.py", USERS_PROGRAM, TINY, shapes, tmp_path)
-    first.process.wait(timeout=180)
     assert second.finish(8) == "exit handler\nnative destructor\n"
     output = first.finish(7)
     assert output.endswith("exit handler\nnative destructor\n") and "[" not in output  # MindSpore's lines have brackets

@@ -37,6 +37,15 @@ class FusionBarrier(nn.Cell):
         return (ops.depend(gradient, gradient),)
 
 
+def _layout_keeping_cast() -> Any:
+    """A Cast that keeps the whole of its graph in NCHW on GPU.
+
+    The back end would move float16 maps to NHWC, where Split, BiasAdd, a broadcasting Add and a frozen norm's gradient
+    still index them as NCHW. It moves none if any operator names NHWC itself. Cast's kernel ignores the attribute.
+    """
+    return ops.Cast().add_prim_attr("format", "NHWC")
+
+
 class Conv2d(nn.Cell):
     """Its float32 weights start at zero; `Network.initial_tensors` gives them their first values."""
 
@@ -61,15 +70,13 @@ class Conv2d(nn.Cell):
         self.bias = new_parameter("bias", np.zeros(c2)) if bias else None
         self.convolve = ops.Conv2D(c2, k, pad_mode="pad", pad=p, stride=s, dilation=d, group=g)
         self.add_bias = ops.BiasAdd()
-        self.cast = ops.Cast()
+        self.cast = _layout_keeping_cast() if numerics.target == "GPU" else ops.Cast()
         self.mixed = numerics.amp_level != "O0"
-        # On GPU float16 runs in NHWC, where the kernel of the input's gradient refuses any dilation.
-        self.compute_type = ms.float32 if numerics.target == "GPU" and d > 1 else ms.float16
         self.output_type = numerics.dtype("O2", "O3")
 
     def construct(self, x: Tensor) -> Tensor:
         if self.mixed:
-            y = self.convolve(self.cast(x, self.compute_type), self.cast(self.weight, self.compute_type))
+            y = self.convolve(self.cast(x, ms.float16), self.cast(self.weight, ms.float16))
             y = self.cast(y, self.output_type)
             return y if self.bias is None else self.add_bias(y, self.cast(self.bias, self.output_type))
         y = self.convolve(x, self.weight)
@@ -90,7 +97,9 @@ class BatchNorm(nn.Cell):
         self.beta = new_parameter("beta", np.zeros(channels))
         self.frozen, self.ranks, self.momentum, self.eps = numerics.freeze_bn, numerics.sync_ranks, momentum, eps
         self.by_all_reduce = self.ranks > 1 and numerics.target != "Ascend"
-        self.widen = numerics.amp_level == "O2" or (numerics.amp_level == "O3" and self.by_all_reduce)
+        # On GPU a frozen norm's kernel sums the gradients of gamma and beta in the type of its input.
+        sums_in_input_type = self.by_all_reduce or (self.frozen and numerics.target == "GPU")
+        self.widen = numerics.amp_level == "O2" or (numerics.amp_level == "O3" and sums_in_input_type)
         self.cast = ops.Cast()
         # The GPU back end fuses a norm with the SiLU after it, and then takes SiLU's derivative at SiLU's output.
         # A cast keeps the two apart as well.

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tools.device_sim import toolchain
 
-VERSION = "8.5.0"
 _SOURCES = ("cann_runtime.cc", "cann_kernels.cc", "cann_graph_engine.cc")
 # Parts of the plugin that need further Huawei packages, and that no detector uses.
 _UNUSED_PARTS = re.compile("internal|atb|dvpp|cpu_kernels|symmetric|lowlatency")
@@ -95,15 +94,20 @@ def _generated_code(names: set[str]) -> Iterator[str]:
             yield f"__attribute__((weak)) long {name}(void **object) {{ {_empty_body(name)} }}"
 
 
-def _write_files(home: Path) -> None:
+def _version(mindspore: Path) -> str:
+    """The CANN that this MindSpore's own operators were compiled with. Under another it would do without them."""
+    return (mindspore / "lib/plugin/ascend/custom_ascendc_910b/version.info").read_text().partition("=")[2].strip()
+
+
+def _write_files(home: Path, version: str) -> None:
     """What MindSpore and the product read of an installation, besides its libraries."""
     hollow = Path(__file__).with_name("hollow_package.py").read_text()
     files = {
-        "compiler/version.info": f"Version={VERSION}\n",
+        "compiler/version.info": f"Version={version}\n",
         "python/site-packages/hccl/__init__.py": "",
-        "python/site-packages/hccl/sys_version.py": f"__sys_version__ = {VERSION!r}\n",
+        "python/site-packages/hccl/sys_version.py": f"__sys_version__ = {version!r}\n",
         "python/site-packages/te/__init__.py": hollow,
-        "python/site-packages/te/version.py": f"version = {VERSION!r}\n",
+        "python/site-packages/te/version.py": f"version = {version!r}\n",
         "python/site-packages/tbe/__init__.py": hollow,
     }
     for name, text in files.items():
@@ -122,7 +126,7 @@ def build(home: Path) -> None:
     real = toolchain.link(libraries / "libascendcl.so", *sources, *toolchain.COMMON_SOURCES, generated)
     for name in _library_names(mindspore) - {real.name}:
         toolchain.link_alias(libraries / name, real)
-    _write_files(home)
+    _write_files(home, _version(mindspore))
 
 
 def environment(home: Path) -> dict[str, list[Path]]:

@@ -64,6 +64,8 @@ class Simulation:
     """Each card's memory, in GiB; that of the real card when absent."""
     occupied_gigabytes: float = 0
     """How much of it other programs hold."""
+    failing_operator: str = ""
+    """On Ascend, an aclop operator such as Conv2D, whose every launch fails."""
 
     def environment(self) -> dict[str, str]:
         """The variables to set for a command. The first call builds the stand-in."""
@@ -80,6 +82,7 @@ class Simulation:
             "CARDS": self.cards,
             "MEMORY": int((self.gigabytes or device.gigabytes) * 2**30),
             "OCCUPIED": int(self.occupied_gigabytes * 2**30),
+            "FAILING": self.failing_operator,
             "LOG": self.log.absolute(),
             "EXCHANGE": self.exchange.absolute(),
         }

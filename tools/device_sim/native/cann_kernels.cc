@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "common.h"
@@ -55,6 +56,9 @@ std::string tensors_text(Descriptor **tensors, int count) {
   }
   return text;
 }
+
+constexpr int kInternalError = 500000;
+const char *recent_error = "";
 
 struct Buffer {
   void *address;
@@ -134,6 +138,7 @@ int aclSetTensorPlaceMent(Descriptor *tensor, int placement) {
 
 int aclSetTensorConst(Descriptor *tensor) { return aclSetTensorPlaceMent(tensor, 1); }
 
+const char *aclGetRecentErrMsg() { return std::exchange(recent_error, ""); }  // reading it clears it
 void *aclopCreateAttr() { return new std::string; }
 void aclopDestroyAttr(std::string *attributes) { delete attributes; }
 
@@ -161,15 +166,16 @@ int aclopCompileAndExecute(const char *name, int input_count, Descriptor **input
                            Descriptor **outputs, void *, std::string *attributes) {
   const std::string tensors = tensors_text(inputs, input_count) + " ->" + tensors_text(outputs, output_count);
   sim::log_event(std::string("aclop ") + name + tensors + (attributes ? *attributes : ""));
-  return 0;
+  if (strcmp(name, sim::setting("FAILING"))) return 0;
+  recent_error = "EZ9999: the simulated card was told to fail this operator";
+  return kInternalError;
 }
 
 // This form is for outputs whose shape depends on the data, and waits for them.
 int aclopCompileAndExecuteV2(const char *name, int input_count, Descriptor **inputs, void *, int output_count,
                              Descriptor **outputs, void *, std::string *attributes) {
-  aclopCompileAndExecute(name, input_count, inputs, nullptr, output_count, outputs, nullptr, attributes);
   sim::log_event("sync shape");
-  return 0;
+  return aclopCompileAndExecute(name, input_count, inputs, nullptr, output_count, outputs, nullptr, attributes);
 }
 
 // ---- aclnn: aclnnXGetWorkspaceSize plans a call, and aclnnX launches it. Each pair is generated, and ends here.

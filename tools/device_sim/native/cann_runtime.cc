@@ -32,7 +32,6 @@ extern "C" {
 // ---- The device
 
 const char *aclrtGetSocName() { return sim::setting("SOC"); }
-const char *aclGetRecentErrMsg() { return ""; }
 int aclrtSetDeviceSatMode(int mode) { return report("option saturation " + std::to_string(mode)); }
 int aclrtResetDevice(int device) { return report("device reset " + std::to_string(device)); }
 int aclSetCompileopt(int option, const char *value) { return report("option " + std::to_string(option) + " " + value); }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mindyolo.errors import InputError, RunError
 from mindyolo.runtime.framework import START_TIMEOUT, ms
-from mindyolo.runtime.host import free_port, own_address, resolve
+from mindyolo.runtime.host import free_port, is_resolvable, own_address, resolve
 from mindyolo.runtime.layout import Layout, keep_layout
 from mindyolo.runtime.mpi import share_from_leader
 from mindyolo.runtime.scheduler import start_scheduler
@@ -21,9 +21,21 @@ def run_scheduler() -> None:
     ms.communication.init()
 
 
+def _leader_host(layout: Layout) -> str:
+    """A rank table's `server_id` may be a mere label, but every rank must reach the scheduler on rank 0's host."""
+    if layout.launcher != "rank table" or os.environ.get("MASTER_ADDR") or is_resolvable(layout.master_host):
+        return layout.master_host
+    if first_node := os.environ.get("VC_WORKER_HOSTS", "").partition(",")[0]:  # in a ModelArts job
+        return first_node
+    raise InputError(
+        f"The rank table calls rank 0's server '{layout.master_host}', which is no host name, and the ranks must reach "
+        "MindSpore's scheduler there. Add that server's host_ip to the table, or set MASTER_ADDR on every rank."
+    )
+
+
 def _master(layout: Layout) -> tuple[str, int]:
     if layout.master_host and layout.master_port:
-        return resolve(layout.master_host), layout.master_port
+        return resolve(_leader_host(layout)), layout.master_port
     if layout.launcher != "mpirun":
         raise InputError("The launcher does not say where rank 0 runs. Set MASTER_ADDR to its address on every rank.")
     offer = f"{own_address(layout, layout.master_host)}:{layout.master_port or free_port()}"

@@ -45,6 +45,20 @@ def by_rank_table(host, command):
     return one_by_one(host, command, ranks)
 
 
+def by_labelled_rank_table(host, command):
+    """Two servers whose names are no host names, as in Huawei's own example, in a ModelArts job.
+
+    The names are too long for DNS, so no server is asked.
+    """
+    servers = [{"server_id": f"node_{rank * 64}", "device": [{"rank_id": rank, "device_id": "3"}]} for rank in "01"]
+    path = host.folder / "table.json"
+    path.write_text(json.dumps({"server_list": servers}))
+    table = {"RANK_TABLE_FILE": str(path), "RANK_SIZE": "2", "ASCEND_DEVICE_ID": "3"}
+    assert "Add that server's host_ip" in host.run(command, code=2, env=table | {"RANK_ID": "0"})
+    table["VC_WORKER_HOSTS"] = "localhost,localhost"
+    return one_by_one(host, command, [table | {"RANK_ID": rank} for rank in "01"])
+
+
 def route(device, launch, cards, *marks):
     return pytest.param(device, launch, cards, marks=marks, id=f"{device} {launch.__name__}")
 
@@ -58,6 +72,7 @@ def route(device, launch, cards, *marks):
         route("910B", by_msrun, "01", pytest.mark.exhaustive),
         route("910B", by_slurm, "01", pytest.mark.exhaustive),
         route("910B", by_rank_table, "46", pytest.mark.exhaustive),
+        route("910B", by_labelled_rank_table, "33", pytest.mark.exhaustive),
         route("GPU", by_devices, "52", pytest.mark.exhaustive),
     ],
 )

@@ -63,6 +63,22 @@ def _show(stored: bytes | None, rank: int) -> bool:
     return False
 
 
+@contextlib.contextmanager
+def _without_false_alarm(stored: bytes | None) -> Iterator[None]:
+    """MindSpore logs an absent graph as an error. A run on CPU needs no such log, which is on only for the cards."""
+    if stored or ms.get_context("device_target") != "CPU" or ms.log.get_level() != "3":
+        yield
+        return
+    standard_error = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+
+
 def _graph_times() -> dict[Path, int]:
     return {file: file.lstat().st_mtime_ns for file in _SHOWN.glob("*compile_cache_*.mindir")}
 
@@ -110,6 +126,7 @@ class GraphCache:
             with (
                 mock.patch.dict(os.environ, settings),
                 mock.patch.object(ms.graph.api, "_get_compile_cache_dep_files", lambda: [str(_SOURCE)]),
+                _without_false_alarm(stored),
             ):
                 yield served
             made = [file for file, written in _graph_times().items() if written != before.get(file)]

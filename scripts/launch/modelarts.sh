@@ -5,6 +5,10 @@
 # train.py starts a rank on each card. With a preset image, make train.py the boot file in place of this.
 set -eo pipefail
 
-cann=/usr/local/Ascend/ascend-toolkit/set_env.sh
-if [[ -f $cann ]]; then source "$cann"; fi
+for cann in /usr/local/Ascend/{cann,ascend-toolkit}/set_env.sh; do
+    if [[ -f $cann ]]; then
+        source "$cann"
+        break
+    fi
+done
 exec python "$(dirname "$(realpath "$0")")/../../train.py" "$@"

@@ -11,7 +11,7 @@ from mindyolo.runtime.toolkits.base import Version, first_match, unloadable
 logger = logging.getLogger(__name__)
 _LIBRARIES = ("libascend_hal.so", "libascendcl.so", "libge_runner.so", "libhccl.so", "libopapi.so")
 _PACKAGES = ("te", "tbe", "hccl")
-_SET_ENV = "run `source /usr/local/Ascend/ascend-toolkit/set_env.sh`, or that of your own CANN folder"
+_SET_ENV = "source the set_env.sh in CANN's folder, which is usually /usr/local/Ascend/cann or ascend-toolkit"
 
 
 def _home() -> Path | None:
@@ -32,7 +32,7 @@ def versions() -> list[Version]:
     root = first_match(Path("/etc/ascend_install.info"), r"^Driver_Install_Path_Param=(.*)") or "/usr/local/Ascend"
     driver = first_match(Path(root, "driver", "version.info"), r"^Version=(.*)")
     return [
-        Version("driver", driver, "the one that goes with CANN"),
+        Version("Driver", driver, "the one that goes with CANN"),
         Version("CANN", _version(), ", ".join(_releases())),
     ]
 

@@ -92,8 +92,8 @@ def versions() -> list[Version]:
     home = os.environ.get("CUDA_HOME")
     releases = f"{', '.join(_releases())}, or a later 11.x"
     return [
-        Version("driver", driver, "one for CUDA 11 or later"),
-        Version("CUDA's nvcc", _nvcc_release(Path(home, "bin", "nvcc")) if home else "", releases),
-        Version("CUDA's runtime", _cuda_number("libcudart.so.11.0", "cudaRuntimeGetVersion"), releases),
+        Version("Driver", driver, "one for CUDA 11 or later"),
+        Version("nvcc", _nvcc_release(Path(home, "bin", "nvcc")) if home else "", releases),
+        Version("CUDA", _cuda_number("libcudart.so.11.0", "cudaRuntimeGetVersion"), releases),
         Version("cuDNN", _cudnn_version(), "8.x"),
     ]

@@ -133,3 +133,18 @@ class Blend(Hook):
 
     def load_state_dict(self, state):
         self.epochs = state["epochs"]
+
+
+class CardMemory(Hook):
+    """Writes each rank's batch, and the most bytes that its tensors took while it trained and evaluated."""
+
+    def on_train_start(self, run):
+        from mindyolo.runtime import device_memory
+
+        device_memory.reset_peak()
+
+    def on_train_end(self, run):
+        from mindyolo.runtime import device_memory
+
+        found = {"batch": run.settings["per_batch_size"], "peak": device_memory.peak()}
+        (run.folder / f"memory-{run.rank}.json").write_text(json.dumps(found))

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mindyolo.errors import InputError
+
 # Each key that takes `auto`, with the keys that settle it too when they are written: their values were meant for it.
 AUTO_KEYS = {
+    "per_batch_size": ("batch_size",),
     "optimizer.optimizer": (),
     "optimizer.lr_init": (),
     "optimizer.gp_weight_decay": (),
@@ -38,3 +41,9 @@ def take_auto(layer: dict[str, Any], before: list[str]) -> tuple[dict[str, Any],
         del (layer[section] if section else layer)[name]
     still = [key for key in before if all(value_at(layer, other) is ABSENT for other in (key, *AUTO_KEYS[key]))]
     return layer, [key for key in AUTO_KEYS if key in marked or key in still]
+
+
+def refuse_auto_batch(flags: Mapping[str, Any]) -> None:
+    """For the commands other than `train`."""
+    if flags.get("per_batch_size") == "auto":
+        raise InputError("--per_batch_size auto is for training. Give a number here.")

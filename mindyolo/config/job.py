@@ -62,6 +62,7 @@ class Job:
 def _common(config: Config) -> Iterator[tuple[str, Any]]:
     values = {"name": config.name, "resume": config.resume} | plain_settings(config)
     yield from ((key, value) for key, value in leaves(values) if not {key, key.partition(".")[0]} & _OF_A_MEMBER)
+    yield "whether per_batch_size is auto", "per_batch_size" in config.auto_keys
     yield "the channel order (image_transpose)", config.data.rgb
     yield "multi_scale_sizes, which follow the largest stride", config.train_sizes
     yield "the largest stride, which rect rounds to", config.rect and max(config.network.stride)

@@ -125,7 +125,7 @@ def build_config(layers: Sequence[Layer], check_names: bool = True) -> Config:
             merged["network"] = _inherited_rows(old, new)
             if len({str(each["model_name"]) for each in (old, new) if "model_name" in each}) > 1:
                 merged = _without_family(merged, layers[:number])
-        if "per_batch_size" in values:
+        if "per_batch_size" in written:
             if values.get("batch_size"):
                 raise InputError(f"{source}: batch_size and per_batch_size are both given; keep one.")
             merged.pop("batch_size", None)

@@ -37,7 +37,7 @@ class RunSettings(Section):
     img_size: PositiveInt = 640
     """Long side of the network's input, in pixels."""
     per_batch_size: PositiveInt = 32
-    """Images in a batch, on each rank."""
+    """Images in a batch, on each rank. In training, auto takes the most that leave 25% of a card's memory free."""
     batch_size: PositiveInt | None = None
     """Images in a batch, over all ranks; replaces per_batch_size."""
     seed: NonNegativeInt = 2

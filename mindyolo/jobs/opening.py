@@ -9,6 +9,7 @@ from mindyolo import build
 from mindyolo.checkpoint.folder import RunFolder
 from mindyolo.checkpoint.transfer import class_count, fit_weights, stored_anchors
 from mindyolo.checkpoint.weights import Weights
+from mindyolo.config.auto import refuse_auto_batch
 from mindyolo.config.loading import build_config, load_config, read_layers
 from mindyolo.config.plugins import load_plugins
 from mindyolo.config.problems import Layer
@@ -113,6 +114,7 @@ def open_trained(
     `mend` is the advice for a file whose network cannot be told.
     """
     overrides = {key: value for key, value in settings.items() if key != "config"}
+    refuse_auto_batch(overrides)
     path, flags = settings.get("config"), ("The command line", overrides)
     if path is not None:
         layers = [*read_layers(find_config(path)), ("the command", _OF_TRAINING | dict(defaults))]

@@ -17,7 +17,8 @@ from mindyolo.data.dataset import Dataset, Split
 from mindyolo.data.order import EpochOrder
 from mindyolo.engine.evaluator import EvalSet
 from mindyolo.engine.step import TrainStep
-from mindyolo.jobs import adapting, teachers
+from mindyolo.errors import InputError
+from mindyolo.jobs import adapting, batch_size, teachers
 from mindyolo.jobs.describing import describe_choices
 from mindyolo.jobs.fetching import open_weights, other_meaning
 from mindyolo.jobs.session import Session
@@ -120,20 +121,52 @@ def _plan_member(
     )
 
 
-def plan_run(job: Job, stored: Mapping[str, dict[str, Any]], session: Session) -> Plan:
-    """`stored` has each member's settings in the state that the run goes on from."""
+def _with_batch_size(
+    configs: dict[str, Config], frozen: Mapping[str, Teacher], before: int | None, dataset: Dataset, session: Session
+) -> dict[str, Config]:
+    """Settle `per_batch_size: auto`. `before` is the global batch of the run that is resumed."""
+    first, ranks = next(iter(configs.values())), session.group.size
+    if "per_batch_size" not in first.auto_keys:
+        return configs
+    if before is None:
+        models = [
+            (config, frozen[name].config if name in frozen else configs[config.teacher] if config.teacher else None)
+            for name, config in configs.items()
+        ]
+        batch = batch_size.choose(models, dataset, session)
+    elif before % ranks:
+        raise InputError(
+            f"The run cannot be resumed: it chose a batch of {before} images, which {ranks} ranks cannot share evenly. "
+            "Start a number of ranks that divides it."
+        )
+    else:
+        batch = before // ranks
+        logger.info("per_batch_size is %d, since the run keeps its batch of %d images.", batch, before)
+    return {
+        name: config.model_copy(
+            update={"per_batch_size": batch, "auto_keys": [key for key in config.auto_keys if key != "per_batch_size"]}
+        )
+        for name, config in configs.items()
+    }
+
+
+def plan_run(job: Job, documents: Mapping[str, dict[str, Any]], session: Session) -> Plan:
+    """`documents` has each member's part of the state that the run goes on from."""
+    stored = {name: document["settings"] for name, document in documents.items()}
     group, configs, frozen = session.group, {}, {}
     build.global_batch(job.shared, group.size)  # refused before the dataset is read
     dataset = session.open_dataset(job.shared, sorted(set().union(*map(_splits_of, job.members.values()))))
     split = dataset.splits["train"]
     for name, config in job.members.items():
-        if name:
-            logger.info("The member %s:", name)
         if stored:  # the files of one run keep one name
             config = config.model_copy(update={"recipe_name": stored[name]["recipe_name"]})
         if config.teacher and config.teacher not in job.members:
             frozen[name] = teachers.from_file(config, dataset.names, group)
-        config = _with_precision(config, stored.get(name), session.target)
+        configs[name] = _with_precision(config, stored.get(name), session.target)
+    batch_before = next((document["global_batch"] for document in documents.values()), None)
+    for name, config in _with_batch_size(configs, frozen, batch_before, dataset, session).items():
+        if name:
+            logger.info("The member %s:", name)
         configs[name] = _adapt(config, split, stored.get(name), frozen.get(name), group)
     check_agreement(configs)
     job = replace(job, members=configs)

@@ -159,7 +159,7 @@ def run_training(job: Job, hooks: GivenHooks = (), started: float | None = None)
         stored = member_documents(state.document) if state else {}
         if state:
             resuming.check_same_members(state.document, job)
-        plan = plan_run(job, {name: document["settings"] for name, document in stored.items()}, session)
+        plan = plan_run(job, stored, session)
         around = Surroundings(plan, folder, group, cleanup.enter_context(Painter(folder.path)), started, members)
         seats = [Seat(name, users_hooks[name], around, cleanup) for name in plan.members]
         members |= {seat.member.name: seat.member for seat in seats}

@@ -1,0 +1,58 @@
+"""A card's memory: how much there is, and how much tensors take."""
+
+import ctypes
+import gc
+
+from mindyolo.errors import RunError
+from mindyolo.runtime.compiling import wait_for_device
+from mindyolo.runtime.framework import ms
+
+_ACL_HBM = 1  # aclrtMemAttr's number for the card's main memory
+
+
+def _free_and_total(target: str) -> tuple[int, int]:
+    """From the vendor's runtime, since MindSpore reports only its own pool."""
+    wait_for_device()
+    ms.runtime.synchronize()  # which makes the card this thread's own
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    results = ctypes.byref(free), ctypes.byref(total)
+    if target == "Ascend":
+        code = ctypes.CDLL("libascendcl.so").aclrtGetMemInfo(_ACL_HBM, *results)
+    else:
+        code = ctypes.CDLL("libcudart.so.11.0").cudaMemGetInfo(*results)
+    if code or not total.value:
+        raise RunError(f"The {target} runtime does not tell the size of the card's memory (error {code}).")
+    return free.value, total.value
+
+
+def card_name_and_size(target: str) -> tuple[str, int]:
+    _, total = _free_and_total(target)
+    return ms.hal.get_device_name(ms.get_context("device_id")), total
+
+
+def capacity(target: str) -> int:
+    """The bytes that this process can have: the card's, less what other programs hold."""
+    free, total = _free_and_total(target)
+    # On a 910A, and with older drivers, MindSpore takes 15/16 of the memory as it starts, and reports only the part
+    # that it has used.
+    if target == "Ascend" and free < total / 8:
+        return total
+    return min(free + int(ms.runtime.memory_reserved()), total)
+
+
+def taken() -> int:
+    """The bytes of all live tensors."""
+    gc.collect()
+    wait_for_device()
+    return int(ms.runtime.memory_allocated())
+
+
+def reset_peak() -> None:
+    wait_for_device()
+    ms.runtime.reset_peak_memory_stats()
+
+
+def peak() -> int:
+    """The most bytes that tensors and kernels' workspaces have taken since the last reset."""
+    wait_for_device()
+    return int(ms.runtime.max_memory_allocated())

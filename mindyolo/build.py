@@ -156,7 +156,14 @@ def _teaching(config: Config, teacher: Config, student: Network, loss: Loss, tar
 
 
 def create_step(
-    config: Config, classes: int, images: int, target: str, ranks: int, doing: Doing, teacher: Config | None = None
+    config: Config,
+    classes: int,
+    images: int,
+    target: str,
+    ranks: int,
+    doing: Doing,
+    teacher: Config | None = None,
+    wrap_loss: Callable[[Loss], Loss] = lambda loss: loss,
 ) -> TrainStep:
     """`images` is how many one whole update sums, over all ranks."""
     numerics = Numerics(config.ms_amp_level, config.freeze_bn, ranks if config.sync_bn else 1, target)
@@ -182,7 +189,7 @@ def create_step(
         ema=(config.ema_decay, config.ema_ramp) if config.ema else None,
         bn_momentum=config.bn_momentum,
     )
-    loss = create_loss(config, network.head)
+    loss = wrap_loss(create_loss(config, network.head))
     teaching = _teaching(config, teacher, network, loss, target) if teacher else None
     compiler = _compiler(config, classes, images, ranks, teacher and _graph_settings(teacher))
     return TrainStep(network, loss, optimizer, scaler, rule, compiler, doing, teaching)

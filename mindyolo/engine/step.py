@@ -175,13 +175,17 @@ class TrainStep:
         self.doing("computing gradients", watchdog.COLLECTIVE)
         self._total = self._launch(0, Tensor(batch.images), self._total, *map(Tensor, batch.targets))
 
-    def gradient_and_loss(self, batch: Batch) -> np.ndarray:
-        """One batch's unscaled gradient, with its loss as the last value. No update follows, and nothing is kept."""
+    def gradient_and_loss(self, batch: Batch) -> tuple[np.ndarray, float, bool]:
+        """One batch's unscaled gradient, its loss, and whether it overflowed. Nothing of it is kept."""
+        overflow, size = self._rule.overflow, self.optimizer.size
+        overflow.clear()
         self.accumulate(batch)
-        summed, self._total, size = self._total.asnumpy(), self._nothing, self.optimizer.size
+        summed, self._total = self._total.asnumpy(), self._nothing
+        overflowed = bool(read(overflow.noted)) or not np.isfinite(summed).all()
+        write(overflow.noted, 0)
         write(self._statistics.pending, read(self._statistics.bank.values))
         self._statistics.bank.publish(self._statistics.pending)
-        return np.append(summed[:size] / read(self.scaler.scale), summed[size:-1].sum())
+        return summed[:size] / read(self.scaler.scale), float(summed[size:-1].sum()), overflowed
 
     def wait(self) -> None:
         """Sleep until the device has done its work. Reading a parameter would wait too, but spin a core meanwhile."""

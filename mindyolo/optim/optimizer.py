@@ -38,6 +38,11 @@ class Optimizer(nn.Cell):
             first = first + len(bank.members)
         return parts
 
+    def unflatten(self, vector: np.ndarray) -> dict[str, np.ndarray]:
+        """The tensors of a vector that `flatten` laid out, by name."""
+        parts = np.split(vector, np.cumsum([bank.size for bank in self.banks])[:-1])
+        return {name: v for bank, part in zip(self.banks, parts, strict=True) for name, v in bank.unpack(part).items()}
+
     def construct(self, gradient: Tensor, rates: Tensor, apply: Tensor) -> tuple[Tensor, ...]:
         """Take a step where `apply` is true, and return each bank's values. `rates` is a `Rates` as a vector.
 

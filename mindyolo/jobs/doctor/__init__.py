@@ -1,0 +1,89 @@
+"""Checks that this machine, under this launcher, can train; and writes what it found as a report.
+
+This process never loads MindSpore. It starts the parts that do, and so outlives whatever happens to them.
+"""
+
+import re
+import signal
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from mindyolo.config.schema import Config
+from mindyolo.errors import InputError, RunError
+from mindyolo.files import writing
+from mindyolo.jobs.doctor.findings import LABEL_WIDTH, Findings
+from mindyolo.jobs.doctor.parts import Part, Request
+from mindyolo.jobs.doctor.report import claim_file, write_report
+from mindyolo.runtime.layout import detect_layout
+
+_BACKENDS = ("ms_backend", "GE")
+_TIMING_TIMEOUT = 1800  # seconds; GE compiles every kernel of a graph
+_SHOWN_ERRORS = 10
+
+
+def _time_backends(request: Request, findings: Findings, folder: Path, parts: dict[str, Part]) -> None:
+    """On one card, after the ranks have freed it. A backend that does not run is no failed check."""
+    config = request.config
+    batch = config.per_batch_size
+    if config.batch_size:
+        batch = config.batch_size // detect_layout().size
+    results = []
+    seconds = {}
+    for backend in _BACKENDS:
+        print(f"Timing a step with {backend} ...", flush=True)
+        update = {"jit_backend": backend, "devices": [findings.device_id], "per_batch_size": batch}
+        part = parts[f"the step with {backend}"] = Part(f"{__name__}.timing", folder / backend)
+        code = part.run(replace(request, config=config.model_copy(update=update)), timeout=_TIMING_TIMEOUT)
+        if part.findings.seconds:
+            seconds[backend] = part.findings.seconds
+            results.append(f"{backend} takes {seconds[backend]:.3f} s")
+        else:
+            results.append(f"{backend} does not run: {part.failure(code).rstrip('.')}")
+    text = f"a step of {batch} images on one card: {'; '.join(results)}"
+    if len(seconds) == len(_BACKENDS) and (fastest := min(seconds, key=seconds.__getitem__)) != config.jit_backend:
+        text += f". To check the faster one, run this again with --jit_backend {fastest}"
+    findings.say("Backends", text)
+
+
+def _failure(part: Part, code: int) -> InputError | RunError:
+    """Where the cause is no error of ours, it is in the last errors of MindSpore's log."""
+    if code == InputError.exit_code and part.findings.error:
+        return InputError(part.failure(code))
+    errors = re.findall(r"^(?:\[ERROR\]|\[CRITICAL\]|Error: Rank).*", part.log, re.MULTILINE)[-_SHOWN_ERRORS:]
+    return RunError("\n".join([part.failure(code), *(line for line in errors if line[7:] not in part.findings.error)]))
+
+
+def run_doctor(config: Config, given: set[str], report: str = "") -> bool:
+    """`given` are the flags on the command line. The report is written even if a check ends in an error or a crash."""
+    request = Request(config, frozenset(given))
+    is_leader = detect_layout().rank == 0
+    path = claim_file(report) if is_leader else None
+    before = signal.signal(
+        signal.SIGTERM, lambda number, frame: sys.exit(128 + number)
+    )  # as after another rank's crash
+    with tempfile.TemporaryDirectory() as folder:
+        checks = Part(f"{__name__}.examination", Path(folder, "examination"))
+        parts = {"the checks": checks}
+        stopped = "the doctor was stopped from outside"
+        try:
+            if code := checks.run(request, is_leader, alone=False):
+                stopped = checks.failure(code)
+                raise _failure(checks, code)
+            findings = checks.findings
+            if findings.is_leader and findings.target == "Ascend" and config.compiled:
+                _time_backends(request, findings, Path(folder), parts)
+            stopped = ""
+        finally:
+            signal.signal(signal.SIGTERM, before)
+            findings = checks.findings
+            if stopped:
+                findings.judge("Stopped", False, stopped.replace("\n", "\n" + " " * LABEL_WIDTH))
+            if findings.is_leader:
+                path = path or claim_file(report)
+                with writing():
+                    write_report(path, findings, {name: part.log for name, part in parts.items()})
+                print(f"To report a problem, attach {path}", flush=True)
+    # The job's exit code is rank 0's: a launcher would end rank 0 at another rank's failure, before its report.
+    return findings.healthy or not findings.is_leader

@@ -1,0 +1,46 @@
+"""What a part of the doctor has found so far. It is saved at every change, so that a crash loses none of it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from mindyolo.files import write_atomic
+
+LABEL_WIDTH = 12
+
+
+@dataclass
+class Findings:
+    path: Path
+    is_leader: bool = True
+    lines: list[str] = field(default_factory=list)
+    """For the screen and the file."""
+    details: list[str] = field(default_factory=list)
+    """For the file alone."""
+    healthy: bool = True
+    doing: str = "loading MindSpore"
+    error: str = ""
+    """The message of the error that ended the part."""
+    target: str = ""
+    device_id: int = 0
+    seconds: float = 0.0
+    """A timed step's."""
+
+    @classmethod
+    def load(cls, path: Path) -> "Findings":
+        return cls(path, **json.loads(path.read_bytes()))
+
+    def save(self) -> None:
+        write_atomic(self.path, json.dumps({key: value for key, value in asdict(self).items() if key != "path"}))
+
+    def begin(self, what: str) -> None:
+        self.doing = what
+        self.save()
+
+    def say(self, label: str, text: str) -> None:
+        self.lines.append(f"{label:<{LABEL_WIDTH}}{text}")
+        self.save()
+
+    def judge(self, label: str, passed: bool, text: str) -> None:
+        self.healthy &= passed
+        self.say(label, f"{'ok' if passed else 'FAILED'}: {text}")

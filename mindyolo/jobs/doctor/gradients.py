@@ -1,0 +1,139 @@
+"""Compares a device's loss, and each layer's gradient, with the CPU's in eager float32.
+
+Float16 alone moves an untrained network's gradient by a fifth, which would hide a wrong derivative. Three things keep
+rounding small, and leave a wrong kernel's error as large as it is:
+
+- The norms start with a small gain and a positive shift. A layer then passes rounding on without magnifying it.
+- For the gradient, the loss is given the CPU's predictions. Else the least rounding makes it assign other cells.
+- Each layer is judged by its best of a few batches, since a near tie in a max pool spoils only some.
+"""
+
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mindyolo import build
+from mindyolo.config.schema import Config
+from mindyolo.data.batches import Batch
+from mindyolo.engine.graph import Doing
+from mindyolo.engine.step import Tensors, TrainStep
+from mindyolo.jobs.doctor import trials
+from mindyolo.losses import Loss
+from mindyolo.models import Network
+from mindyolo.models.network import ROW_PREFIX
+from mindyolo.runtime.framework import Tensor, ms, ops
+
+BATCHES = 3
+_GAMMA, _BETA = (0.4, 0.6), (0.5, 1.0)  # the ranges that they are drawn from
+_LEAST_SHARE = 0.01  # of the median layer's gradient; some are zero but for rounding, as a shift before another norm
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Shares of the CPU's value; for a layer, of the length of its gradient. NaN counts as infinite."""
+
+    loss: float
+    layers: dict[str, float]
+
+
+class _PinnedLoss(Loss):
+    """Where its last input is true, the loss reads the given predictions. The gradient goes to the network's own."""
+
+    def __init__(self, loss: Loss) -> None:
+        super().__init__(loss.encoder, loss.gains, loss.per_image)
+        self.loss = loss
+        self.item_names = loss.item_names
+
+    def construct(self, outputs: tuple[Tensor, ...], *inputs: Tensor) -> Tensor:
+        first = len(inputs) - len(outputs) - 1
+        pinned: tuple[Tensor, ...] = ()
+        for level in range(len(outputs)):
+            own = ops.stop_gradient(outputs[level])
+            pinned = (*pinned, ops.where(inputs[-1], inputs[first + level], own) + (outputs[level] - own))
+        return self.loss(pinned, *inputs[:first])
+
+
+def _trial_weights(network: Network) -> Tensors:
+    tensors = network.initial_tensors(0)
+    for name, values in tensors.items():
+        if bounds := {"gamma": _GAMMA, "beta": _BETA}.get(name.rpartition(".")[2]):
+            values[...] = np.random.default_rng(zlib.crc32(name.encode())).uniform(*bounds, values.shape)
+    return tensors
+
+
+def _trial_step(config: Config, target: str, ranks: int, doing: Doing) -> TrainStep:
+    config = build.resolve_precision(config.model_copy(update={"compile_cache": False}), target)
+    step = build.create_step(config, trials.CLASSES, trials.SMALL_BATCH, target, ranks, doing, wrap_loss=_PinnedLoss)
+    step.load(_trial_weights(step.network))
+    return step
+
+
+def _batch(step: TrainStep, config: Config, number: int) -> Batch:
+    return trials.made_up_batch(step.loss.encoder, trials.small_size(config), trials.SMALL_BATCH, number)
+
+
+def _with_predictions(batch: Batch, predictions: list[np.ndarray], pinned: bool) -> Batch:
+    return replace(batch, targets=(*batch.targets, *predictions, np.array([pinned])))
+
+
+def _gradient_and_loss(step: TrainStep, batch: Batch) -> tuple[np.ndarray, float]:
+    """A loss scale that overflows is lowered, as a run would."""
+    while True:
+        gradient, loss, overflowed = step.gradient_and_loss(batch)
+        scale = step.counters()["loss_scale"]
+        if not overflowed or scale <= 1:
+            return gradient, loss
+        step.load_counters({"loss_scale": scale / 4})
+
+
+def expected_values(config: Config) -> Tensors:
+    """For each batch: the predictions, the loss and the gradient. The process's device must be the CPU."""
+    step = _trial_step(config, "CPU", 1, lambda what, kind: None)
+    expected: Tensors = {}
+    for number in range(BATCHES):
+        batch = _batch(step, config, number)
+        predictions = [np.array(each.asnumpy()) for each in step.network(Tensor(batch.images, ms.uint8))]
+        gradient, loss = _gradient_and_loss(step, _with_predictions(batch, predictions, True))
+        expected |= {f"{number}/predictions/{level}": values for level, values in enumerate(predictions)}
+        expected |= {f"{number}/gradient": gradient, f"{number}/loss": np.array([loss], np.float32)}
+    return expected
+
+
+def _by_layer(step: TrainStep, gradient: np.ndarray) -> dict[str, np.ndarray]:
+    """A layer is a convolution or a norm. They come in the network's order."""
+    tensors = step.optimizer.unflatten(gradient)
+    layers: dict[str, list[np.ndarray]] = {}
+    for name in (name for name in step.network.named_parameters() if name in tensors):
+        layers.setdefault(name.removeprefix(ROW_PREFIX).rpartition(".")[0], []).append(tensors[name].ravel())
+    return {name: np.concatenate(parts, dtype=np.float64) for name, parts in layers.items()}
+
+
+def _layer_errors(found: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> dict[str, float]:
+    """Without the layers to which the batch gives no gradient on either device."""
+    lengths = {name: np.linalg.norm(values) for name, values in expected.items()}
+    least = _LEAST_SHARE * np.median([length for length in lengths.values() if length])
+    return {
+        name: float(np.nan_to_num(np.linalg.norm(found[name] - values) / max(lengths[name], least), nan=np.inf))
+        for name, values in expected.items()
+        if lengths[name] or found[name].any()
+    }
+
+
+def compare(config: Config, target: str, ranks: int, doing: Doing, expected: Tensors) -> Errors:
+    """Every rank calls this. All take the same images, so SyncBN has the statistics of one rank."""
+    step = _trial_step(config, target, ranks, doing)
+    losses: list[float] = []
+    layers: dict[str, float] = {}
+    for number in range(BATCHES):
+        batch = _batch(step, config, number)
+        levels = sum(name.startswith(f"{number}/predictions/") for name in expected)
+        predictions = [expected[f"{number}/predictions/{level}"] for level in range(levels)]
+        _, loss = _gradient_and_loss(step, _with_predictions(batch, predictions, False))
+        losses.append(float(np.nan_to_num(abs(loss / expected[f"{number}/loss"][0] - 1), nan=np.inf)))
+        gradient, _ = _gradient_and_loss(step, _with_predictions(batch, predictions, True))
+        errors = _layer_errors(_by_layer(step, gradient), _by_layer(step, expected[f"{number}/gradient"]))
+        for name, error in errors.items():
+            layers[name] = min(error, layers.get(name, np.inf))
+    order = _by_layer(step, expected["0/gradient"])
+    return Errors(min(losses), {name: layers[name] for name in order if name in layers})

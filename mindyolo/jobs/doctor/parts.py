@@ -1,0 +1,92 @@
+"""Runs each part of the doctor in a process of its own.
+
+A broken card or toolkit often ends a process with no exception, and a process cannot change its device.
+"""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from mindyolo.config.registered import load_registered
+from mindyolo.config.schema import Config
+from mindyolo.errors import MindYoloError
+from mindyolo.jobs.doctor.findings import Findings
+from mindyolo.processes import describe_exit, die_with_parent, python_command
+
+_OF_LAUNCHERS = ("MS_ROLE", "MS_SCHED", "MS_WORKER", "MS_NODE", "OMPI_", "PMIX_", "RANK_", "MINDYOLO_RANK", "SLURM_")
+_SHOWN_CHARACTERS = 600
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Config
+    given: frozenset[str]
+    """The flags on the command line."""
+
+
+@dataclass(frozen=True)
+class Part:
+    module: str
+    """Its `main` calls `serve`."""
+    folder: Path
+    """For its findings, its log, and any other result."""
+
+    @property
+    def findings(self) -> Findings:
+        return Findings.load(self.folder / "findings.json")
+
+    @property
+    def log(self) -> str:
+        """All that it wrote to standard error, which is where MindSpore logs."""
+        return (self.folder / "log.txt").read_text(errors="replace")
+
+    def run(self, request: Request, is_leader: bool = True, alone: bool = True, timeout: float | None = None) -> int:
+        """Returns the exit code. Unless it runs `alone`, the part is this process's rank of the job."""
+        Findings(self.folder / "findings.json", is_leader).save()
+        environment = {"GLOG_v": "2"} | {
+            name: value for name, value in os.environ.items() if not (alone and name.startswith(_OF_LAUNCHERS))
+        }
+        command = python_command(self.module, self.folder)
+        with open(self.folder / "log.txt", "wb") as log:
+            try:
+                done = subprocess.run(
+                    command, input=pickle.dumps(request), stderr=log, env=environment, timeout=timeout
+                )
+            except subprocess.TimeoutExpired:
+                findings = self.findings
+                findings.error = f"it had not finished after {timeout:.0f} s, while {findings.doing}"
+                findings.save()
+                return 1
+        return done.returncode
+
+    def failure(self, code: int) -> str:
+        findings = self.findings
+        return findings.error or f"the process {describe_exit(code)} while {findings.doing}."
+
+
+def serve(work: Callable[[Request, Findings], None]) -> int:
+    """In a part's own process. Returns the exit code."""
+    die_with_parent()
+    findings = Findings.load(Path(sys.argv[1], "findings.json"))
+    request: Request = pickle.load(sys.stdin.buffer)  # from our parent, and never from a file
+    try:
+        load_registered(request.config)
+        work(request, findings)
+        return 0
+    except MindYoloError as error:
+        findings.error, code = str(error), error.exit_code
+    except Exception as error:
+        traceback.print_exc()
+        first_line = str(error).strip().partition("\n")[0][:_SHOWN_CHARACTERS]
+        findings.error, code = f"{type(error).__name__} while {findings.doing}: {first_line}", 1
+    findings.save()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)  # MindSpore's exit handlers would wait for ranks that have gone, or for a broken device

@@ -1,0 +1,46 @@
+"""The part of the doctor that computes the CPU's values, for another device or precision to match."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mindyolo.engine.step import Tensors
+from mindyolo.errors import RunError
+from mindyolo.jobs.doctor import gradients
+from mindyolo.jobs.doctor.findings import Findings
+from mindyolo.jobs.doctor.parts import Part, Request, serve
+from mindyolo.runtime.device import select_device
+from mindyolo.runtime.layout import Layout
+
+_FILE = "expected.npz"
+_PLAIN = {
+    "device_target": "CPU",
+    "devices": [],
+    "ms_amp_level": "O0",
+    "ms_loss_scaler": "none",
+    "ms_jit": False,
+    "jit_backend": "ms_backend",
+    "precision_mode": None,
+    "recompute": False,
+}
+
+
+def compute(request: Request, folder: Path) -> Tensors:
+    part = Part(__name__, folder)
+    if code := part.run(replace(request, config=request.config.model_copy(update=_PLAIN))):
+        print(part.log, file=sys.stderr)
+        raise RunError(f"The CPU's own step failed: {part.failure(code)}")
+    with np.load(folder / _FILE) as arrays:
+        return dict(arrays)
+
+
+def _work(request: Request, findings: Findings) -> None:
+    select_device(request.config, Layout())
+    findings.begin("computing the CPU's gradient")
+    np.savez(findings.path.with_name(_FILE), **gradients.expected_values(request.config))
+
+
+def main() -> int:
+    return serve(_work)

@@ -1,0 +1,53 @@
+"""The doctor's report: a summary on the screen, and one file with all that a bug report needs."""
+
+import re
+import socket
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from mindyolo.errors import InputError
+from mindyolo.files import can_be_file, write_atomic
+from mindyolo.jobs.doctor.findings import Findings
+
+DEFAULT_NAME = "mindyolo-doctor.txt"
+_LOG_LINES = 200  # from each end of a longer log
+
+
+def claim_file(written: str) -> Path:
+    """Where the report goes. It is made now, so that a wrong path is refused before the long work."""
+    path = Path(written or DEFAULT_NAME).expanduser()
+    try:
+        if not can_be_file(path):
+            raise InputError(f"--report {path} cannot be written: give the path of a file.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    except OSError as error:
+        if written:
+            raise InputError(f"--report {path} cannot be written ({error.strerror}). Give another path.") from None
+        return Path(tempfile.mkdtemp(prefix="mindyolo-doctor-"), DEFAULT_NAME)  # the working folder is read-only
+    return path
+
+
+def _shortened(log: str) -> list[str]:
+    lines = log.splitlines()
+    if len(lines) <= 2 * _LOG_LINES:
+        return lines
+    return [*lines[:_LOG_LINES], f"... {len(lines) - 2 * _LOG_LINES} lines left out ...", *lines[-_LOG_LINES:]]
+
+
+def _anonymous(text: str) -> str:
+    """Without the user's folder and the host's name, which do not belong in a public report."""
+    if len(home := str(Path.home())) > 1:
+        text = text.replace(f"{home}/", "~/")
+    host = re.escape(socket.gethostname())
+    return re.sub(rf"(?<![\w./-]){host}(?![\w/-])", "HOST", text)
+
+
+def write_report(path: Path, findings: Findings, logs: Mapping[str, str]) -> None:
+    """`logs` are MindSpore's, by the part that wrote each."""
+    summary = [*findings.lines, "All checks passed." if findings.healthy else "A check failed."]
+    print("\n```", *summary, "```", sep="\n", flush=True)
+    sections = [summary, findings.details]
+    sections += [[f"MindSpore's log of {name}:", *_shortened(log)] for name, log in logs.items() if log.strip()]
+    write_atomic(path, _anonymous("\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"))

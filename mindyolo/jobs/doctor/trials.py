@@ -1,0 +1,87 @@
+"""Made-up images, and the trials of a train step on them: its speed, and whether it sees an overflow."""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mindyolo.config.schema import Config
+from mindyolo.data.batches import Batch, Encoder
+from mindyolo.data.room import Room
+from mindyolo.engine.step import TrainStep
+from mindyolo.optim.schedule import Rates
+from mindyolo.runtime.group import Group
+
+CLASSES = 3
+SMALL_BATCH = 2
+_SMALL_SIZE = 256
+_RATES = Rates(1e-3, 1e-3, 0.9)
+
+
+def small_size(config: Config) -> int:
+    """An image size at which the CPU takes a step in about a second."""
+    stride = max(config.network.stride)
+    return min(config.img_size, max(_SMALL_SIZE // stride, 1) * stride)
+
+
+def _picture(number: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """A mottled image with seven patches, and their class, centre and size as shares of its sides."""
+    rng = np.random.default_rng(number)
+    image = cv2.resize(rng.integers(0, 256, (height // 8, width // 8, 3), np.uint8), (width, height))
+    rows = np.column_stack([np.arange(7) % CLASSES, rng.uniform(0.25, 0.75, (7, 2)), rng.uniform(0.1, 0.45, (7, 2))])
+    for kind, x, y, w, h in rows * (1, width, height, width, height):
+        image[int(y - h / 2) : int(y + h / 2), int(x - w / 2) : int(x + w / 2), int(kind)] //= 4
+    return image, rows
+
+
+def draw_dataset(folder: Path, count: int) -> None:
+    """JPEG files of COCO's usual size."""
+    for number in range(count):
+        image, rows = _picture(number, 640, 480)
+        cv2.imwrite(str(folder / f"{number}.jpg"), image)
+        np.savetxt(folder / f"{number}.txt", rows, "%g")
+
+
+def made_up_batch(encoder: Encoder, size: int, count: int, number: int = 0) -> Batch:
+    pictures = [_picture(number * count + index, size, size) for index in range(count)]
+    images = np.stack([image for image, _ in pictures]).transpose(0, 3, 1, 2).copy()
+    labels = [rows * (1, size, size, size, size) for _, rows in pictures]
+    return Batch(images, encoder(labels, (size, size), Room(8)), 0)
+
+
+def overflow_is_caught(step: TrainStep, batch: Batch, group: Group) -> bool:
+    """The last rank gets a scale that overflows in the device's arithmetic. All must skip just that update."""
+
+    def changes_weights(scale: float) -> bool:
+        before = step.weights()
+        step.load_counters({"loss_scale": scale})
+        step.accumulate(batch)
+        step.update(_RATES)
+        return any(not np.array_equal(values, before[name]) for name, values in step.weights().items())
+
+    step.forget_overflow()
+    overflow_applied = changes_weights(3e38 if group.rank == group.size - 1 else 1)
+    clean_applied = changes_weights(1)
+    return all(group.all_gather(clean_applied and not overflow_applied))
+
+
+def seconds_each(work: Callable[[], object], warm: int, count: int) -> float:
+    """The mean of `count` calls, after `warm` others."""
+    times = []
+    for _ in range(warm + count):
+        start = time.monotonic()
+        work()
+        times.append(time.monotonic() - start)
+    return statistics.fmean(times[warm:])
+
+
+def seconds_a_step(step: TrainStep, batch: Batch) -> float:
+    def update() -> None:
+        step.accumulate(batch)
+        step.update(_RATES)
+        step.wait()
+
+    return seconds_each(update, 2, 5)

@@ -1,0 +1,178 @@
+"""The form that a layer or loss takes on a card must give the plain form's values and gradients. All run on CPU."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mindyolo import build
+from mindyolo.config.loading import load_config
+from mindyolo.jobs.doctor.trials import made_up_batch
+from mindyolo.losses import assignment
+from mindyolo.models.heads.distribution import Expectation
+from mindyolo.models.layers.attention import _Attention
+from mindyolo.models.layers.convolutions import ConvNormAct
+from mindyolo.models.layers.pooling import MP, SP, MaxPool
+from mindyolo.optim.rules import Orthogonalise
+from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.runtime.layers import Numerics
+from tests.families import family
+from tests.running import TINY, train
+
+LARGEST_HALF = 65504
+
+
+def values_and_gradients(cell, x, compiled=False):
+    """The output, and the gradients of the input and of every weight, under a fixed random weighting."""
+    rng = np.random.default_rng(0)
+    for parameter in cell.set_train(True).trainable_params():
+        ops.assign(parameter, Tensor(rng.normal(0.3, 0.5, parameter.shape), ms.float32))
+    output = cell(Tensor(x))
+    weighting = Tensor(rng.normal(size=output.shape), ms.float32)
+
+    class Weighted(nn.Cell):
+        def construct(self, x):
+            return (cell(x).astype(ms.float32) * weighting).sum()
+
+    differentiate = ms.grad(Weighted(), 0, cell.trainable_params() or None)
+    gradients = (ms.jit(differentiate) if compiled else differentiate)(Tensor(x))
+    gradients = (gradients[0], *gradients[1]) if cell.trainable_params() else (gradients,)
+    return [each.asnumpy().astype(np.float64) for each in (output, *gradients)]
+
+
+def assert_alike(found, expected, tolerance):
+    assert len(found) == len(expected)
+    for one, other in zip(found, expected, strict=True):
+        assert np.abs(other).max() > 0 and np.abs(one - other).max() <= tolerance * np.abs(other).max()
+
+
+IMAGES = np.random.default_rng(1).normal(size=(2, 4, 8, 8)).astype(np.float32)
+CHANCES = np.random.default_rng(2).dirichlet(np.ones(16), (2, 4, 5)).transpose(0, 1, 3, 2).astype(np.float32)
+FORMS = {
+    "norm O0": ("GPU", lambda target: ConvNormAct(Numerics("O0", target=target), 4, 6, 3), IMAGES, 0),
+    "norm O1": ("GPU", lambda target: ConvNormAct(Numerics("O1", target=target), 4, 6, 3), IMAGES, 0),
+    "norm O3": ("GPU", lambda target: ConvNormAct(Numerics("O3", target=target), 4, 6, 3), IMAGES, 0),
+    "frozen norm": ("GPU", lambda target: ConvNormAct(Numerics("O0", True, target=target), 4, 6, 3), IMAGES, 0),
+    "dilated": ("GPU", lambda target: ConvNormAct(Numerics("O2", target=target), 4, 6, 3, d=2), IMAGES, 5e-3),
+    "MP": ("GPU", lambda target: MP(Numerics(target=target)), IMAGES, 0),
+    "SP": ("GPU", lambda target: SP(Numerics(target=target), 5), IMAGES, 0),
+    "MaxPool": ("GPU", lambda target: MaxPool(Numerics(target=target), 3, 1, "same"), IMAGES, 0),
+    "expectation": ("Ascend", lambda target: Expectation(Numerics(target=target), 16), CHANCES, 1e-6),
+}
+
+
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", FORMS)
+def test_a_layer(name, compiled):
+    target, make, x, tolerance = FORMS[name]
+    found, expected = (values_and_gradients(make(each), x, compiled) for each in (target, "CPU"))
+    assert_alike(found, expected, tolerance)
+
+
+def step_on(target, name, **more):
+    config = load_config(TINY, family(name) | {"ms_amp_level": "O0", "ms_loss_scaler": "none", "ms_jit": False} | more)
+    step = build.create_step(config, 3, 2, target, 1, lambda *doing: None)
+    step.load(step.network.initial_tensors(0))
+    return step
+
+
+def gradient_and_loss(step):
+    return step.gradient_and_loss(made_up_batch(step.loss.encoder, 64, 2))[:2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "name", "more"),
+    [("Ascend", "yolov8", {}), ("Ascend", "yolov10", {}), ("GPU", "yolov5", {"recompute": True})],
+)
+def test_a_whole_step(target, name, more):
+    assert_alike(gradient_and_loss(step_on(target, name, **more)), gradient_and_loss(step_on("CPU", name)), 1e-5)
+
+
+# ---- An Ascend 910A computes matrix products in float16, and may rank in it. It saturates, and then skips the update.
+
+
+def as_half(values):
+    assert np.abs(values.asnumpy()).max() <= LARGEST_HALF, "it overflows"
+    return ops.cast(ops.cast(values, ms.float16), ms.float32)
+
+
+def half_product(product):
+    return lambda first, second: as_half(product(as_half(first), as_half(second)))
+
+
+@pytest.fixture
+def ranking_in_half(monkeypatch):
+    topk, argmax = ops.topk, ops.argmax
+
+    def turn_on():
+        monkeypatch.setattr(ops, "topk", lambda values, count: topk(as_half(values), count))
+        monkeypatch.setattr(ops, "argmax", lambda values, axis: argmax(as_half(values), axis))
+
+    return turn_on
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32 - 1), st.sampled_from([0, 1000]))
+def test_sim_ota_gives_each_box_its_cheapest_cell_when_ranked_in_half(seed, penalty):
+    rng = np.random.default_rng(seed)
+    overlaps = np.full((1, 3, 60), 0.01, np.float32)  # so that each box takes one cell
+    costs = (rng.permutation(180).reshape(1, 3, 60) * 1.7 + penalty).astype(np.float32)
+    allowed = (np.arange(60) % 3 == np.arange(3)[:, None])[None]
+    topk = ops.topk
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ops, "topk", lambda values, count: topk(as_half(values), count))
+        assigned, owners = assignment.sim_ota(Tensor(overlaps), Tensor(costs), Tensor(allowed), 10)
+    cheapest = np.where(allowed, costs, np.inf)[0].argmin(1)
+    assert np.flatnonzero(assigned.asnumpy()).tolist() == sorted(cheapest)
+    assert owners.asnumpy()[0, cheapest].tolist() == [0, 1, 2]
+
+
+def test_a_small_box_keeps_its_best_cells_when_ranked_in_half(ranking_in_half):
+    """An untrained head gives a small box overlaps of about 0.02 and scores of 1e-4, and so merits of 1e-12."""
+    overlaps = np.zeros((2, 40), np.float32)  # the last row is padding
+    overlaps[0, [31, 7, 22, 15]] = [0.022, 0.021, 0.020, 0.019]
+    tables = map(Tensor, (overlaps, np.full((2, 40), 1e-4, np.float32), np.zeros(2, np.int32), np.int32([[0, 1]])))
+    ranking_in_half()
+    chosen, _, targets = assignment.task_aligned(*tables, 3, step_on("Ascend", "yolov8").loss.rescales)
+    assert chosen.asnumpy()[0].tolist() == [31, 7, 22] and (targets.asnumpy()[0] > 0).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["yolov7", "yolox", "yolov8"])
+def test_a_loss_stays_within_float16_when_ranked_in_half(name, ranking_in_half):
+    expected = gradient_and_loss(step_on("CPU", name))[1]
+    ranking_in_half()
+    assert gradient_and_loss(step_on("Ascend", name))[1] == pytest.approx(expected, rel=0.02)
+
+
+def test_attention_takes_products_beyond_float16():
+    """Queries and keys of 60 in 32 channels have a product of 115,200, and a logit of 20,365."""
+    attention = _Attention(Numerics(), 64)
+    ops.assign(attention.qkv.bn.beta, Tensor(np.full(128, 60), ms.float32))
+    object.__setattr__(attention, "compare", half_product(attention.compare))
+    assert np.isfinite(attention(Tensor(np.zeros((1, 64, 2, 2), np.float32))).asnumpy()).all()
+
+
+def test_muon_stays_orthogonal_with_products_in_half():
+    orthogonalise = Orthogonalise(wide=True)
+    for name in ("gram", "times"):
+        object.__setattr__(orthogonalise, name, half_product(getattr(orthogonalise, name)))
+    slopes = np.random.default_rng(0).normal(0, 1e-6, (1, 128, 1152)).astype(np.float32)
+    singular = np.linalg.svd(orthogonalise(Tensor(slopes)).asnumpy()[0], compute_uv=False)
+    assert singular.min() > 0.65 and singular.max() < 1.25
+
+
+@pytest.mark.parametrize(
+    ("target", "level", "scaler"),
+    [("Ascend", "O0", "dynamic"), ("GPU", "O0", "none"), ("CPU", "O0", "none"), ("GPU", "O1", "dynamic")],
+)
+def test_the_auto_loss_scaler(target, level, scaler):
+    assert build.resolve_precision(load_config(TINY, {"ms_amp_level": level}), target).ms_loss_scaler == scaler
+
+
+def test_a_resumed_run_keeps_the_scaler_that_it_began_with(shapes, tmp_path):
+    """As one must that began on Ascend when `auto` meant none at O0."""
+    train(shapes, tmp_path / "run", epochs=1, limit_train_batches=1, ms_loss_scaler="static")
+    assert train(shapes, tmp_path / "run", epochs=2, limit_train_batches=1, resume="auto").step == 2
+    assert "ms_loss_scaler: static" in (tmp_path / "run" / "cfg.yaml").read_text()

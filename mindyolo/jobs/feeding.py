@@ -22,14 +22,9 @@ _MOST_AUTO_WORKERS = 8
 _RANK_BYTES = 6e9  # left for what each rank has yet to take: its graphs, batches and recent images
 
 
-def loader_cores(layout: Layout) -> int:
-    """The workers run on their rank's cores."""
-    return core_share(layout)
-
-
 def worker_count(config: Config, layout: Layout) -> int:
     written = config.data.num_parallel_workers
-    return min(loader_cores(layout), _MOST_AUTO_WORKERS) if written is None else written
+    return min(core_share(layout), _MOST_AUTO_WORKERS) if written is None else written
 
 
 def _images_to_keep(config: Config, room: np.ndarray, layout: Layout) -> int:
@@ -67,7 +62,7 @@ def create_loader(config: Config, maker: BatchMaker, order: EpochOrder, start: t
     spare = _RANK_BYTES / 2 * layout.local_size if config.data.ram_cache is None else 0
     logger.info("Keeping %s of %s decoded images in RAM (%.2g GB a host).", f"{count:,}", f"{len(room):,}", size / 1e9)
     maker = replace(maker, images=replace(images, kept=kept, recent=recent, spare=spare))
-    threads = min(config.opencv_threads_num, max(loader_cores(layout) // max(workers, 1), 1))
+    threads = min(config.opencv_threads_num, max(core_share(layout) // max(workers, 1), 1))
     return Loader(maker, order.plans_from(*start, layout.rank, layout.size), workers, threads)
 
 

@@ -39,6 +39,7 @@ from mindyolo.report.painter import Painter
 from mindyolo.report.record import PAGE
 from mindyolo.runtime import watchdog
 from mindyolo.runtime.group import Group
+from mindyolo.runtime.host import core_share
 
 logger = logging.getLogger(__name__)
 GivenHooks = Sequence[Hook] | Mapping[str, Sequence[Hook]]
@@ -179,7 +180,7 @@ def run_training(job: Job, hooks: GivenHooks = (), started: float | None = None)
             checkpointer=checkpointer,
             group=group,
             deadline=config.max_time and started + config.max_time,
-            pace=Pace(workers, feeding.loader_cores(group.layout)),
+            pace=Pace(workers, core_share(group.layout)),
             interrupts=interrupts,
         )
         if group.is_leader:

@@ -10,7 +10,7 @@ from mindyolo.config.transforms import Stages
 from mindyolo.data.shapes import rectangular_shapes, square_shapes
 
 ORDER_STREAM, SAMPLE_STREAM = 0, 1  # keep the random streams of one seed apart
-_WINDOW_BATCHES, _WINDOW_IMAGES = 8, 256  # partners come from at least so many of the latest
+WINDOW_BATCHES, _WINDOW_IMAGES = 8, 256  # partners come from at least so many of the latest
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class EpochOrder:
     @property
     def window(self) -> int:
         """How many earlier batches a sample's partners come from."""
-        return max(_WINDOW_BATCHES, -(-_WINDOW_IMAGES // self.batch_size))
+        return max(WINDOW_BATCHES, -(-_WINDOW_IMAGES // self.batch_size))
 
     @functools.cached_property
     def _shapes(self) -> dict[int, np.ndarray]:

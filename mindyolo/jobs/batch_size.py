@@ -12,21 +12,24 @@ from mindyolo import build
 from mindyolo.config.schema import Config
 from mindyolo.data.batches import Batch
 from mindyolo.data.dataset import Dataset
+from mindyolo.data.memory import free_memory
 from mindyolo.data.room import Room, predict_room
 from mindyolo.engine.forward import NativeForward
 from mindyolo.engine.step import TrainStep
 from mindyolo.errors import InputError
+from mindyolo.jobs import feeding
 from mindyolo.jobs.session import Session
 from mindyolo.optim.schedule import Rates
 from mindyolo.runtime import device_memory, watchdog
 from mindyolo.runtime.group import Group
+from mindyolo.runtime.layout import Layout
 
 logger = logging.getLogger(__name__)
 MARGIN = 0.25  # of the memory, for fragmentation, the collectives' buffers and the driver
 _TRIAL_MARGIN = 0.2  # no trial may come nearer than this to running out, since MindSpore does not recover from that
 _LARGEST = 1024
 _RECT_SHAPES = 5  # for each image size, at most
-_OUT_OF_MEMORY = re.compile(r"(?i)memory (not|isn't) enough|out of memory|malloc device memory failed")
+_OUT_OF_MEMORY = re.compile(r"(?i)memory (not|isn't) enough|out of memory|(malloc device|allocate) memory failed")
 _ADVICE = "Lower --img_size, turn --multi_scale off, pass --recompute True, or take a smaller model."
 
 
@@ -126,9 +129,10 @@ class _Meter:
         self._trials, self._room, self._group = trials, room, group
         self._models = 0  # the bytes of the trials' weights and optimizer state; the run will have as many again
 
-    def _run_trials(self, batch: int) -> int:
+    def _peak(self, batch: int) -> int:
         try:
-            return sum(trial.run(batch, self._room) for trial in self._trials)
+            unmeasured = sum(trial.run(batch, self._room) for trial in self._trials)
+            return device_memory.peak() + unmeasured
         except RuntimeError as error:
             if not _OUT_OF_MEMORY.search(str(error)):
                 raise
@@ -143,19 +147,30 @@ class _Meter:
         logger.info("Measuring the memory that a batch of %d takes ...", batch)
         before = device_memory.taken()
         device_memory.reset_peak()
-        unmeasured = self._run_trials(batch)
-        of_run = self._models + device_memory.peak() - before + unmeasured
+        of_run = self._models + self._peak(batch) - before
         of_trials = device_memory.taken()
         self._models = self._models or of_trials
         resident = 2 * sum(trial.resident for trial in self._trials)
         return Usage(resident, max(self._group.all_gather(of_run + of_trials)))
 
 
+def _within_host_memory(config: Config, layout: Layout) -> int:
+    """The batch at which the loaders of a host's ranks take half of its free RAM."""
+    batches = feeding.batches_in_memory(config, layout)
+    return int(free_memory() / 2 / (layout.local_size * batches * 3 * max(config.train_sizes) ** 2))
+
+
 def _by_trial(models: list[tuple[Config, Config | None]], dataset: Dataset, session: Session) -> int:
     group, config, split = session.group, models[0][0], dataset.splits["train"]
     group.doing("reading the size of the card's memory", watchdog.WARM_UP)
     capacity = min(group.all_gather(device_memory.capacity(session.target)))
-    most = min(max(len(split) // group.size, 1), _LARGEST)
+    limits = {
+        "the largest that auto chooses": _LARGEST,
+        "the largest that the training split fills": len(split) // group.size,
+        "the largest for which the loader has RAM": min(group.all_gather(_within_host_memory(config, group.layout))),
+    }
+    reason = min(limits, key=limits.__getitem__)
+    most = max(limits[reason], 1)
     # The rare batch in which every image is full of boxes has a graph of its own, and must fit too.
     room = Room(predict_room(split, config.stages.trans_list, 1, config.data.max_boxes).image)
     trials = [_Trial(model, teacher, dataset, session) for model, teacher in models]
@@ -165,9 +180,8 @@ def _by_trial(models: list[tuple[Config, Config | None]], dataset: Dataset, sess
         raise InputError(
             f"per_batch_size is auto, but even one image {takes}, and {MARGIN:.0%} must stay free. {_ADVICE}"
         )
-    reason = f"the largest that leaves a margin of {MARGIN:.0%}"
-    if batch == most:
-        reason = "the largest that auto chooses" if most == _LARGEST else "the largest that the training split fills"
+    if batch < most:
+        reason = f"the largest that leaves a margin of {MARGIN:.0%}"
     logger.info("per_batch_size is %d, %s. At %d px it %s.", batch, reason, max(config.train_sizes), takes)
     return batch
 

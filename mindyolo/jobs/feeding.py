@@ -11,7 +11,7 @@ from mindyolo.data.batches import Batch, BatchMaker
 from mindyolo.data.decoded import Shelf, stored_bytes
 from mindyolo.data.loader import SLOTS, Loader
 from mindyolo.data.memory import SharedMemory, free_memory
-from mindyolo.data.order import EpochOrder
+from mindyolo.data.order import WINDOW_BATCHES, EpochOrder
 from mindyolo.errors import InputError
 from mindyolo.runtime.group import Group
 from mindyolo.runtime.host import core_share
@@ -25,6 +25,11 @@ _RANK_BYTES = 6e9  # left for what each rank has yet to take: its graphs, batche
 def worker_count(config: Config, layout: Layout) -> int:
     written = config.data.num_parallel_workers
     return min(core_share(layout), _MOST_AUTO_WORKERS) if written is None else written
+
+
+def batches_in_memory(config: Config, layout: Layout) -> int:
+    """How many large batches a rank's loader holds: those being made, their source images, and the recent images."""
+    return 2 * worker_count(config, layout) * SLOTS + WINDOW_BATCHES + 1
 
 
 def _images_to_keep(config: Config, room: np.ndarray, layout: Layout) -> int:

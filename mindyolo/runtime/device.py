@@ -42,17 +42,18 @@ def _refusal(target: str, present: int, problems: list[str]) -> InputError:
     return InputError(f"{summary}{listed}\nTo run on the CPU instead, pass --device_target CPU.")
 
 
-def _find_target(wanted: str) -> tuple[str, int]:
+def _find_target(wanted: str, ranks: int) -> tuple[str, int]:
     """The kind of device and their number. A card that is present but unusable is an error, never a fallback."""
     refusals = []
     for target in (each for each in cards.VENDORS if wanted in ("auto", each)):
-        if count := _count(target):
-            problems = toolkits.cann.problems_after_loading() if target == "Ascend" else []
+        if count := 0 if cards.are_hidden(target) else _count(target):
+            problems = toolkits.cann.problems_after_loading(ranks) if target == "Ascend" else []
             if not problems:
                 return target, count
             refusals.append(_refusal(target, count, problems))
         elif (present := cards.card_count(target)) or wanted == target:
-            refusals.append(_refusal(target, present, toolkits.why_no_device(target)))
+            problems = [] if cards.are_hidden(target) else toolkits.why_no_device(target)
+            refusals.append(_refusal(target, present, problems))
     if refusals:
         raise refusals[0]
     return "CPU", 1
@@ -100,7 +101,7 @@ def _set_device(target: str, device_id: int | None, threads: int) -> None:
 
 def select_device(config: Config, layout: Layout) -> str:
     """Set MindSpore's device and return its kind."""
-    target, count = _find_target(config.device_target)
+    target, count = _find_target(config.device_target, layout.size)
     if config.jit_backend == "GE" and target != "Ascend":
         raise InputError(f"jit_backend GE needs Ascend, and this run is on {target}. Use ms_backend.")
     choice = (target, _device_id(config, layout, target, count))

@@ -33,10 +33,10 @@ def card_name_and_size(target: str) -> tuple[str, int]:
 def capacity(target: str) -> int:
     """The bytes that this process can have: the card's, less what other programs hold."""
     free, total = _free_and_total(target)
-    # On a 910A, and with older drivers, MindSpore takes 15/16 of the memory as it starts, and reports only the part
-    # that it has used.
-    if target == "Ascend" and free < total / 8:
-        return total
+    # Without virtual memory, as on a 910A or with an older driver, MindSpore takes 15/16 of the free memory as it
+    # starts, and does not report that. What has been allocated since, such as HCCL's buffers, makes this too low.
+    if target == "Ascend" and not ms.runtime.memory_stats()["total_eager_free_memory"]:
+        return min(16 * free, total)
     return min(free + int(ms.runtime.memory_reserved()), total)
 
 

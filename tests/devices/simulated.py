@@ -23,7 +23,9 @@ class Host:
         self.environment["PYTHONPATH"] = ":".join(filter(None, [self.environment.get("PYTHONPATH"), str(ROOT)]))
 
     def start(self, command, env=()):
-        return Job(command, cwd=self.folder, env=self.environment | dict(env))
+        # The tests' own process has set MindSpore's log level, which the command must choose for itself.
+        unset = [] if "GLOG_v" in dict(env) else ["env", "-u", "GLOG_v", "-u", "GLOG_minloglevel"]
+        return Job([*unset, *command], cwd=self.folder, env=self.environment | dict(env))
 
     def run(self, command, code=0, env=(), timeout=600):
         return self.start(command, env).finish(code, timeout)

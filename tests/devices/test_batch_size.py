@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 import yaml
@@ -12,9 +13,11 @@ from mindyolo.cli import main
 from mindyolo.config.job import load_job
 from mindyolo.config.loading import load_config
 from mindyolo.errors import InputError
+from mindyolo.jobs import batch_size
 from mindyolo.jobs.batch_size import Usage, largest_batch
+from mindyolo.runtime.layout import Layout
 from tests.devices.simulated import Host
-from tests.running import TINY, hook, mpirun, train, train_command
+from tests.running import EAGER, TINY, hook, mpirun, train, train_command
 
 slow, exhaustive = pytest.mark.slow, pytest.mark.exhaustive
 GIB = 2**30
@@ -124,23 +127,46 @@ def test_evaluation_is_counted_where_it_takes_the_most(shapes, tmp_path):
 
 
 @slow
+@pytest.mark.parametrize(
+    ("device", "occupied"),
+    [("910A", 16), *(pytest.param(*case, marks=exhaustive) for case in [("910A", 0), ("910B", 30), ("GPU", 16)])],
+)
+def test_what_other_programs_hold_is_not_ours(tmp_path, device, occupied):
+    host = Host(device, tmp_path, gigabytes=32, occupied_gigabytes=occupied)
+    program = f"""
+from mindyolo.runtime import device_memory
+device_memory.ms.set_device("{host.target}")
+print(device_memory.capacity("{host.target}"))
+"""
+    assert int(host.run([sys.executable, "-c", program]).split()[-1]) / GIB == pytest.approx(32 - occupied, rel=0.02)
+
+
+def test_the_loaders_take_half_of_the_hosts_ram_at_most(monkeypatch):
+    """8 ranks hold 8 workers' 2 batches twice, and 9 more of recent images: 41 batches of 1.2288 MB an image."""
+    monkeypatch.setattr(batch_size, "free_memory", lambda: 200e9)
+    config = load_config(TINY, {"img_size": 640, "data.num_parallel_workers": 8})
+    assert batch_size._within_host_memory(config, Layout("mpirun", 0, 8, 0, 8)) == 248
+
+
+@slow
 @exhaustive
-def test_a_model_that_cannot_fit_is_refused(shapes, tmp_path):
-    command = train_command(shapes, tmp_path / "run", *AUTO, "--img_size", 2560)
-    output = Host("GPU", tmp_path / "host", gigabytes=0.5).run(command, code=2)
+@pytest.mark.parametrize(("device", "flags"), [("GPU", []), ("910B", EAGER)], ids=["compiled", "eager"])
+def test_a_model_that_cannot_fit_is_refused(shapes, tmp_path, device, flags):
+    command = train_command(shapes, tmp_path / "run", *AUTO, "--img_size", 2560, *flags)
+    output = Host(device, tmp_path / "host", gigabytes=0.5).run(command, code=2)
     assert "per_batch_size is auto" in output and "Lower --img_size" in output and "Traceback" not in output
 
 
 @slow
 def test_ranks_agree_on_the_fullest_cards_batch_and_a_resume_keeps_it(shapes, tmp_path):
-    """Another program holds 39 of the 40 GiB of rank 1's card. The resume is on one free card."""
+    """Another program holds 39.25 of the 40 GiB of rank 1's card. The resume is on one free card."""
     host, folder = Host("GPU", tmp_path / "host"), tmp_path / "run"
     command = train_command(shapes, folder, *AUTO, *SHORT, "--resume", "auto")
-    crowded = ["env", f"DEVICE_SIM_OCCUPIED={39 * GIB}", *command]
+    crowded = ["env", f"DEVICE_SIM_OCCUPIED={int(39.25 * GIB)}", *command]
     output = host.run([*mpirun(1), *command, ":", "-n", 1, *crowded])
     first, second = (json.loads((folder / f"memory-{rank}.json").read_text()) for rank in range(2))
-    assert first["batch"] == second["batch"] < 16 and 0.55 < second["peak"] / GIB <= 0.75
-    assert re.search(r"it takes 0\.[67]\d* GiB of the 1 GiB that a card has free", output)
+    assert first["batch"] == second["batch"] < 16 and 0.55 < second["peak"] / GIB / 0.75 <= 0.75
+    assert re.search(r"it takes 0\.5\d* GiB of the 0\.75 GiB that a card has free", output)
 
     output = host.run([*command, "--epochs", 2, "--ms_jit", "False"])
     assert "Measuring" not in output and stored_batch(folder) == 2 * first["batch"]

@@ -132,6 +132,18 @@ def test_a_named_device_that_the_host_lacks(tmp_path, monkeypatch):
 
 
 @slow
+@exhaustive
+def test_hidden_cards_and_a_cann_without_hccl(shapes, tmp_path):
+    """Each command that gets its device goes on to the dataset, which is absent."""
+    host = Host("910B", tmp_path / "host")
+    command = train_command(tmp_path / "absent", tmp_path / "run", "--device_target", "auto")
+    assert "on CPU, one rank" in host.run(command, code=2, env={"ASCEND_RT_VISIBLE_DEVICES": ""})
+    shutil.rmtree(own_copy(host, "ASCEND_HOME_PATH") / "python/site-packages/hccl")
+    assert "on Ascend, one rank" in host.run(command, code=2)
+    assert "no Python package hccl, which several ranks need" in host.run([*mpirun(2), *command], code=2)
+
+
+@slow
 def test_more_ranks_than_cards(shapes, tmp_path):
     command = train_command(shapes, tmp_path / "run", "--device_target", "auto", "--devices", 5)
     assert "needs GPU device 5, but its host has 4" in Host("GPU", tmp_path / "host", cards=4).run(command, code=2)
@@ -139,8 +151,7 @@ def test_more_ranks_than_cards(shapes, tmp_path):
 
 @slow
 @pytest.mark.parametrize(("environment", "shown"), [({}, True), pytest.param({"GLOG_v": "4"}, False, marks=exhaustive)])
-def test_canns_reason_for_a_failed_kernel_is_shown(tmp_path, monkeypatch, environment, shown):
-    monkeypatch.delenv("GLOG_v", raising=False)
+def test_canns_reason_for_a_failed_kernel_is_shown(tmp_path, environment, shown):
     program = """
 from mindyolo.runtime.framework import ms, ops
 ms.set_device("Ascend")

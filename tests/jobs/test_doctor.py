@@ -31,7 +31,25 @@ plant(Overflow, "construct", lambda self, first, second: second[0] * 0)
 """
 CRASH = """
 from mindyolo.engine.step import TrainStep
-plant(TrainStep, "update", lambda self, rates: os.kill(os.getpid(), signal.SIGSEGV) if RANK == LAST else time.sleep(99))
+
+def crash(self, rates):
+    if RANK == LAST:
+        print("[ERROR] DEVICE EZ9999: the card's own reason", file=sys.stderr, flush=True)
+        os.kill(os.getpid(), signal.SIGSEGV)
+    time.sleep(99)
+
+plant(TrainStep, "update", crash)
+"""
+ONE_BAD_CARD = """
+from mindyolo.engine.step import TrainStep
+right = TrainStep.gradient_and_loss
+
+def not_finite(self, batch):
+    gradient, loss, _ = right(self, batch)
+    return gradient * float("nan"), loss, True
+
+if RANK == 1:
+    plant(TrainStep, "gradient_and_loss", not_finite)
 """
 WORKING_GE = """
 from mindyolo import build
@@ -97,7 +115,18 @@ def test_a_crash_loses_nothing_of_the_report(tmp_path, ranks):
     output = run(command, code=None, cwd=tmp_path)
     report = (tmp_path / "mindyolo-doctor.txt").read_text()
     assert "Step O0     ok" in report and "Stopped     FAILED" in report
-    assert "was killed by SIGSEGV while trying an overflow" in (report if ranks == 1 else output)
+    assert "was killed by SIGSEGV while trying an overflow" in output and "EZ9999" in output
+    assert "SIGKILL" not in output + report and ("Rank 1 ended without warning" in report) == (ranks == 2)
+    assert "EZ9999" in (report if ranks == 1 else (tmp_path / "mindyolo-doctor.txt.rank1").read_text())
+
+
+@slow
+@exhaustive
+def test_one_bad_card_is_named_and_does_not_hang_syncbn(tmp_path):
+    (tmp_path / "sync.yaml").write_text(f"__BASE__: [{TINY}]\nsync_bn: true\nhang_timeout: 60\n")
+    flags = ["--devices", 0, 1, "--ms_amp_level", "O2", *planted(tmp_path, ONE_BAD_CARD)]
+    output = run([*DOCTOR[:-1], "sync.yaml", *flags], code=1, cwd=tmp_path)
+    assert summary(output)["Step O2"].endswith("Only ranks 1 fail") and verdicts(output)["Overflow"] == "ok"
 
 
 @slow

@@ -3,24 +3,24 @@
 This process never loads MindSpore. It starts the parts that do, and so outlives whatever happens to them.
 """
 
-import re
 import signal
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
 from mindyolo.config.schema import Config
-from mindyolo.errors import InputError, RunError
+from mindyolo.errors import InputError, MindYoloError, Reported, RunError
 from mindyolo.files import writing
 from mindyolo.jobs.doctor.findings import LABEL_WIDTH, Findings
 from mindyolo.jobs.doctor.parts import Part, Request
-from mindyolo.jobs.doctor.report import claim_file, write_report
+from mindyolo.jobs.doctor.report import claim_file, write_rank_log, write_report
+from mindyolo.processes import GRACE
 from mindyolo.runtime.layout import detect_layout
 
 _BACKENDS = ("ms_backend", "GE")
 _TIMING_TIMEOUT = 1800  # seconds; GE compiles every kernel of a graph
-_SHOWN_ERRORS = 10
 
 
 def _time_backends(request: Request, findings: Findings, folder: Path, parts: dict[str, Part]) -> None:
@@ -47,12 +47,28 @@ def _time_backends(request: Request, findings: Findings, folder: Path, parts: di
     findings.say("Backends", text)
 
 
-def _failure(part: Part, code: int) -> InputError | RunError:
-    """Where the cause is no error of ours, it is in the last errors of MindSpore's log."""
-    if code == InputError.exit_code and part.findings.error:
-        return InputError(part.failure(code))
-    errors = re.findall(r"^(?:\[ERROR\]|\[CRITICAL\]|Error: Rank).*", part.log, re.MULTILINE)[-_SHOWN_ERRORS:]
-    return RunError("\n".join([part.failure(code), *(line for line in errors if line[7:] not in part.findings.error)]))
+def _failure(part: Part, code: int) -> MindYoloError:
+    findings, rank = part.findings, detect_layout().rank
+    if code == InputError.exit_code and findings.error:
+        error: MindYoloError = InputError(part.failure(code))
+    else:
+        error = RunError("\n".join([part.failure(code), *part.logged_errors]))
+    if findings.is_leader or not findings.target:
+        return error
+    # The ranks had joined, so rank 0 tells of the failure. A launcher would end it as soon as this rank has gone.
+    if not findings.error and code != -signal.SIGKILL:
+        print(f"Rank {rank}: {part.failure(code)}", file=sys.stderr, flush=True)
+    time.sleep(2 * GRACE)
+    return Reported(str(error), error.exit_code)
+
+
+def _keep_rank_errors(part: Part, report: str) -> None:
+    """On a rank other than 0, whose log does not reach the report."""
+    if not part.findings.is_leader and (errors := part.logged_errors):
+        rank = detect_layout().rank
+        with writing():
+            path = write_rank_log(report, rank, part.log)
+        print(f"Rank {rank} logged errors. Attach {path} too.", *errors, sep="\n", file=sys.stderr, flush=True)
 
 
 def run_doctor(config: Config, given: set[str], report: str = "") -> bool:
@@ -68,7 +84,9 @@ def run_doctor(config: Config, given: set[str], report: str = "") -> bool:
         parts = {"the checks": checks}
         stopped = "the doctor was stopped from outside"
         try:
-            if code := checks.run(request, is_leader, alone=False):
+            code = checks.run(request, is_leader, alone=False)
+            _keep_rank_errors(checks, report)
+            if code:
                 stopped = checks.failure(code)
                 raise _failure(checks, code)
             findings = checks.findings

@@ -28,9 +28,6 @@ from mindyolo.terminal import Output
 
 logger = logging.getLogger(__name__)
 _LEVELS = ("O0", "O1", "O2", "O3")
-# How far the loss, and a layer's gradient, may lie from the CPU's. In convolutions a card shortens float32 too.
-_FLOAT32_LIMITS = (0.001, 0.01)
-_FLOAT16_LIMITS = (0.02, 0.25)
 
 
 def _all_reduce(findings: Findings, session: Session) -> None:
@@ -58,9 +55,18 @@ def _percent(share: float) -> str:
     return f"{share:.2%}" if share < 1000 else "infinitely far"
 
 
-def _judge_level(findings: Findings, level: str, by_rank: list[gradients.Errors], target: str) -> dict[str, float]:
+def _limits(target: str, level: str, rounding: float) -> tuple[float, float]:
+    """How far the loss, and a layer's gradient, may be from the CPU's. A card's convolutions shorten float32 too."""
+    if (target, level) == ("CPU", "O0"):
+        return 0.001, 0.01
+    return 0.02, 0.05 + 2 * rounding
+
+
+def _judge_level(
+    findings: Findings, level: str, by_rank: list[gradients.Errors], limits: tuple[float, float]
+) -> dict[str, float]:
     """Returns each layer's error on the rank where it is largest."""
-    loss_limit, layer_limit = _FLOAT32_LIMITS if (target, level) == ("CPU", "O0") else _FLOAT16_LIMITS
+    loss_limit, layer_limit = limits
     loss = max(errors.loss for errors in by_rank)
     layers: dict[str, float] = {}
     for errors in by_rank:
@@ -86,15 +92,16 @@ def _steps(request: Request, findings: Findings, session: Session) -> None:
     chosen = build.resolve_precision(config, session.target).ms_amp_level
     how = f"{config.recipe_name}, {'compiled' if config.compiled else 'eager'}, at {trials.small_size(config)} px"
     findings.say("Step", f"{how}, against the CPU in eager float32. This config trains at {chosen}")
+    rounding = float(expected["rounding"][0])
     columns: dict[str, dict[str, float]] = {}
     for level in [chosen] if "ms_amp_level" in request.given else _LEVELS:
         findings.begin(f"trying a step at {level}")
         logger.info("Trying a step at %s ...", level)
         group.doing("building the network", watchdog.WARM_UP)
         at_level = config.model_copy(update={"ms_amp_level": level})
-        own = gradients.compare(at_level, session.target, group.size, group.doing, expected)
+        own = gradients.compare(at_level, session.target, group, expected)
         by_rank = [gradients.Errors(*each) for each in group.all_gather((own.loss, own.layers))]
-        columns[level] = _judge_level(findings, level, by_rank, session.target)
+        columns[level] = _judge_level(findings, level, by_rank, _limits(session.target, level, rounding))
         findings.details = _layer_table(columns)
 
 
@@ -169,9 +176,11 @@ def _work(request: Request, findings: Findings) -> None:
     machine.describe_software(findings, request.config.device_target)
     findings.begin("setting the device up, and joining the other ranks")
     with Output(speaks=detect_layout().rank == 0), open_session(request.config) as session:
+        session.group.watch_files(findings.verdict_path, [])
         findings.is_leader = session.group.is_leader
         findings.target = session.target
         findings.device_id = ms.get_context("device_id")
+        findings.begin("reading the size of the cards")
         machine.describe_hosts(findings, session)
         _all_reduce(findings, session)
         config = _as_trained(request, session.target)

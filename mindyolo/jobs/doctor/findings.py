@@ -30,6 +30,11 @@ class Findings:
     def load(cls, path: Path) -> "Findings":
         return cls(path, **json.loads(path.read_bytes()))
 
+    @property
+    def verdict_path(self) -> Path:
+        """Where the watchdog writes why it ends a job."""
+        return self.path.with_name("verdict.txt")
+
     def save(self) -> None:
         write_atomic(self.path, json.dumps({key: value for key, value in asdict(self).items() if key != "path"}))
 

@@ -18,11 +18,13 @@ from mindyolo.config.schema import Config
 from mindyolo.data.batches import Batch
 from mindyolo.engine.graph import Doing
 from mindyolo.engine.step import Tensors, TrainStep
+from mindyolo.jobs.alone import unwatched
 from mindyolo.jobs.doctor import trials
 from mindyolo.losses import Loss
 from mindyolo.models import Network
 from mindyolo.models.network import ROW_PREFIX
 from mindyolo.runtime.framework import Tensor, ms, ops
+from mindyolo.runtime.group import Group
 
 BATCHES = 3
 _GAMMA, _BETA = (0.4, 0.6), (0.5, 1.0)  # the ranges that they are drawn from
@@ -77,11 +79,13 @@ def _with_predictions(batch: Batch, predictions: list[np.ndarray], pinned: bool)
     return replace(batch, targets=(*batch.targets, *predictions, np.array([pinned])))
 
 
-def _gradient_and_loss(step: TrainStep, batch: Batch) -> tuple[np.ndarray, float]:
-    """A loss scale that overflows is lowered, as a run would."""
+def _gradient_and_loss(step: TrainStep, batch: Batch, group: Group | None = None) -> tuple[np.ndarray, float]:
+    """A loss scale that overflows is lowered, as a run would: on all ranks, since SyncBN needs them in step."""
     while True:
         gradient, loss, overflowed = step.gradient_and_loss(batch)
         scale = step.counters()["loss_scale"]
+        if group:
+            overflowed = any(group.all_gather(overflowed))
         if not overflowed or scale <= 1:
             return gradient, loss
         step.load_counters({"loss_scale": scale / 4})
@@ -89,7 +93,7 @@ def _gradient_and_loss(step: TrainStep, batch: Batch) -> tuple[np.ndarray, float
 
 def expected_values(config: Config) -> Tensors:
     """For each batch: the predictions, the loss and the gradient. The process's device must be the CPU."""
-    step = _trial_step(config, "CPU", 1, lambda what, kind: None)
+    step = _trial_step(config, "CPU", 1, unwatched)
     expected: Tensors = {}
     for number in range(BATCHES):
         batch = _batch(step, config, number)
@@ -120,18 +124,27 @@ def _layer_errors(found: dict[str, np.ndarray], expected: dict[str, np.ndarray])
     }
 
 
-def compare(config: Config, target: str, ranks: int, doing: Doing, expected: Tensors) -> Errors:
+def rounding_error(config: Config, expected: Tensors) -> float:
+    """How far float16 alone moves this network's worst layer. The process's device must be the CPU."""
+    half = config.model_copy(update={"ms_amp_level": "O3", "ms_loss_scaler": "dynamic"})
+    return max(_errors(_trial_step(half, "CPU", 1, unwatched), config, expected).layers.values())
+
+
+def compare(config: Config, target: str, group: Group, expected: Tensors) -> Errors:
     """Every rank calls this. All take the same images, so SyncBN has the statistics of one rank."""
-    step = _trial_step(config, target, ranks, doing)
+    return _errors(_trial_step(config, target, group.size, group.doing), config, expected, group)
+
+
+def _errors(step: TrainStep, config: Config, expected: Tensors, group: Group | None = None) -> Errors:
     losses: list[float] = []
     layers: dict[str, float] = {}
     for number in range(BATCHES):
         batch = _batch(step, config, number)
         levels = sum(name.startswith(f"{number}/predictions/") for name in expected)
         predictions = [expected[f"{number}/predictions/{level}"] for level in range(levels)]
-        _, loss = _gradient_and_loss(step, _with_predictions(batch, predictions, False))
+        _, loss = _gradient_and_loss(step, _with_predictions(batch, predictions, False), group)
         losses.append(float(np.nan_to_num(abs(loss / expected[f"{number}/loss"][0] - 1), nan=np.inf)))
-        gradient, _ = _gradient_and_loss(step, _with_predictions(batch, predictions, True))
+        gradient, _ = _gradient_and_loss(step, _with_predictions(batch, predictions, True), group)
         errors = _layer_errors(_by_layer(step, gradient), _by_layer(step, expected[f"{number}/gradient"]))
         for name, error in errors.items():
             layers[name] = min(error, layers.get(name, np.inf))

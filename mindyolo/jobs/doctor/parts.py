@@ -6,6 +6,8 @@ A broken card or toolkit often ends a process with no exception, and a process c
 import contextlib
 import os
 import pickle
+import re
+import signal
 import subprocess
 import sys
 import traceback
@@ -21,6 +23,7 @@ from mindyolo.processes import describe_exit, die_with_parent, python_command
 
 _OF_LAUNCHERS = ("MS_ROLE", "MS_SCHED", "MS_WORKER", "MS_NODE", "OMPI_", "PMIX_", "RANK_", "MINDYOLO_RANK", "SLURM_")
 _SHOWN_CHARACTERS = 600
+_SHOWN_ERRORS = 10
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,11 @@ class Part:
         """All that it wrote to standard error, which is where MindSpore logs."""
         return (self.folder / "log.txt").read_text(errors="replace")
 
+    @property
+    def logged_errors(self) -> list[str]:
+        """The last of MindSpore's, which hold CANN's or CUDA's reason for a failure."""
+        return re.findall(r"^\[(?:ERROR|CRITICAL)\].*", self.log, re.MULTILINE)[-_SHOWN_ERRORS:]
+
     def run(self, request: Request, is_leader: bool = True, alone: bool = True, timeout: float | None = None) -> int:
         """Returns the exit code. Unless it runs `alone`, the part is this process's rank of the job."""
         Findings(self.folder / "findings.json", is_leader).save()
@@ -67,7 +75,12 @@ class Part:
 
     def failure(self, code: int) -> str:
         findings = self.findings
-        return findings.error or f"the process {describe_exit(code)} while {findings.doing}."
+        if findings.error:
+            return findings.error
+        if code == -signal.SIGKILL and findings.verdict_path.exists():
+            # The watchdog has killed it. Its line starts with a date, a time and a level.
+            return findings.verdict_path.read_text(encoding="utf-8").split(" ", 3)[-1].strip()
+        return f"the process {describe_exit(code)} while {findings.doing}."
 
 
 def serve(work: Callable[[Request, Findings], None]) -> int:

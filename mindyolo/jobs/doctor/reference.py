@@ -28,6 +28,7 @@ _PLAIN = {
 
 
 def compute(request: Request, folder: Path) -> Tensors:
+    """`gradients.expected_values`, and under `rounding` its `rounding_error`."""
     part = Part(__name__, folder)
     if code := part.run(replace(request, config=request.config.model_copy(update=_PLAIN))):
         print(part.log, file=sys.stderr)
@@ -39,7 +40,9 @@ def compute(request: Request, folder: Path) -> Tensors:
 def _work(request: Request, findings: Findings) -> None:
     select_device(request.config, Layout())
     findings.begin("computing the CPU's gradient")
-    np.savez(findings.path.with_name(_FILE), **gradients.expected_values(request.config))
+    expected = gradients.expected_values(request.config)
+    expected["rounding"] = np.array([gradients.rounding_error(request.config, expected)])
+    np.savez(findings.path.with_name(_FILE), **expected)
 
 
 def main() -> int:

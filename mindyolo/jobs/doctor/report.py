@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mindyolo.errors import InputError
-from mindyolo.files import can_be_file, write_atomic
+from mindyolo.files import can_be_file
 from mindyolo.jobs.doctor.findings import Findings
 
 DEFAULT_NAME = "mindyolo-doctor.txt"
 _LOG_LINES = 200  # from each end of a longer log
 
 
-def claim_file(written: str) -> Path:
+def claim_file(written: str, ending: str = "") -> Path:
     """Where the report goes. It is made now, so that a wrong path is refused before the long work."""
-    path = Path(written or DEFAULT_NAME).expanduser()
+    path = Path((written or DEFAULT_NAME) + ending).expanduser()
     try:
         if not can_be_file(path):
             raise InputError(f"--report {path} cannot be written: give the path of a file.")
@@ -25,7 +25,7 @@ def claim_file(written: str) -> Path:
     except OSError as error:
         if written:
             raise InputError(f"--report {path} cannot be written ({error.strerror}). Give another path.") from None
-        return Path(tempfile.mkdtemp(prefix="mindyolo-doctor-"), DEFAULT_NAME)  # the working folder is read-only
+        return Path(tempfile.mkdtemp(prefix="mindyolo-doctor-"), path.name)  # the working folder is read-only
     return path
 
 
@@ -44,10 +44,22 @@ def _anonymous(text: str) -> str:
     return re.sub(rf"(?<![\w./-]){host}(?![\w/-])", "HOST", text)
 
 
+def _write(path: Path, text: str) -> None:
+    """In place, since the path may be a pipe or a device."""
+    path.write_text(_anonymous(text) + "\n", encoding="utf-8", errors="backslashreplace")
+
+
 def write_report(path: Path, findings: Findings, logs: Mapping[str, str]) -> None:
     """`logs` are MindSpore's, by the part that wrote each."""
     summary = [*findings.lines, "All checks passed." if findings.healthy else "A check failed."]
     print("\n```", *summary, "```", sep="\n", flush=True)
     sections = [summary, findings.details]
     sections += [[f"MindSpore's log of {name}:", *_shortened(log)] for name, log in logs.items() if log.strip()]
-    write_atomic(path, _anonymous("\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"))
+    _write(path, "\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def write_rank_log(report: str, rank: int, log: str) -> Path:
+    """For a rank other than 0, whose log does not reach the report."""
+    path = claim_file(report, f".rank{rank}")
+    _write(path, "\n".join(_shortened(log)))
+    return path

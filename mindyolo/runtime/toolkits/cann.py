@@ -37,7 +37,7 @@ def versions() -> list[Version]:
     ]
 
 
-def _package_problem(package: str) -> str:
+def _package_problem(package: str, required: bool) -> str:
     try:
         importlib.import_module(package)
     except ModuleNotFoundError as error:
@@ -47,9 +47,11 @@ def _package_problem(package: str) -> str:
                 f"CANN's Python package {package} needs {missing}, which is not installed. "
                 'In the checkout, run `pip install ".[ascend]"`.'
             )
-        # MindSpore goes on without the operator compiler's packages, and a CANN release may come without them.
-        if package != "hccl" and home and home.is_dir() and not (home / "python/site-packages" / package).exists():
-            logger.warning("%s has no Python package %s, so CANN may fail to compile operators.", home, package)
+        if home and home.is_dir() and not any(home.glob(f"python/**/{package}")):
+            lacks = f"The CANN in {home} has no Python package {package}"
+            if required:
+                return f"{lacks}, which several ranks need. Install CANN's whole toolkit."
+            logger.warning("%s, so it may be incomplete.", lacks)  # MindSpore goes on, and a release may do without it
             return ""
         return f"CANN's Python package {package} is not on PYTHONPATH: {_SET_ENV}."
     except Exception as error:  # another project's package may fail in any way
@@ -60,11 +62,12 @@ def _package_problem(package: str) -> str:
     return ""
 
 
-def problems_after_loading() -> list[str]:
+def problems_after_loading(ranks: int = 1) -> list[str]:
     """What lets MindSpore find the cards, and then stops the first kernel or collective."""
     if not os.environ.get("ASCEND_OPP_PATH"):
         return [f"CANN's environment is not set (there is no ASCEND_OPP_PATH): {_SET_ENV}."]
-    return list(filter(None, map(_package_problem, _PACKAGES)))
+    problems = [_package_problem(package, required=package == "hccl" and ranks > 1) for package in _PACKAGES]
+    return list(filter(None, problems))
 
 
 def problems_before_loading() -> list[str]:

@@ -19,7 +19,6 @@ _LIBRARIES = (
     "libcusolver.so.11",
     "libcufft.so.10",
     "libcusparse.so.11",
-    "libnvrtc.so.11.2",
 )
 
 
@@ -34,6 +33,11 @@ def _nvcc_release(nvcc: Path) -> str:
         if found := re.search(r"release (\d+\.\d+)", printed):
             return found[1]
     return ""
+
+
+def _home_release() -> str:
+    home = os.environ.get("CUDA_HOME")
+    return _nvcc_release(Path(home, "bin", "nvcc")) if home else ""
 
 
 def _home_problem() -> str:
@@ -62,7 +66,8 @@ def problems_before_loading() -> list[str]:
     problems = [_home_problem()]
     if unloadable((_DRIVER,)):
         problems.append(f"The driver's library {_DRIVER} cannot be loaded. Install NVIDIA's driver.")
-    if missing := unloadable(_LIBRARIES):
+    compiler = "libnvrtc.so.11.1" if _home_release() == "11.1" else "libnvrtc.so.11.2"  # 11.2's name serves later ones
+    if missing := unloadable((*_LIBRARIES, compiler)):
         problems.append(
             f"These cannot be loaded: {', '.join(missing)}. "
             "Put the libraries of CUDA 11 and cuDNN 8 on LD_LIBRARY_PATH."
@@ -89,11 +94,10 @@ def versions() -> list[Version]:
     driver = first_match(Path("/proc/driver/nvidia/version"), r"\s(\d+\.\d+(?:\.\d+)?)\s")
     if newest := _cuda_number(_DRIVER, "cuDriverGetVersion"):
         driver = f"{driver} for CUDA up to {newest}".strip()
-    home = os.environ.get("CUDA_HOME")
     releases = f"{', '.join(_releases())}, or a later 11.x"
     return [
         Version("Driver", driver, "one for CUDA 11 or later"),
-        Version("nvcc", _nvcc_release(Path(home, "bin", "nvcc")) if home else "", releases),
+        Version("nvcc", _home_release(), releases),
         Version("CUDA", _cuda_number("libcudart.so.11.0", "cudaRuntimeGetVersion"), releases),
         Version("cuDNN", _cudnn_version(), "8.x"),
     ]

@@ -50,6 +50,15 @@ def _before_launch(announce: Callable[[], None]) -> Iterator[None]:
         yield
 
 
+def _device_options() -> dict[str, bool]:
+    """GPU graphs must stay in NCHW.
+
+    The back end would move float16 maps to NHWC, where Split, BiasAdd, a broadcasting Add and a frozen norm's gradient
+    still index them as NCHW, and give wrong values with no error.
+    """
+    return {"disable_format_transform": True} if ms.get_context("device_target") == "GPU" else {}
+
+
 @dataclass(frozen=True)
 class Compiler:
     enabled: bool = True
@@ -67,7 +76,7 @@ class Compiler:
             def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
                 return {parameter.name: parameter for parameter in _parameters_in(cell, set())}
 
-            @ms.jit(jit_level=self.level, backend=self.backend, fullgraph=True)
+            @ms.jit(jit_level=self.level, backend=self.backend, fullgraph=True, **_device_options())
             def construct(self, *inputs: Tensor) -> Tensor:
                 return cell(*inputs)
 

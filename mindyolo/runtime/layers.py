@@ -37,15 +37,6 @@ class FusionBarrier(nn.Cell):
         return (ops.depend(gradient, gradient),)
 
 
-def _layout_keeping_cast() -> Any:
-    """A Cast that keeps the whole of its graph in NCHW on GPU.
-
-    The back end would move float16 maps to NHWC, where Split, BiasAdd, a broadcasting Add and a frozen norm's gradient
-    still index them as NCHW. It moves none if any operator names NHWC itself. Cast's kernel ignores the attribute.
-    """
-    return ops.Cast().add_prim_attr("format", "NHWC")
-
-
 class Conv2d(nn.Cell):
     """Its float32 weights start at zero; `Network.initial_tensors` gives them their first values."""
 
@@ -70,7 +61,7 @@ class Conv2d(nn.Cell):
         self.bias = new_parameter("bias", np.zeros(c2)) if bias else None
         self.convolve = ops.Conv2D(c2, k, pad_mode="pad", pad=p, stride=s, dilation=d, group=g)
         self.add_bias = ops.BiasAdd()
-        self.cast = _layout_keeping_cast() if numerics.target == "GPU" else ops.Cast()
+        self.cast = ops.Cast()
         self.mixed = numerics.amp_level != "O0"
         self.output_type = numerics.dtype("O2", "O3")
 

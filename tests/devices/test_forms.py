@@ -53,7 +53,7 @@ FORMS = {
     "norm O1": ("GPU", lambda target: ConvNormAct(Numerics("O1", target=target), 4, 6, 3), IMAGES, 0),
     "norm O3": ("GPU", lambda target: ConvNormAct(Numerics("O3", target=target), 4, 6, 3), IMAGES, 0),
     "frozen norm": ("GPU", lambda target: ConvNormAct(Numerics("O0", True, target=target), 4, 6, 3), IMAGES, 0),
-    "dilated": ("GPU", lambda target: ConvNormAct(Numerics("O2", target=target), 4, 6, 3, d=2), IMAGES, 5e-3),
+    "frozen norm O3": ("GPU", lambda target: ConvNormAct(Numerics("O3", True, target=target), 4, 6, 3), IMAGES, 5e-3),
     "MP": ("GPU", lambda target: MP(Numerics(target=target)), IMAGES, 0),
     "SP": ("GPU", lambda target: SP(Numerics(target=target), 5), IMAGES, 0),
     "MaxPool": ("GPU", lambda target: MaxPool(Numerics(target=target), 3, 1, "same"), IMAGES, 0),

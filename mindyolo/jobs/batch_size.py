@@ -29,7 +29,7 @@ MARGIN = 0.25  # of the memory, for fragmentation, the collectives' buffers and 
 _TRIAL_MARGIN = 0.2  # no trial may come nearer than this to running out, since MindSpore does not recover from that
 _LARGEST = 1024
 _RECT_SHAPES = 5  # for each image size, at most
-_OUT_OF_MEMORY = re.compile(r"(?i)memory (not|isn't) enough|out of memory|(malloc device|allocate) memory failed")
+_OUT_OF_MEMORY = re.compile(r"(?i)memory (not|isn't) enough|out of memory|alloc\w* (\w+ )?memory failed")
 _ADVICE = "Lower --img_size, turn --multi_scale off, pass --recompute True, or take a smaller model."
 
 

@@ -124,8 +124,8 @@ def test_a_crash_loses_nothing_of_the_report(tmp_path, ranks):
 @exhaustive
 def test_one_bad_card_is_named_and_does_not_hang_syncbn(tmp_path):
     (tmp_path / "sync.yaml").write_text(f"__BASE__: [{TINY}]\nsync_bn: true\nhang_timeout: 60\n")
-    flags = ["--devices", 0, 1, "--ms_amp_level", "O2", *planted(tmp_path, ONE_BAD_CARD)]
-    output = run([*DOCTOR[:-1], "sync.yaml", *flags], code=1, cwd=tmp_path)
+    flags = ["--ms_amp_level", "O2", *planted(tmp_path, ONE_BAD_CARD)]
+    output = run([*mpirun(2), *DOCTOR[:-1], "sync.yaml", *flags], code=1, cwd=tmp_path)
     assert summary(output)["Step O2"].endswith("Only ranks 1 fail") and verdicts(output)["Overflow"] == "ok"
 
 

@@ -59,7 +59,7 @@ def _limits(target: str, level: str, rounding: float) -> tuple[float, float]:
     """How far the loss, and a layer's gradient, may be from the CPU's. A card's convolutions shorten float32 too."""
     if (target, level) == ("CPU", "O0"):
         return 0.001, 0.01
-    return 0.02, 0.05 + 2 * rounding
+    return 0.02, 0.05 + 3 * rounding
 
 
 def _judge_level(

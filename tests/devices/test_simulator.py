@@ -1,6 +1,7 @@
 """The simulated devices themselves, and the README's main job on eight of them."""
 
 import sys
+from collections import Counter
 
 import pytest
 
@@ -48,10 +49,12 @@ def test_the_readmes_job_on_eight_cards(shared, tmp_path, device):
     output = host.run([*launch, sys.executable, *job, *short], timeout=1800)
     assert f"on {host.target}, 8 ranks under mpirun" in output and "[ERROR]" not in output
     assert (tmp_path / "runs/job/weights/last.ckpt").is_file()
-    cards = {each.process: each.details for each in host.events("device", "set")}
-    ranks = {each.process: each.details.split()[0] for each in host.events("collective", "init")}
-    assert len(ranks) == 8 and all(cards[process] == rank for process, rank in ranks.items())
+    # A rank takes the card of its local rank, which on an oversubscribed host is not its rank.
+    cards = {(each.process, each.details) for each in host.events("device", "set")}
+    assert sorted(card for _, card in cards) == list("01234567")
+    assert {process for process, _ in cards} == {each.process for each in host.events("collective", "init")}
     # Every update sums the 7 million values of the gradient once, on every rank.
     updates = records(tmp_path / "runs/job", "train")[-1]["step"]
-    large = [each for each in host.events("collective", "AllReduce") if 7e6 < int(each.details) < 7.3e6]
-    assert updates > 1 and len(large) >= 8 * updates
+    sizes = Counter(int(each.details) for each in host.events("collective", "AllReduce"))
+    size, count = sizes.most_common(1)[0]
+    assert updates > 1 and count == 8 * updates and 7.2e6 < size < 7.3e6

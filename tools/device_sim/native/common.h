@@ -35,7 +35,8 @@ void release(void *address);
 
 // Both vendors number the directions of a copy in this order.
 enum Direction { kHostToHost, kHostToDevice, kDeviceToHost, kDeviceToDevice };
-// Kernels write nothing. So only what was uploaded or summed over the ranks has a value; the rest reads as zeros.
+// Kernels write nothing. So only what was uploaded or summed over the ranks has a value; the rest reads as zeros,
+// or as an earlier upload of the same address and length.
 void copy(void *to, const void *from, size_t bytes, int direction);
 void fill(void *to, size_t bytes);
 bool has_value(const void *address, size_t bytes);

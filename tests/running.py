@@ -20,6 +20,13 @@ EAGER = ["--ms_jit", "False"]  # for a few updates of the tiny network, quicker 
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
+def in_ci(cases, *kept):
+    """A test's parameters, with all but the `kept` ones marked exhaustive. A tuple is named by its first item."""
+    rows = [case if isinstance(case, tuple) else (case,) for case in cases]
+    assert set(kept) <= {row[0] for row in rows}
+    return [pytest.param(*row, marks=[] if row[0] in kept else pytest.mark.exhaustive) for row in rows]
+
+
 def program(name):
     return shutil.which(name, path=PATH) or pytest.skip(f"needs {name}")
 

@@ -16,7 +16,7 @@ from mindyolo.jobs.exporting import difference, trial_images
 from mindyolo.runtime.framework import nn, ops
 from scripts.check_export import NAMES, fixed_model
 from scripts.check_overfit import SMALLEST
-from tests.running import TINY
+from tests.running import TINY, in_ci
 
 pytestmark = pytest.mark.slow
 # What no family's smallest model has.
@@ -39,7 +39,7 @@ CASES |= {
 CASES["other layers"] = (TINY, {"network.backbone": OTHER_LAYERS, "network.head": OTHER_HEAD})
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", in_ci(CASES, "yolo11n", "yolov7-tiny", "other layers"))
 def test_both_formats_match_the_native_network_with_only_convertible_operators(case, tmp_path):
     """One block in each stage has every kind of layer. scripts/check_export.py takes the whole models."""
     recipe, settings = CASES[case]

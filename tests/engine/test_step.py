@@ -158,6 +158,7 @@ def test_compiled_equals_eager_and_a_second_run_the_first(settings):
 
 
 @slow
+@pytest.mark.exhaustive
 def test_yolov5n_compiled_with_recompute_equals_eager():
     steps = make_step("yolov5n", ms_jit=False), make_step("yolov5n", recompute=True)
     results = [train(step, plain(step), updates=1) for step in steps]

@@ -6,23 +6,22 @@ import numpy as np
 import pytest
 
 from tests.engine.stepping import batch, half, make_step, train
-from tests.running import ROOT, mpirun, run
+from tests.running import ROOT, TINY, in_ci, mpirun, run
 
 pytestmark = pytest.mark.slow
-RECIPE = "yolov5n.yaml"
 
 
-def assert_same(first, second):
+def assert_same(recipe, first, second):
     assert set(first) == set(second)
-    start = make_step(RECIPE, ms_jit=False).weights()
+    start = make_step(recipe, ms_jit=False).weights()
     assert max(np.abs(first[f"weights/{name}"] - values).max() for name, values in start.items()) > 1e-3
     worst = max((np.abs(first[name] - second[name]).max(), name) for name in first if "momentum" not in name)
     print("largest difference", worst)
     assert worst[0] < 1e-5
 
 
-def check_equivalence(ranks):
-    step = make_step(RECIPE, freeze_bn=True)
+def check_equivalence(recipe, ranks):
+    step = make_step(recipe, freeze_bn=True)
 
     def accumulated(same):
         return train(step, lambda update: [batch(step, half(step, update, part, same)) for part in (0, 1)])
@@ -30,11 +29,11 @@ def check_equivalence(ranks):
     def whole(step, updates=3):
         return train(step, lambda update: [batch(step, *(half(step, update, part, True) for part in (0, 1)))], updates)
 
-    assert_same(ranks("frozen", 0), accumulated(same=False))
+    assert_same(recipe, ranks("frozen", 0), accumulated(same=False))
     double = whole(step)
-    assert_same(ranks("frozen-same", 0), double)
-    assert_same(accumulated(same=True), double)
-    assert_same(ranks("sync", 0), whole(make_step(RECIPE), updates=1))
+    assert_same(recipe, ranks("frozen-same", 0), double)
+    assert_same(recipe, accumulated(same=True), double)
+    assert_same(recipe, ranks("sync", 0), whole(make_step(recipe), updates=1))
     for name in ("frozen", "sync"):
         np.testing.assert_equal(ranks(name, 0), ranks(name, 1))
 
@@ -53,11 +52,12 @@ def check_overflow(ranks):
         assert (after["overflow_streak"], after["ema_updates"]) == (0, 4)
 
 
-def test_two_ranks_equal_accumulation_and_a_double_batch_and_skip_an_overflow_together(tmp_path):
-    run([*mpirun(2), sys.executable, "-m", "tests.engine.stepping", RECIPE, tmp_path], cwd=ROOT, timeout=900)
+@pytest.mark.parametrize("recipe", in_ci([TINY, "yolov5n.yaml"], TINY), ids=["tiny", "yolov5n"])
+def test_two_ranks_equal_accumulation_and_a_double_batch_and_skip_an_overflow_together(tmp_path, recipe):
+    run([*mpirun(2), sys.executable, "-m", "tests.engine.stepping", recipe, tmp_path], cwd=ROOT, timeout=900)
 
     def ranks(name, rank):
         return dict(np.load(tmp_path / f"{name}-{rank}.npz"))
 
     check_overflow(ranks)
-    check_equivalence(ranks)
+    check_equivalence(recipe, ranks)

@@ -25,6 +25,7 @@ def test_upstreams_weights_get_upstreams_score_on_any_number_of_ranks(shared, tm
         assert scores(mpirun(ranks), tmp_path, *flags, "--per_batch_size", 8) == alone
 
 
+@pytest.mark.exhaustive
 def test_more_ranks_than_images(shapes, tmp_path):
     (tmp_path / "two.txt").write_text("".join(f"{path}\n" for path in sorted(shapes.glob("images/val/*"))[:2]))
     result = train(shapes, tmp_path / "a", epochs=1, run_eval=True, **{"data.val_set": str(tmp_path / "two.txt")})

@@ -9,7 +9,7 @@ import pytest
 
 from mindyolo.checkpoint.folder import RunFolder
 from mindyolo.checkpoint.weights import load_weights
-from tests.running import EAGER, Job, hook, hooks, mpirun, outcome, probe, records, run, train_command
+from tests.running import EAGER, Job, hook, hooks, in_ci, mpirun, outcome, probe, records, run, train_command
 
 pytestmark = pytest.mark.slow
 DEADLINE = 15  # seconds from a failure to the end of the last process, as docs/resume.md states
@@ -43,14 +43,19 @@ def sabotaged(data, folder, how, *flags, **arguments):
 
 @pytest.mark.parametrize(
     ("how", "rank", "flags", "message"),
-    [
-        ("raise", 1, EAGER, "Rank 1 failed while running Sabotage.on_update"),
-        ("SIGKILL", 1, ONE_WORKER, "Rank 1 ended without warning"),
-        ("SIGKILL", 0, EAGER, "Rank 0 ended without warning"),
-        ("exit", 1, EAGER, "Rank 1 exited early"),
-        ("vanish", 1, EAGER, "Rank 1 ended without warning"),
-        ("kill worker", 1, EAGER + ONE_WORKER, "Rank 1: A loader worker"),
-    ],
+    in_ci(
+        [
+            ("raise", 1, EAGER, "Rank 1 failed while running Sabotage.on_update"),
+            ("SIGKILL", 1, ONE_WORKER, "Rank 1 ended without warning"),
+            ("SIGKILL", 0, EAGER, "Rank 0 ended without warning"),
+            ("exit", 1, EAGER, "Rank 1 exited early"),
+            ("vanish", 1, EAGER, "Rank 1 ended without warning"),
+            ("kill worker", 1, EAGER + ONE_WORKER, "Rank 1: A loader worker"),
+        ],
+        "raise",
+        "SIGKILL",
+        "kill worker",
+    ),
 )
 def test_a_rank_or_worker_that_dies(shapes, tmp_path, how, rank, flags, message):
     command, mark = sabotaged(shapes, tmp_path / "run", how, *flags, rank=rank)
@@ -60,17 +65,21 @@ def test_a_rank_or_worker_that_dies(shapes, tmp_path, how, rank, flags, message)
 
 @pytest.mark.parametrize(
     ("how", "rank", "flags", "message"),
-    [
-        ("sleep", 1, EAGER, "Rank 1 hangs: no progress for 8 s while running Sabotage.on_update"),
-        ("SIGSTOP", 0, EAGER, "Rank 0 is frozen"),
-        ("freeze worker", 1, EAGER + ONE_WORKER, "Rank 1 hangs: no progress for 8 s while waiting for data"),
-    ],
+    in_ci(
+        [
+            ("sleep", 1, EAGER, "Rank 1 hangs: no progress for 8 s while running Sabotage.on_update"),
+            ("SIGSTOP", 0, EAGER, "Rank 0 is frozen"),
+            ("freeze worker", 1, EAGER + ONE_WORKER, "Rank 1 hangs: no progress for 8 s while waiting for data"),
+        ],
+        "sleep",
+    ),
 )
 def test_a_rank_or_worker_that_hangs(shapes, tmp_path, how, rank, flags, message):
     command, mark = sabotaged(shapes, tmp_path / "run", how, "--hang_timeout", HANG_TIMEOUT, *flags, rank=rank)
     assert_ends_cleanly([*mpirun(2), *command], tmp_path / "run", mark, message, HANG_TIMEOUT)
 
 
+@pytest.mark.exhaustive
 def test_an_image_that_vanishes(shapes, tmp_path):
     image = shutil.copytree(shapes, tmp_path / "data") / "images" / "train" / "shapes-0005.png"
     flags = [*EAGER, *ONE_WORKER, "--data.ram_cache", 0]  # a cached image would not be missed
@@ -86,6 +95,7 @@ def test_a_full_disk(shapes, small_disk):
     assert f"Rank 0: Saving {folder}" in output and not list(folder.rglob("*.partial"))
 
 
+@pytest.mark.exhaustive
 def test_slow_compilation_and_scoring_trip_no_timeout_and_a_slow_rank_is_named(shapes, tmp_path):
     probes = hooks(probe("SlowScoring", seconds=8), probe("Slow", rank=1, seconds=0.3))
     flags = ["--hang_timeout", 3, "--run_eval", "--run_eval_interval", 9, "--epochs", 8, *probes]

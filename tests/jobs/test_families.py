@@ -15,13 +15,13 @@ from mindyolo.models import create_model
 from tests.engine import stepping
 from tests.engine.test_step import assert_close, plain
 from tests.families import HEADS, family
-from tests.running import TINY, records, train
+from tests.running import TINY, in_ci, records, train
 
 OTHERS = [name for name in HEADS if name != "yolov5"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", OTHERS)
+@pytest.mark.parametrize("name", in_ci(OTHERS, "yolov4", "yolov7", "yolox", "yolov8"))
 def test_compiled_equals_eager_and_a_second_run_the_first(name):
     settings = family(name) | {"optimizer.loss_scale": 20, "loss.use_l1": True}
     step, eager = stepping.make_step(**settings), stepping.make_step(ms_jit=False, **settings)
@@ -31,7 +31,7 @@ def test_compiled_equals_eager_and_a_second_run_the_first(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", OTHERS)
+@pytest.mark.parametrize("name", in_ci(OTHERS, "yolox", "yolov10"))
 def test_a_run_in_float16_and_eval_py_agree_on_its_score(name, shapes, tmp_path):
     settings = {"epochs": 1, "limit_train_batches": 2, "run_eval": True, "conf_thres": 0, "ms_amp_level": "O2"}
     result = train(shapes, tmp_path / "a", ms_loss_scaler="none", **settings, **family(name))
@@ -95,7 +95,7 @@ def test_a_loss_of_another_family_is_refused():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["yolov8n", "yolov10n", "yolox-nano", "yolov9-t", "yolov7-tiny"])
+@pytest.mark.parametrize("name", in_ci(["yolov8n", "yolov10n", "yolox-nano", "yolov9-t", "yolov7-tiny"], "yolov8n"))
 def test_upstreams_file_tells_its_recipe(name):
     network = create_model(load_config(name).network, 7)
     weights = Weights("w.ckpt", network.initial_tensors(0) | network.constants(), {})

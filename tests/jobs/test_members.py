@@ -14,7 +14,7 @@ from mindyolo.cli import main
 from mindyolo.data import decoded
 from mindyolo.data.batches import BatchMaker
 from tests.families import family
-from tests.running import EAGER, TINY, mpirun, outcome, probe, records, run, train, train_command
+from tests.running import EAGER, TINY, in_ci, mpirun, outcome, probe, records, run, train, train_command
 
 pytestmark = pytest.mark.slow
 SHORT = {"limit_train_batches": 3, "run_eval": True}
@@ -77,7 +77,7 @@ def in_pieces(shapes, folder, config, **settings):
     pytest.fail("the run makes no progress")
 
 
-@pytest.mark.parametrize("mode", ["parallel", "sequential"])
+@pytest.mark.parametrize("mode", in_ci(["parallel", "sequential"], "parallel"))
 def test_members_resume_even_within_ones_update(shapes, alone, tmp_path, mode):
     workers = {"data.num_parallel_workers": 1}
     result = in_pieces(shapes, tmp_path / "a", joint(tmp_path, UNLIKE), models_interact_mode=mode, **SHORT, **workers)
@@ -124,6 +124,7 @@ def test_a_hook_sets_weights_in_its_place_and_best_holds_what_was_scored(shapes,
     assert (last["model.model.0.bn.beta"] == 1).all() and (best["model.model.0.bn.beta"] != 1).all()
 
 
+@pytest.mark.exhaustive
 def test_two_ranks_with_mutual_teachers_and_an_exchange_survive_kills(shapes, tmp_path):
     members = {"a": {"teacher": "b"}, "b": {"teacher": "a", "optimizer.lr_init": 0.03, "hooks": [probe("Blend")]}}
     flags = ["--limit_train_batches", 3, "--run_eval", True, "--resume", "auto", "--save_interval", 1, *EAGER]
@@ -142,7 +143,7 @@ def test_two_ranks_with_mutual_teachers_and_an_exchange_survive_kills(shapes, tm
     assert "did not set the same weights on every rank" in output
 
 
-@pytest.mark.parametrize("mode", ["parallel", "sequential"])
+@pytest.mark.parametrize("mode", in_ci(["parallel", "sequential"], "parallel"))
 def test_a_live_teacher_is_its_current_average_and_is_not_changed_by_teaching(shapes, alone, tmp_path, mode):
     copies = []
 

@@ -191,6 +191,7 @@ def test_upstreams_commands_on_upstreams_weights(shared, here):
     assert white["box"] == pytest.approx([68, 315, 286, 480], abs=40)  # as labelled
 
 
+@pytest.mark.exhaustive
 def test_a_notebook_trains_twice_and_uses_the_model(shapes, tmp_path):
     cells = [
         "import mindyolo\nclass Count(mindyolo.Hook):\n    def on_update(self, run): self.step = run.step",

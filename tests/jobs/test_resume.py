@@ -10,7 +10,7 @@ import mindyolo
 from mindyolo import Hook, InputError
 from mindyolo.checkpoint.state import load_state
 from mindyolo.cli import main
-from tests.running import EAGER, ROOT, mpirun, outcome, records, run, train, train_command
+from tests.running import EAGER, ROOT, in_ci, mpirun, outcome, records, run, train, train_command
 
 pytestmark = pytest.mark.slow
 STAGES = {"stage_epochs": [2, 1], "trans_list": [[{"func_name": "mosaic"}], []]}
@@ -159,7 +159,7 @@ def test_a_run_goes_on_with_another_number_of_ranks(shapes, tmp_path):
     assert losses[0] == pytest.approx(losses[1], abs=1e-5)  # so the two ranks logged their mean
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", in_ci([1, 2], 1))
 def test_sigkill_in_a_step_an_evaluation_and_a_save_changes_nothing(ranks):
     """The short form of the script. Two ranks run eagerly, which starts sooner."""
     command = [sys.executable, ROOT / "scripts" / "check_resume.py", "--kills", 3, "--ranks", ranks]

@@ -206,6 +206,7 @@ def test_a_run_that_cannot_work_is_refused_and_leaves_nothing(shapes, tmp_path, 
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.exhaustive
 def test_memory_stays_flat_over_2000_steps(shapes, tmp_path):
     """As a command, whose memory no earlier test has shaped."""
     config = {"__BASE__": str(TINY), "hooks": [probe("Memory")], "data": {"num_parallel_workers": 2}}

@@ -8,6 +8,7 @@ import yaml
 from mindyolo.config.loading import load_config, plain_settings
 from mindyolo.config.recipes import PUBLISHED, SHIPPED, shipped_recipes
 from scripts.check_recipes import check_numbers, check_step
+from tests.running import in_ci
 
 RECIPES = [path.stem for path in shipped_recipes()]
 SMALLEST = ["yolov8n", "yolov11-n", "yolov10n", "yolov9-t", "yolox-nano", "yolov7-tiny", "yolov4", "yolov3"]
@@ -61,13 +62,14 @@ def test_recipe_has_upstreams_settings(shared, tmp_path, name):
     assert described[1] == described[0]
 
 
-@pytest.mark.parametrize("name", ["yolov5n", *(pytest.param(n, marks=pytest.mark.slow) for n in SMALLEST + OTHERS)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", in_ci(["yolov5n", *SMALLEST, *OTHERS], "yolov5n", *SMALLEST[:6]))
 def test_tensors_outputs_and_loss_match(shared, name):
     errors = check_numbers(name, reference(shared, name))
     assert errors["loss error"] < 1e-3
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SMALLEST[:6])
+@pytest.mark.parametrize("name", in_ci(SMALLEST[:6], "yolov8n"))
 def test_upstreams_own_settings_take_a_step(shared, name):
     check_step(name, reference(shared, name))

@@ -32,6 +32,7 @@ def test_a_stored_graph_gives_the_same_bytes_and_never_serves_other_settings(sha
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_ranks_give_the_same_bytes_whether_all_or_some_of_their_graphs_are_stored(shapes, tmp_path):
     def trained(name):
         short = ["--epochs", 1, "--limit_train_batches", 3, "--sync_bn", "--data.cache_dir", tmp_path / "cache"]
@@ -47,6 +48,7 @@ def test_ranks_give_the_same_bytes_whether_all_or_some_of_their_graphs_are_store
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_full_temporary_folder_costs_only_the_cache(shapes, tmp_path, small_disk):
     """It has room for the update's graph, but not for the backward pass's."""
 

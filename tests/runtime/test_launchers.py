@@ -39,10 +39,12 @@ def test_msrun(shapes, tmp_path, expected):
     assert example("msrun", shapes, tmp_path, MASTER_PORT=str(free_port())) == expected
 
 
+@pytest.mark.exhaustive
 def test_a_modelarts_job_that_runs_once_on_its_node(shapes, tmp_path, expected):
     assert example("modelarts", shapes, tmp_path, MA_NUM_HOSTS="1", MA_NUM_GPUS="2") == expected
 
 
+@pytest.mark.exhaustive
 def test_the_slurm_example_with_a_stand_in_for_srun(shapes, tmp_path, expected):
     (tmp_path / "srun").write_text(
         "#!/bin/bash\nshift\nexport SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=localhost\n"
@@ -61,6 +63,7 @@ def finish_all(jobs):
     return [job.finish() for job in jobs]
 
 
+@pytest.mark.exhaustive
 def test_a_rank_table(shapes, tmp_path, expected):
     devices = [{"device_id": rank, "rank_id": rank} for rank in "01"]
     (tmp_path / "table.json").write_text(json.dumps({"server_list": [{"server_id": "127.0.0.1", "device": devices}]}))
@@ -91,6 +94,7 @@ def two_hosts():
             ip("netns", "delete", name)
 
 
+@pytest.mark.exhaustive
 def test_mpirun_over_two_hosts_with_separate_disks(shapes, tmp_path, expected, two_hosts):
     """Each host sees its own folder at the path `disk`. A script stands in for ssh. The second command resumes."""
     (names, addresses), disk = two_hosts, tmp_path / "disk"

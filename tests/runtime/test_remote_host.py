@@ -50,6 +50,7 @@ def test_the_launch_script_forwards_the_devices_environment(last_line, tmp_path)
     assert {name: remote[name] for name in values if name in remote} == {name: values[name] for name in FORWARDED}
 
 
+@pytest.mark.exhaustive
 def test_a_bound_rank_gets_the_cores_of_its_hosts_daemon(last_line, tmp_path):
     if len(cores := psutil.Process().cpu_affinity()) < 2:
         pytest.skip("needs two cores")

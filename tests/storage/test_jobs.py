@@ -165,6 +165,7 @@ def test_weights_whose_first_state_never_arrived_do_not_block_a_restart(bucket, 
     assert not [name for name in bucket.names("out/tiny") if name.startswith(".")]
 
 
+@pytest.mark.exhaustive
 def test_two_nodes_killed_in_an_upload_and_wiped_end_with_the_weights_of_an_unbroken_run(bucket, shapes, tmp_path):
     flags = [*EAGER, *(f"--{key}={value}" for key, value in SHORT.items()), "--epochs", 6]
     run(train_command(shapes, tmp_path / "unbroken", *flags, "--devices", 0, 1))

@@ -50,6 +50,7 @@ def test_every_store_acts_alike(root, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_1001_keys_with_folder_markers_are_copied_once_by_several_ranks(bucket, tmp_path):
     files = {f"images/{number}.txt": b"%d" % number for number in range(1001)}
     with ThreadPoolExecutor(4) as pool:

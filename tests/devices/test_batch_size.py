@@ -45,9 +45,12 @@ def test_the_search_finds_the_largest_batch_and_never_runs_out(capacity, residen
     fitting = [batch for batch in range(1, most + 1) if peak(batch) <= 0.75 * capacity]
     batch, usage = largest_batch(measure, capacity, most)
     best = max(fitting, default=1)
-    # A further trial, which takes minutes, is not spent on a batch that is too near to running out.
-    assert batch == best or (batch < best and peak(batch + 1) > 0.7 * capacity)
-    assert usage.peak == peak(batch) and len(tried) <= 6
+    # It stops short only where one more image might, for all that the trials show, come near to running out.
+    might_take = resident + (peak(batch) - resident) * (batch + 1) / batch
+    assert batch == best or (batch < best and might_take > 0.8 * capacity)
+    assert usage.peak == peak(batch) and len(tried) == len(set(tried))
+    if update <= per_image:  # the peak is then a straight line, which two trials settle
+        assert len(tried) <= 3
     assert all(peak(each) <= 0.8 * capacity for each in tried[1:])
 
 

@@ -94,7 +94,8 @@ import os, sys, threading, mindyolo, mindyolo.cli
 early = threading.Thread(target=threading.Event().wait, daemon=True)
 early.start()
 def report(event, arguments):
-    if event == "import" and arguments[0] == "mindspore":
+    starts_doctor = event == "subprocess.Popen" and "doctor" in str(arguments[1])  # that child loads it, on our cores
+    if starts_doctor or (event == "import" and arguments[0] == "mindspore"):
         print(*(sorted(os.sched_getaffinity(thread)) for thread in (0, early.native_id)), flush=True)
         os._exit(0)
 sys.addaudithook(report)
@@ -106,7 +107,7 @@ sys.addaudithook(report)
     "call",
     [
         "mindyolo.cli.main(['eval', '--weight', 'w.ckpt'])",
-        "mindyolo.cli.main(['doctor'])",
+        "mindyolo.cli.main(['doctor', '--report', sys.argv[1]])",
         "mindyolo.train('yolov5n')",
         "mindyolo.evaluate('w.ckpt')",
         "mindyolo.predict('w.ckpt', 'photos')",
@@ -114,6 +115,6 @@ sys.addaudithook(report)
         "mindyolo.load('w.ckpt')",
     ],
 )
-def test_every_entry_point_widens_all_threads_before_mindspore_loads(call, cores):
-    output = run([*bound_rank(), sys.executable, "-c", AT_MINDSPORES_IMPORT + call], cwd=ROOT)
+def test_every_entry_point_widens_all_threads_before_mindspore_loads(call, cores, tmp_path):
+    output = run([*bound_rank(), sys.executable, "-c", AT_MINDSPORES_IMPORT + call, tmp_path / "report"], cwd=ROOT)
     assert output.splitlines()[-1] == f"{cores} {cores}"

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.running import ROOT, TINY, mpirun, run
+from tests.running import ROOT, mpirun, run, train_command
 
 pytestmark = pytest.mark.slow
 
@@ -86,7 +86,7 @@ with group:
     rank_that(does, 0)
 
 
-def test_the_all_reduce_that_starts_a_job_is_watched():
+def test_the_all_reduce_that_starts_a_job_is_watched(shapes, tmp_path):
     script = """
 import os, sys, time, mindyolo.cli
 from mindyolo.runtime import job
@@ -96,6 +96,7 @@ else:
     job.from_leader = lambda *arguments: time.sleep(600)
 sys.exit(mindyolo.cli.main())
 """
-    command = [*mpirun(2), sys.executable, "-c", script, "doctor", "--config", TINY, "--hang_timeout", 2]
+    flags = train_command(shapes, tmp_path / "run", "--hang_timeout", 2)[2:]
+    command = [*mpirun(2), sys.executable, "-c", script, "train", *flags]
     output = run(command, None, timeout=90, cwd=ROOT)
     assert "Rank 0 hangs: no progress for 2 s while waiting for the other ranks in the first all-reduce" in output

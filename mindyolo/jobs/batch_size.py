@@ -27,6 +27,7 @@ from mindyolo.runtime.layout import Layout
 logger = logging.getLogger(__name__)
 MARGIN = 0.25  # of the memory, for fragmentation, the collectives' buffers and the driver
 _TRIAL_MARGIN = 0.2  # no trial may come nearer than this to running out, since MindSpore does not recover from that
+_SHORT_OF_LIMIT = 0.98
 _LARGEST = 1024
 _RECT_SHAPES = 5  # for each image size, at most
 _OUT_OF_MEMORY = re.compile(r"(?i)memory (not|isn't) enough|out of memory|alloc\w* (\w+ )?memory failed")
@@ -66,6 +67,9 @@ def largest_batch(measure: Callable[[int], Usage], capacity: int, most: int) -> 
         batch = min(_next_guess(usages, limit), too_large - 1)
         if len(usages) == 1:  # one trial gives no slope, so its guess is too low to end the search
             batch = min(max(batch, 2), too_large - 1)
+        if batch <= fits and too_large in usages:
+            # Every trial leaves a little behind, which spoils the slope between two near ones. So aim a little lower.
+            batch = _next_guess({each: usages[each] for each in (fits, too_large)}, _SHORT_OF_LIMIT * limit)
         batch = min(batch, safe)
         if batch <= fits:
             break

@@ -54,6 +54,18 @@ def test_the_search_finds_the_largest_batch_and_never_runs_out(capacity, residen
     assert all(peak(each) <= 0.8 * capacity for each in tried[1:])
 
 
+def test_the_search_goes_on_when_each_trial_leaves_memory_behind():
+    """The figures are about those of YOLOv5n at 640 px on a GPU of 16 GiB, where the limit is 12 GiB."""
+    tried = []
+
+    def measure(batch):
+        tried.append(batch)
+        return Usage(70e6, 200e6 + 128e6 * batch + 1.6e6 * sum(tried[:-1]) + 15e6 * (batch == 1))
+
+    _, usage = largest_batch(measure, 16 * GIB, 1024)
+    assert 11.6 * GIB < usage.peak <= 12 * GIB and len(tried) <= 6
+
+
 def test_the_flag_and_batch_size_replace_each_other(tmp_path):
     (tmp_path / "auto.yaml").write_text(f"__BASE__: [{TINY}]\nper_batch_size: auto\n")
     (tmp_path / "fixed.yaml").write_text(f"__BASE__: [{TINY}]\nbatch_size: 6\n")

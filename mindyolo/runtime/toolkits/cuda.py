@@ -40,13 +40,12 @@ def _home_release() -> str:
     return _nvcc_release(Path(home, "bin", "nvcc")) if home else ""
 
 
-def _home_problem() -> str:
+def _home_problem(release: str) -> str:
     """MindSpore chooses its plugin by what $CUDA_HOME/bin/nvcc prints."""
     home = os.environ.get("CUDA_HOME")
     if not home:
         return "CUDA_HOME is not set. Set it to the folder of CUDA 11, as in `export CUDA_HOME=/usr/local/cuda-11.6`."
     nvcc = Path(home, "bin", "nvcc")
-    release = _nvcc_release(nvcc)
     if not release:
         return (
             f"CUDA_HOME is {home}, but {nvcc} is missing or does not run. Install the whole CUDA toolkit: "
@@ -63,10 +62,11 @@ def _home_problem() -> str:
 
 
 def problems_before_loading() -> list[str]:
-    problems = [_home_problem()]
+    release = _home_release()
+    problems = [_home_problem(release)]
     if unloadable((_DRIVER,)):
         problems.append(f"The driver's library {_DRIVER} cannot be loaded. Install NVIDIA's driver.")
-    compiler = "libnvrtc.so.11.1" if _home_release() == "11.1" else "libnvrtc.so.11.2"  # 11.2's name serves later ones
+    compiler = "libnvrtc.so.11.1" if release == "11.1" else "libnvrtc.so.11.2"  # 11.2's name serves later ones
     if missing := unloadable((*_LIBRARIES, compiler)):
         problems.append(
             f"These cannot be loaded: {', '.join(missing)}. "

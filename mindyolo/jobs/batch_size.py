@@ -18,6 +18,7 @@ from mindyolo.engine.forward import NativeForward
 from mindyolo.engine.step import TrainStep
 from mindyolo.errors import InputError
 from mindyolo.jobs import feeding
+from mindyolo.jobs.adapting import with_values
 from mindyolo.jobs.session import Session
 from mindyolo.optim.schedule import Rates
 from mindyolo.runtime import device_memory, watchdog
@@ -88,7 +89,7 @@ class _Trial:
         group, classes = session.group, len(dataset.names)
         config = config.model_copy(update={"compile_cache": False})
         if "optimizer.optimizer" in config.auto_keys:  # it is chosen after the batch, and AdamW has the most state
-            config = config.model_copy(update={"optimizer": config.optimizer.model_copy(update={"optimizer": "adamw"})})
+            config = with_values(config, {"optimizer.optimizer": "adamw"})
         group.doing("building the network", watchdog.WARM_UP)
         self._config = config
         self._step: TrainStep = build.create_step(

@@ -41,7 +41,8 @@ class Row:
     def __str__(self) -> str:
         values = {name: figures[self.figure] for name, figures in self.entrants.items() if self.figure in figures}
         ours, peer, *_ = values.values()
-        ratio, aim = ours / peer, self.at_least or self.at_most
+        ratio = ours / peer
+        aim = self.at_least or self.at_most
         met = aim and (ratio >= aim if self.at_least else ratio <= aim)
         verdict = f", aim {aim:g}: {'met' if met else 'MISSED'}" if aim else ""
         listing = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
@@ -57,8 +58,12 @@ def _medians(names: Iterable[str], rounds: Sequence[Sequence[Figures]]) -> dict[
 
 class Bench:
     def __init__(self, shared: Path, environments: Path, scratch: Path, rounds: int) -> None:
-        self.shared, self.environments, self.scratch, self.rounds = shared, environments, scratch, rounds
-        self.coco, self.cores = shared / "data" / "coco-mini", sorted(os.sched_getaffinity(0))
+        self.shared = shared
+        self.environments = environments
+        self.scratch = scratch
+        self.rounds = rounds
+        self.coco = shared / "data" / "coco-mini"
+        self.cores = sorted(os.sched_getaffinity(0))
         settings = {"MINDYOLO_CACHE_DIR": str(scratch / "cache"), "YOLO_CONFIG_DIR": str(scratch)}
         os.environ.update(peers.SETTINGS | settings, PYTHONPATH=str(HERE))
         self.yolo_text = peers.as_yolo_text(self.coco, scratch / "text")
@@ -150,10 +155,8 @@ def start(bench: Bench) -> Iterator[Row]:
 
 
 def nms(bench: Bench) -> Iterator[Row]:
-    outputs, files = (
-        bench.scratch / "outputs.npy",
-        {name: bench.scratch / f"{name}.npz" for name in ("ours", "upstream")},
-    )
+    outputs = bench.scratch / "outputs.npy"
+    files = {name: bench.scratch / f"{name}.npz" for name in ("ours", "upstream")}
     weights = bench.shared / "reference" / "yolov5n-bccd-ema.ckpt"
     bench.entry("ours", "early_outputs", weights=weights, data=bench.shared / "data" / "bccd", outputs=outputs)()
     found = bench.in_turn(**{name: bench.entry(name, "nms", outputs=outputs, boxes=files[name]) for name in files})

@@ -26,10 +26,13 @@ import psutil
 from pycocotools.coco import COCO
 
 from mindyolo.config.dataset import DatasetConfig
-from mindyolo.data.dataset import Split, open_dataset
+from mindyolo.data.datasets import Split, open_dataset
 
-IMAGES, BOXES, CLASSES = 118_000, 860_000, 80
-WIDTH, HEIGHT = 640, 480
+IMAGES = 118_000
+BOXES = 860_000
+CLASSES = 80
+WIDTH = 640
+HEIGHT = 480
 LINKS_PER_FILE = 30_000  # disks limit this
 LARGEST_PEER_SCALE = 2  # pycocotools needs gigabytes for each unit of scale
 
@@ -37,7 +40,9 @@ Objects = list[tuple[int, float, float, float, float]]  # class, x, y, width, he
 
 
 def random_images(scale: float) -> Iterator[tuple[str, Objects]]:
-    random, images, boxes = np.random.default_rng(0), round(IMAGES * scale), round(BOXES * scale)
+    random = np.random.default_rng(0)
+    images = round(IMAGES * scale)
+    boxes = round(BOXES * scale)
     counts = np.bincount(random.integers(images, size=boxes), minlength=images)
     values = (random.uniform(0.02, 0.5, (boxes, 4)) * [WIDTH, HEIGHT, WIDTH, HEIGHT]).round(2)
     classes = random.integers(CLASSES, size=boxes)
@@ -66,7 +71,8 @@ def outline(x: float, y: float, width: float, height: float, points: int) -> lis
 def write_coco(file: Path, scale: float, points: int) -> None:
     segmentation = json.dumps([outline(100, 100, 200, 200, points)] if points else [])
     categories = [{"id": number + 1, "name": f"class {number}"} for number in range(CLASSES)]
-    images, count = [], 0
+    images = []
+    count = 0
     with open(file, "w") as out:
         out.write('{"annotations": [')
         for number, (stem, objects) in enumerate(random_images(scale)):
@@ -113,7 +119,8 @@ def write_dataset(root: Path, form: str, scale: float, points: int) -> None:
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, float, float, Any]:
     """Seconds on the clock, seconds of CPU, the process's peak memory in MB, and the result."""
-    start, used = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
+    used = time.process_time()
     result = work(*arguments)
     peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
     return time.perf_counter() - start, time.process_time() - used, peak, result

@@ -16,7 +16,11 @@ from typing import Any
 import numpy as np
 
 Figures = dict[str, float]
-CLASSES, STEP_SIZE, STEP_BATCH, LOADER_SIZE, LOADER_BATCH = 80, 320, 8, 640, 32
+CLASSES = 80
+STEP_SIZE = 320
+STEP_BATCH = 8
+LOADER_SIZE = 640
+LOADER_BATCH = 32
 NMS = {"conf_thres": 0.001, "iou_thres": 0.65}
 MARK = "FIGURES "
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mindyolo import boxes
 from mindyolo.config.dataset import DatasetConfig
-from mindyolo.data.dataset import open_dataset
+from mindyolo.data.datasets import open_dataset
+from mindyolo.structures import boxes
 
 SETTINGS = {
     "GLOG_v": "3",
@@ -34,7 +34,9 @@ def _packages(peer: str) -> list[str]:
 
 
 def python_of(peer: str, folder: Path) -> Path:
-    python, record, wanted = folder / peer / "bin" / "python", folder / f"{peer}.txt", "\n".join(_packages(peer))
+    python = folder / peer / "bin" / "python"
+    record = folder / f"{peer}.txt"
+    wanted = "\n".join(_packages(peer))
     if not record.exists() or record.read_text() != wanted:
         print(f"Installing {wanted.split()[0]} into {folder / peer} ...", flush=True)
         subprocess.run([sys.executable, "-m", "venv", folder / peer], check=True)

@@ -34,7 +34,8 @@ def take_turns(commands: Sequence[Command], folder: Path) -> list[Figures]:
     """
     with contextlib.ExitStack() as stack:
         logs = [stack.enter_context(tempfile.TemporaryFile("w+", errors="replace")) for _ in commands]
-        processes, waiting = [], []
+        processes = []
+        waiting = []
         for command, log in zip(commands, logs, strict=True):
             processes.append(process := subprocess.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log))
             stack.callback(process.kill)

@@ -12,17 +12,17 @@ if TYPE_CHECKING:  # the rest is imported where it is used, so that `import mind
     import numpy as np
     from PIL.Image import Image
 
-    from mindyolo.jobs.predicting import Loaded
+    from mindyolo.jobs.predict import Loaded
 
 Source: TypeAlias = "str | Path | np.ndarray | Image"
 
 
 def _widen_affinity() -> None:
     """Every entry point calls this before it loads MindSpore, which sizes its thread pools by the cores it sees."""
+    from mindyolo.distributed.launcher_env import detect_rank_info
     from mindyolo.runtime.host import widen_affinity
-    from mindyolo.runtime.layout import detect_layout
 
-    widen_affinity(detect_layout())
+    widen_affinity(detect_rank_info())
 
 
 def train(
@@ -35,11 +35,11 @@ def train(
 
     With several models, a list of hooks is attached to each, and a dict names the members that get them.
     """
-    from mindyolo.config.job import load_job
+    from mindyolo.config.multi_model import load_job
 
     job = load_job([config] if isinstance(config, str | os.PathLike) else config, settings)
     _widen_affinity()
-    from mindyolo.jobs.training import run_training
+    from mindyolo.jobs.train import run_training
 
     return run_training(job, hooks)
 
@@ -51,8 +51,8 @@ def evaluate(weight: str | Path, **settings: Any) -> EvalResult:
     options = take_options(EvalOptions, settings)
     check_keys(settings, EVAL_KEYS, "evaluate")
     _widen_affinity()
-    from mindyolo.jobs.evaluating import open_for_evaluation, run_evaluation
-    from mindyolo.jobs.opening import jobless
+    from mindyolo.jobs.evaluate import open_for_evaluation, run_evaluation
+    from mindyolo.jobs.load_model import jobless
 
     return run_evaluation(*open_for_evaluation(settings | {"weight": weight}), options, jobless(settings))
 
@@ -61,10 +61,11 @@ def predict(weight: str | Path, source: "Source | Iterable[Source]", **settings:
     """Predict and write the results, as `mindyolo predict --weight WEIGHT SOURCE` does. `load` writes nothing."""
     from mindyolo.config.commands import PREDICT_KEYS, PredictOptions, TileOptions, check_keys, take_options
 
-    options, tiles = take_options(PredictOptions, settings), take_options(TileOptions, settings)
+    options = take_options(PredictOptions, settings)
+    tiles = take_options(TileOptions, settings)
     check_keys(settings, PREDICT_KEYS, "predict")
     _widen_affinity()
-    from mindyolo.jobs.predicting import run_prediction
+    from mindyolo.jobs.predict import run_prediction
 
     found: list[Prediction] = []
     return PredictResult(run_prediction(source, settings | {"weight": weight}, options, tiles, found.append), found)
@@ -77,7 +78,7 @@ def export(weight: str | Path, **settings: Any) -> ExportResult:
     options = take_options(ExportOptions, settings)
     check_keys(settings, EXPORT_KEYS, "export")
     _widen_affinity()
-    from mindyolo.jobs.exporting import run_export
+    from mindyolo.jobs.export import run_export
 
     return run_export(settings | {"weight": weight}, options)
 
@@ -98,7 +99,7 @@ class Model:
 
     def stream(self, source: "Source | Iterable[Source]") -> Iterator[Prediction]:
         """A prediction for each image and video frame, as it is made. An array is BGR, as OpenCV reads it."""
-        from mindyolo.data.media import find_sources
+        from mindyolo.data.inference_sources import find_sources
 
         for some in source if isinstance(source, Iterator) else [source]:  # a camera's frames never end
             yield from (prediction for _, _, prediction in self._loaded.predict(*find_sources(some)))
@@ -115,6 +116,6 @@ def load(weight: str | Path, **settings: Any) -> Model:
     tiles = take_options(TileOptions, settings)
     check_keys(settings, LOAD_KEYS, "load")
     _widen_affinity()
-    from mindyolo.jobs.predicting import load_model
+    from mindyolo.jobs.predict import load_model
 
     return Model(load_model(settings | {"weight": weight}, tiles))

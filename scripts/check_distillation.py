@@ -32,7 +32,8 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3, 4])
     parser.add_argument("--save_dir", help="keep the runs here")
     arguments = parser.parse_args()
-    found, means = [scores(arguments, seed) for seed in arguments.seeds], {}
+    found = [scores(arguments, seed) for seed in arguments.seeds]
+    means = {}
     for name in found[0]:
         means[name] = statistics.mean(each[name] for each in found)
         print(f"{name:<10} mAP {means[name]:.3f}, the mean of {', '.join(f'{each[name]:.3f}' for each in found)}")

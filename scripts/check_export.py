@@ -15,19 +15,21 @@ from typing import Any
 import numpy as np
 
 import mindyolo
-from mindyolo import build
 from mindyolo.checkpoint.weights import save_weights
-from mindyolo.config.loading import load_config, plain_settings
-from mindyolo.deploy.exported import ExportedForward, load_exported
-from mindyolo.engine.forward import NativeForward
-from mindyolo.jobs.alone import one_device, unwatched
-from mindyolo.jobs.describing import inference_settings
-from mindyolo.jobs.exporting import difference, trial_images
-from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.config.load import load_config, plain_settings
+from mindyolo.distributed.heartbeat import no_heartbeat
+from mindyolo.engine.inference import NativeForward
+from mindyolo.export.backends import ExportedForward, load_exported
+from mindyolo.jobs import build
+from mindyolo.jobs.alone import one_device
+from mindyolo.jobs.banner import inference_settings
+from mindyolo.jobs.export import difference, trial_images
+from mindyolo.runtime.ms import Tensor, ms
 from scripts.check_overfit import SMALLEST
 from scripts.check_recipes import fixed_tensor
 
-NAMES, GOAL = ["a", "b", "c"], 1e-3
+NAMES = ["a", "b", "c"]
+GOAL = 1e-3
 
 
 def _calm(name: str, values: np.ndarray) -> np.ndarray:
@@ -40,7 +42,7 @@ def fixed_model(recipe: str | Path, settings: Mapping[str, Any], path: Path) -> 
     config = load_config(recipe, {"ms_amp_level": "O0", "device_target": "CPU", **settings})
     one_device(config, "This check", [])
     ms.runtime.launch_blocking()
-    forward = build.create_forward(config, len(NAMES), unwatched)
+    forward = build.create_forward(config, len(NAMES), no_heartbeat)
     shapes = {name: parameter.shape for name, parameter in forward.network.named_parameters().items()}
     forward.load({name: _calm(name, fixed_tensor(name, shape)) for name, shape in shapes.items()})
     # With statistics that fit the weights. Otherwise the image fades layer by layer, and any export would match.
@@ -52,7 +54,8 @@ def fixed_model(recipe: str | Path, settings: Mapping[str, Any], path: Path) -> 
 
 
 def check(recipe: str, size: int) -> bool:
-    images, found = trial_images(2, size)[1:], {}
+    images = trial_images(2, size)[1:]
+    found = {}
     with tempfile.TemporaryDirectory() as folder:
         forward = fixed_model(recipe, {"img_size": size, "ms_jit": False}, weights := Path(folder, "w.ckpt"))
         native = np.array(forward(images))

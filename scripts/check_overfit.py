@@ -11,31 +11,33 @@ import sys
 
 import numpy as np
 
-from mindyolo import build
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.engine.evaluator import Evaluator
-from mindyolo.jobs import adapting
+from mindyolo.jobs import auto_config, build
 from mindyolo.jobs.session import open_session
-from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.runtime.ms import Tensor, ms
 
 SMALLEST = ["yolov5n", "yolov8n", "yolo11n", "yolov10n", "yolov9t", "yolox-nano", "yolov7-tiny", "yolov4", "yolov3"]
-IMAGES, GOAL = 8, 0.9
+IMAGES = 8
+GOAL = 0.9
 
 
 def overfit(recipe: str, data: str, size: int, updates: int) -> bool:
     settings = {"img_size": size, "per_batch_size": IMAGES, "overfit_batches": 1, "epochs": updates}
     config = load_config(recipe, {"data": data, "log_level": "ERROR", "loss.mean_over": IMAGES, **settings})
     with open_session(config) as session:
-        config, group = build.resolve_precision(config, session.target), session.group
+        config = build.resolve_precision(config, session.target)
+        group = session.group
         dataset = session.open_dataset(config, ["train"])
-        split, names = dataset.splits["train"], dataset.names
-        config = adapting.with_values(config, adapting.choose(config, split, adapting.RunLength(1, IMAGES, 1)))
+        split = dataset.splits["train"]
+        names = dataset.names
+        config = auto_config.with_values(config, auto_config.choose(config, split, auto_config.RunLength(1, IMAGES, 1)))
         order = build.create_order(config, split, 1)
         schedule = build.create_schedule(config, order)
-        step = build.create_step(config, len(names), IMAGES, session.target, 1, group.doing)
+        step = build.create_step(config, len(names), IMAGES, session.target, 1, group.heartbeat)
         first = step.network.initial_tensors(config.seed)
         step.load(first)
-        batch = build.create_maker(config, split, order, step.loss.encoder)(order.plans(0, 0, 1)[0])
+        batch = build.create_maker(config, split, order, step.loss.target_builder)(order.plans(0, 0, 1)[0])
         eager = step.loss(step.network(Tensor(batch.images)), *map(Tensor, batch.targets)).asnumpy()
         step.load(first)
         for update in range(updates):
@@ -45,7 +47,7 @@ def overfit(recipe: str, data: str, size: int, updates: int) -> bool:
             losses = step.losses(reset=True)
             if update == 0:
                 compiled = np.array([losses[name] for name in step.loss.item_names])
-        forward = build.create_forward(config, len(names), group.doing)
+        forward = build.create_forward(config, len(names), group.heartbeat)
         forward.load(step.averaged_weights() or step.weights())
         (images,) = build.create_validation(config, dataset, order, 1)
         scores = Evaluator(forward, names, build.thresholds(config), group).evaluate(images)

@@ -19,18 +19,18 @@ from typing import Any
 import numpy as np
 import yaml
 
-from mindyolo import build
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.config.recipes import shipped_recipes
 from mindyolo.config.schema import Config
-from mindyolo.data.batches import Batch
-from mindyolo.data.room import Room
+from mindyolo.data.box_capacity import BoxCapacity
+from mindyolo.data.collate import Batch
+from mindyolo.jobs import build
 from mindyolo.losses import create_loss
-from mindyolo.metrics.nms import detect
 from mindyolo.models import Network, create_model
+from mindyolo.models.layers.primitives import Conv2d
 from mindyolo.optim.schedule import Rates
-from mindyolo.runtime.framework import Tensor, ms
-from mindyolo.runtime.layers import Conv2d
+from mindyolo.runtime.ms import Tensor, ms
+from mindyolo.tasks.detect.nms import detect
 
 Facts = dict[str, Any]
 BOXES = [
@@ -40,7 +40,8 @@ BOXES = [
 
 
 def fixed_tensor(name: str, shape: tuple[int, ...]) -> np.ndarray:
-    rng, kind = np.random.RandomState(zlib.crc32(name.encode())), name.rpartition(".")[2]
+    rng = np.random.RandomState(zlib.crc32(name.encode()))
+    kind = name.rpartition(".")[2]
     if kind == "weight":
         return rng.uniform(-1, 1, shape) * math.sqrt(4 / math.prod(shape[1:]))
     near_one = kind in ("gamma", "moving_variance", "implicit")
@@ -72,7 +73,8 @@ def check_numbers(name: str, facts: Facts) -> dict[str, float]:
     ms.runtime.launch_blocking()  # on few cores, eager calls are many times quicker so
     config = load_config(name, {"loss.mean_over": 2, "loss.round_distances": True})
     network = create_model(config.network, 80, pixel_scale=1)
-    parameters, size = network.named_parameters(), facts["input_size"]
+    parameters = network.named_parameters()
+    size = facts["input_size"]
     assert {key: list(value.shape) for key, value in (parameters | network.constants()).items()} == facts["tensors"]
     trained = sum(value.size for value in parameters.values() if value.requires_grad)
     assert trained == facts["trainable_values"]
@@ -92,7 +94,7 @@ def check_numbers(name: str, facts: Facts) -> dict[str, float]:
     errors = np.abs(np.array(summary) - facts["train_rows"]).max(axis=0)
 
     loss = create_loss(config, network.head)
-    items = loss(outputs, *map(Tensor, loss.encoder(labels, (size, size), Room(8)))).asnumpy()
+    items = loss(outputs, *map(Tensor, loss.target_builder(labels, (size, size), BoxCapacity(8)))).asnumpy()
     found = np.array([*items, 2 * loss.per_image * items.sum()])
     expected = np.array([*(facts["loss"]["items"][key] for key in loss.item_names), facts["loss"]["total"]])
     if config.loss.use_l1:  # the reference is of the first epoch
@@ -114,14 +116,17 @@ def check_step(name: str, facts: Facts) -> None:
         path = Path(folder, f"{name}.yaml")
         path.write_text(yaml.safe_dump({key: value for key, value in facts["settings"].items() if key != "weight"}))
         config = load_config(path, {"ms_jit": False, "ms_amp_level": "O0"})
-    step = build.create_step(config, 80, 2, "CPU", 1, lambda *doing: None)
+    step = build.create_step(config, 80, 2, "CPU", 1, lambda *heartbeat: None)
     before = step.network.initial_tensors(0)
     step.load(before)
     size = 2 * max(config.network.stride)
     pixels, labels = fixed_batch(size)
-    step.accumulate(Batch((pixels * 255).astype(np.uint8), step.loss.encoder(labels, (size, size), Room(8)), 0))
+    step.accumulate(
+        Batch((pixels * 255).astype(np.uint8), step.loss.target_builder(labels, (size, size), BoxCapacity(8)), 0)
+    )
     step.update(Rates(0.01, 0.01, 0.9))
-    after, first = step.weights(), next(key for key in before if key.endswith(".weight"))
+    after = step.weights()
+    first = next(key for key in before if key.endswith(".weight"))
     assert step.losses()["loss"] and (after[first] != before[first]).any()
 
 

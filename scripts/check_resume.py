@@ -86,17 +86,21 @@ def kill_at(arguments: Sequence[str], run: Path, epoch: int, phase: str, rng: ra
 
 
 def check(folder: Path, ranks: int, kills: int, seed: int, extra: Sequence[str]) -> bool:
-    rng, epochs = random.Random(seed), kills + 2
-    whole, broken = f"whole-{ranks}", f"broken-{ranks}"
+    rng = random.Random(seed)
+    epochs = kills + 2
+    whole = f"whole-{ranks}"
+    broken = f"broken-{ranks}"
     subprocess.run(command(folder, whole, ranks, epochs, extra), check=True, stdout=subprocess.DEVNULL)
-    arguments, in_saves = command(folder, broken, ranks, epochs, extra), 0
+    arguments = command(folder, broken, ranks, epochs, extra)
+    in_saves = 0
     phases = [PHASES[number % len(PHASES)] for number in range(kills)]
     for phase, epoch in zip(phases, sorted(rng.choices(range(1, kills + 1), k=kills)), strict=True):
         kill_at(arguments, folder / broken, epoch, phase, rng)
         in_saves += (folder / broken / ".save.lock").exists()
         (folder / broken / ".save.lock").unlink(missing_ok=True)  # it would pass for the next save
     subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL)
-    expected, found = outcome(folder / whole), outcome(folder / broken)
+    expected = outcome(folder / whole)
+    found = outcome(folder / broken)
     differing = sorted(name for name in expected | found if expected.get(name) != found.get(name))
     verdict = f"DIFFERENT: {', '.join(differing)}" if differing else f"all {len(found)} files are identical"
     print(f"{ranks} ranks, kills {dict(Counter(phases))}, {in_saves} of them with a save half done: {verdict}")

@@ -12,11 +12,15 @@ NAMES = ("disc", "square", "triangle")
 def draw_image(rng: np.random.Generator, size: int) -> tuple[np.ndarray, list[str]]:
     """An image with one to four shapes on a mottled ground, and its label lines."""
     image = cv2.resize(rng.integers(0, 90, (4, 4, 3), np.uint8), (size, size), interpolation=cv2.INTER_LINEAR)
-    lines, half = [], size // 2
+    lines = []
+    half = size // 2
     for quarter in rng.permutation(4)[: rng.integers(1, 5)]:
-        kind, side = int(rng.integers(len(NAMES))), int(rng.integers(size // 6, half - 2))
+        kind = int(rng.integers(len(NAMES)))
+        side = int(rng.integers(size // 6, half - 2))
         left, top = (int(start * half + rng.integers(half - side)) for start in divmod(quarter, 2))
-        right, bottom, colour = left + side - 1, top + side - 1, rng.integers(130, 256, 3).tolist()
+        right = left + side - 1
+        bottom = top + side - 1
+        colour = rng.integers(130, 256, 3).tolist()
         if NAMES[kind] == "disc":
             cv2.ellipse(image, (((left + right) / 2, (top + bottom) / 2), (side - 1, side - 1), 0), colour, -1)
         elif NAMES[kind] == "square":

@@ -1,6 +1,6 @@
 """A network of a few convolutions under each family's head."""
 
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.losses import create_loss
 from mindyolo.models import create_model
 from tests.running import TINY

@@ -10,7 +10,7 @@ import cv2
 import pytest
 
 from mindyolo.cli import main
-from mindyolo.config.job import load_job
+from mindyolo.config.multi_model import load_job
 from mindyolo.data.video import video_writer
 from tests.running import ROOT, TINY, mpirun, run
 

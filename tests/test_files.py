@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from mindyolo.files import Lock, atomic_path, link_atomic, write_atomic
+from mindyolo.io.files import Lock, atomic_path, link_atomic, write_atomic
 from tests.running import ROOT
 
 
@@ -27,7 +27,9 @@ def test_replacing_a_file_leaves_its_other_name_alone(tmp_path):
 
 
 def test_a_lock_dies_with_its_owner_and_leaves_no_file(tmp_path):
-    program = "import sys, pathlib, mindyolo.files as f; f.Lock(pathlib.Path(sys.argv[1])).acquire(); print(); input()"
+    program = (
+        "import sys, pathlib, mindyolo.io.files as f; f.Lock(pathlib.Path(sys.argv[1])).acquire(); print(); input()"
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-uc", program, tmp_path / "lock"], cwd=ROOT, **pipes) as owner:
         owner.stdout.readline()

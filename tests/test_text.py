@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindyolo.errors import InputError
-from mindyolo.text import decode, parse_yaml, read_text, read_yaml
+from mindyolo.io.text import decode, parse_yaml, read_text, read_yaml
 
 TEXT = "names: [猫, 安全帽]\nnote: x\n"
 

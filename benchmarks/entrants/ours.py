@@ -10,40 +10,42 @@ import harness
 import numpy as np
 from harness import CLASSES, STEP_BATCH, STEP_SIZE, Figures
 
-from mindyolo import build
 from mindyolo.checkpoint.transfer import fit_weights
 from mindyolo.checkpoint.weights import load_weights
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.config.schema import Config
-from mindyolo.data.batches import Batch, BatchMaker, Encoder
-from mindyolo.data.dataset import open_dataset
-from mindyolo.data.matching import padded_labels
-from mindyolo.data.order import EpochOrder
-from mindyolo.jobs.feeding import create_loader
+from mindyolo.data.build import create_loader
+from mindyolo.data.collate import Batch, BatchMaker, TargetBuilder
+from mindyolo.data.datasets import open_dataset
+from mindyolo.data.sampler import EpochOrder
+from mindyolo.distributed.heartbeat import no_heartbeat
+from mindyolo.distributed.host_group import HostGroup
+from mindyolo.distributed.launcher_env import RankInfo
+from mindyolo.jobs import build
 from mindyolo.losses import create_loss
-from mindyolo.metrics.nms import detect
 from mindyolo.optim.schedule import Rates
 from mindyolo.runtime.device import select_device
-from mindyolo.runtime.framework import Tensor
-from mindyolo.runtime.group import Group
-from mindyolo.runtime.layout import Layout
+from mindyolo.runtime.ms import Tensor
+from mindyolo.tasks.detect.nms import detect
+from mindyolo.tasks.detect.targets import padded_labels
 
 
 def _config(recipe: str, **settings: Any) -> Config:
     config = load_config(recipe, settings)
-    return build.resolve_precision(config, select_device(config, Layout()))
+    return build.resolve_precision(config, select_device(config, RankInfo()))
 
 
-def _maker(config: Config, encoder: Encoder) -> tuple[BatchMaker, EpochOrder]:
+def _maker(config: Config, target_builder: TargetBuilder) -> tuple[BatchMaker, EpochOrder]:
     split = open_dataset(config.data, splits=["train"]).splits["train"]
     order = build.create_order(config, split, 1)
-    return build.create_maker(config, split, order, encoder), order
+    return build.create_maker(config, split, order, target_builder), order
 
 
 def one_batch(data: str, batch: str) -> Figures:
     """Saves the batch of mosaics that every entrant's step is given."""
     maker, order = _maker(_config("yolov5n", data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH), padded_labels)
-    made, sides = maker(order.plans(0, 0, 1)[0]), np.array([1, *[STEP_SIZE] * 4], np.float32)
+    made = maker(order.plans(0, 0, 1)[0])
+    sides = np.array([1, *[STEP_SIZE] * 4], np.float32)
     np.savez(batch, made.images, *(rows[rows[:, 0] >= 0] / sides for rows in made.targets[0]))
     return {}
 
@@ -51,9 +53,9 @@ def one_batch(data: str, batch: str) -> Figures:
 def loader(data: str, cached: bool) -> Figures:
     """One worker, on this process's one core. The time includes its anchor matching and the handing over."""
     config = _config("yolov5s", data=data, **{"data.num_parallel_workers": 1, "data.ram_cache": None if cached else 0})
-    maker, order = _maker(config, create_loss(config, build.create_eval_network(config, CLASSES).head).encoder)
+    maker, order = _maker(config, create_loss(config, build.create_eval_network(config, CLASSES).head).target_builder)
     with (
-        Group(Layout(), 600) as group,
+        HostGroup(RankInfo(), 600) as group,
         contextlib.closing(create_loader(config, maker, order, (0, 0), group)) as batches,
     ):
         return harness.time_batches(batches)
@@ -66,12 +68,15 @@ def step(recipe: str, data: str, batch: str, cache: str) -> Figures:
     """
     cold = {"data.cache_dir": tempfile.mkdtemp(dir=cache)}
     config = _config(recipe, data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH, **cold)
-    train_step = build.create_step(config, CLASSES, STEP_BATCH, "CPU", 1, lambda what, kind: None)
+    train_step = build.create_step(config, CLASSES, STEP_BATCH, "CPU", 1, no_heartbeat)
     train_step.load(train_step.network.initial_tensors(0))
-    (images, boxes), (maker, _) = harness.step_batch(batch), _maker(config, train_step.loss.encoder)
+    (images, boxes) = harness.step_batch(batch)
+    (maker, _) = _maker(config, train_step.loss.target_builder)
 
     def work() -> int:
-        targets = maker.encoder([rows * (1, *[STEP_SIZE] * 4) for rows in boxes], (STEP_SIZE, STEP_SIZE), maker.room)
+        targets = maker.target_builder(
+            [rows * (1, *[STEP_SIZE] * 4) for rows in boxes], (STEP_SIZE, STEP_SIZE), maker.room
+        )
         train_step.accumulate(Batch(images, targets, 0))
         train_step.update(Rates(0.001, 0.001, 0.9))
         assert train_step.losses()["loss"]
@@ -93,7 +98,8 @@ def early_outputs(weights: str, data: str, outputs: str) -> Figures:
 
 
 def nms(outputs: str, boxes: str) -> Figures:
-    found, images = list[np.ndarray](), np.load(outputs)
+    found = list[np.ndarray]()
+    images = np.load(outputs)
     taken = harness.seconds(
         lambda: found.extend(detect(image, harness.NMS["conf_thres"], harness.NMS["iou_thres"]) for image in images)
     )

@@ -11,7 +11,8 @@ import psutil
 
 def relay(count: int, command: list[str]) -> int:
     """Pauses when all ranks have paused, and lets them go on when its turn comes again."""
-    launcher, ranks = subprocess.Popen(command), list[psutil.Process]()
+    launcher = subprocess.Popen(command)
+    ranks = list[psutil.Process]()
     while launcher.poll() is None:
         time.sleep(0.05)
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -8,13 +8,15 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mindyolo import boxes
-from mindyolo.metrics.coco import FIGURES, Truth, score
+from mindyolo.metrics.coco_eval import FIGURES, GroundTruth, score
+from mindyolo.structures import boxes
 
-IMAGES, CLASSES, DETECTIONS = 5000, 80, 100
+IMAGES = 5000
+CLASSES = 80
+DETECTIONS = 100
 
 
-def made_up(rng: np.random.Generator) -> tuple[Truth, np.ndarray]:
+def made_up(rng: np.random.Generator) -> tuple[GroundTruth, np.ndarray]:
     """About 7 boxes an image, a third of them of one class. Half of the detections lie near a box of their class."""
 
     def anywhere(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -24,11 +26,12 @@ def made_up(rng: np.random.Generator) -> tuple[Truth, np.ndarray]:
     counts = rng.geometric(1 / 7.3, IMAGES)
     places, classes = anywhere(counts.sum())
     corners = boxes.to_corners(places).astype(np.float32)
-    truth = Truth(
+    truth = GroundTruth(
         np.arange(IMAGES).repeat(counts), corners, classes, boxes.area(corners), rng.random(len(classes)) < 0.01
     )
     images = np.arange(IMAGES).repeat(DETECTIONS)
-    near, copies = (counts.cumsum() - counts)[images] + rng.integers(counts[images]), rng.random(len(images)) < 0.5
+    near = (counts.cumsum() - counts)[images] + rng.integers(counts[images])
+    copies = rng.random(len(images)) < 0.5
     found, guesses = anywhere(len(images))
     error = rng.normal(0, 1, found.shape) * rng.uniform(0.02, 0.3, (len(found), 1))
     found[copies] = (places[near] + np.tile(places[near, 2:], 2) * error.clip(-0.9))[copies]
@@ -51,7 +54,7 @@ def _records(images: np.ndarray, corners: np.ndarray, classes: np.ndarray, **col
     return coco
 
 
-def by_pycocotools(truth: Truth, found: np.ndarray, images: int, classes: int) -> Callable[[], list[float]]:
+def by_pycocotools(truth: GroundTruth, found: np.ndarray, images: int, classes: int) -> Callable[[], list[float]]:
     """Builds its records, and returns the scoring itself. A figure with no box behind it is -1."""
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(
@@ -59,7 +62,8 @@ def by_pycocotools(truth: Truth, found: np.ndarray, images: int, classes: int) -
             _records(found[:, 0], found[:, 1:5], found[:, 6], area=boxes.area(found[:, 1:5]), score=found[:, 5]),
             "bbox",
         )
-    evaluation.params.imgIds, evaluation.params.catIds = list(range(images)), list(range(classes))
+    evaluation.params.imgIds = list(range(images))
+    evaluation.params.catIds = list(range(classes))
 
     def work() -> list[float]:
         with contextlib.redirect_stdout(io.StringIO()):
@@ -71,7 +75,7 @@ def by_pycocotools(truth: Truth, found: np.ndarray, images: int, classes: int) -
     return work
 
 
-def by_us(truth: Truth, found: np.ndarray, images: int, classes: int) -> Callable[[], list[float]]:
+def by_us(truth: GroundTruth, found: np.ndarray, images: int, classes: int) -> Callable[[], list[float]]:
     def work() -> list[float]:
         scores = score(truth, found, range(images), [str(number) for number in range(classes)])
         return [-1 if scores[name] is None else scores[name] for name in FIGURES]

@@ -10,7 +10,9 @@ from mindyolo import Hook, Run
 
 class Stopwatch(Hook):
     def __init__(self, began: float, updates: int) -> None:
-        self.began, self.updates, self.times = began, updates, list[float]()
+        self.began = began
+        self.updates = updates
+        self.times = list[float]()
 
     def on_update(self, run: Run) -> None:
         run.losses()  # waits for the device

@@ -27,9 +27,11 @@ def loader(data: str, cached: bool) -> Figures:
 
 
 def step(model: str, batch: str) -> Figures:
-    network, (pixels, boxes) = DetectionModel(model, nc=CLASSES, verbose=False).train(), harness.step_batch(batch)
+    network = DetectionModel(model, nc=CLASSES, verbose=False).train()
+    (pixels, boxes) = harness.step_batch(batch)
     network.args = get_cfg()
-    optimizer, ema = torch.optim.SGD(network.parameters(), 0.001, 0.9, nesterov=True), ModelEMA(network)
+    optimizer = torch.optim.SGD(network.parameters(), 0.001, 0.9, nesterov=True)
+    ema = ModelEMA(network)
     rows = torch.from_numpy(np.concatenate(boxes))
     owners = torch.from_numpy(np.arange(len(boxes), dtype=np.float32).repeat([len(each) for each in boxes]))
 

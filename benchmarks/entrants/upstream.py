@@ -45,7 +45,8 @@ def _step(settings: Any) -> Callable[[Any, Any], object]:
     rule |= {"accumulate": 1, "nbs": 64}
     groups = optim.create_group_param(network.trainable_params(), **rule)
     optimizer = optim.create_optimizer(groups, lr=optim.create_lr_scheduler(**rule), **rule)
-    scaler, reducer = train_step_factory.get_loss_scaler(), train_step_factory.get_gradreducer(False, None)
+    scaler = train_step_factory.get_loss_scaler()
+    reducer = train_step_factory.get_gradreducer(False, None)
     ema = optim.EMA(network, averaged)
     network.set_train(True)
     step = train_step_factory.create_train_step_fn(
@@ -66,10 +67,13 @@ def loader(recipe: str, data: str) -> Figures:
 
 
 def step(recipe: str, batch: str) -> Figures:
-    update, (pixels, boxes) = _step(_settings(recipe)), harness.step_batch(batch)
-    images, labels = pixels / np.float32(255), np.full((len(boxes), 160, 6), -1, np.float32)
+    update = _step(_settings(recipe))
+    (pixels, boxes) = harness.step_batch(batch)
+    images = pixels / np.float32(255)
+    labels = np.full((len(boxes), 160, 6), -1, np.float32)
     for image, rows in enumerate(boxes):
-        labels[image, : len(rows), 1:], labels[image, :, 0] = rows, image
+        labels[image, : len(rows), 1:] = rows
+        labels[image, :, 0] = image
 
     def work() -> object:
         return update(ms.Tensor(images), ms.Tensor(labels))
@@ -86,7 +90,8 @@ def start(recipe: str, data: str, began: float) -> Figures:
 
 
 def nms(outputs: str, boxes: str) -> Figures:
-    found, images = [], np.load(outputs)
+    found = []
+    images = np.load(outputs)
 
     def work() -> None:
         for image in images:

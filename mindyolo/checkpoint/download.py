@@ -12,11 +12,12 @@ from pathlib import Path
 
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.errors import InputError
-from mindyolo.files import Lock, atomic_path
-from mindyolo.terminal import progress_bar
+from mindyolo.io.files import Lock, atomic_path
+from mindyolo.io.logging import progress_bar
 
 logger = logging.getLogger(__name__)
-_BLOCK, _LARGEST = 1 << 18, 8 << 30
+_BLOCK = 1 << 18
+_LARGEST = 8 << 30
 _TIMEOUT, _ATTEMPTS = 60, 3  # seconds without a byte; tries when the connection breaks
 
 

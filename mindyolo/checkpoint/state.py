@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from mindyolo.checkpoint.container import checksum
+from mindyolo.checkpoint.ckpt_io import checksum
 from mindyolo.errors import InputError, check_format
-from mindyolo.files import write_atomic
+from mindyolo.io.files import write_atomic
 
 FORMAT_VERSION = 1
-_DOCUMENT, _CHECKSUM = "document", "sha256"
+_DOCUMENT = "document"
+_CHECKSUM = "sha256"
 _NAME = re.compile(r"step-(\d+)\.safetensors")
 
 

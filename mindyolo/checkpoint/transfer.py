@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mindyolo.checkpoint.container import read_ckpt
+from mindyolo.checkpoint.ckpt_io import read_ckpt
 from mindyolo.checkpoint.weights import Weights
-from mindyolo.config.parts import NetworkConfig
+from mindyolo.config.sections import NetworkConfig
 from mindyolo.errors import InputError
-from mindyolo.models.assembly import head_class
+from mindyolo.models.build import head_class
 from mindyolo.models.network import ROW_PREFIX, Network
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,8 @@ logger = logging.getLogger(__name__)
 
 def class_count(weights: Weights, config: NetworkConfig) -> int | None:
     """How many classes the file's head predicts; None if it has no head of this network's."""
-    head, prefix = head_class(config), f"{ROW_PREFIX}{len(config.backbone) + len(config.head) - 1}."
+    head = head_class(config)
+    prefix = f"{ROW_PREFIX}{len(config.backbone) + len(config.head) - 1}."
     anchors = len(config.anchors[0]) // 2 if head.leading_rows else 1
     for name, values in weights.tensors.items():
         if name.endswith(".bias") and re.fullmatch(head.class_outputs, name.removeprefix(prefix)):
@@ -39,14 +40,17 @@ def _refit_classes(
     weights: Weights, network: Network, fresh: Mapping[str, np.ndarray], names: Sequence[str]
 ) -> dict[str, np.ndarray]:
     """The head's tensors for `names`: box outputs and known classes are the file's, other classes start afresh."""
-    head, old_names = network.head, weights.names or []
-    anchors, lead = max(head.anchor_sizes.shape[1], 1), head.leading_rows
+    head = network.head
+    old_names = weights.names or []
+    anchors = max(head.anchor_sizes.shape[1], 1)
+    lead = head.leading_rows
 
     def matching(pattern: str | None) -> list[str]:
         own = (name for name in fresh if name.startswith(network.head_prefix) and name in weights.tensors)
         return [name for name in own if pattern and re.fullmatch(pattern, name.removeprefix(network.head_prefix))]
 
-    outputs, branch = matching(head.class_outputs), matching(head.class_branch)
+    outputs = matching(head.class_outputs)
+    branch = matching(head.class_branch)
     count = next((len(weights.tensors[name]) // anchors - lead for name in outputs if name.endswith(".bias")), 0)
     if count < 1 or (count == len(names) and old_names in ([], list(names))):
         return {}
@@ -59,7 +63,8 @@ def _refit_classes(
     new_rows = [*range(lead), *(lead + new for new in known)]
     refitted = {}
     for name in outputs:
-        merged, stored = fresh[name].reshape(anchors, lead + len(names), -1).copy(), weights.tensors[name]
+        merged = fresh[name].reshape(anchors, lead + len(names), -1).copy()
+        stored = weights.tensors[name]
         if stored.size == anchors * (lead + count) * merged.shape[2]:
             merged[:, new_rows] = stored.reshape(anchors, lead + count, -1)[:, old_rows]
             refitted[name] = merged.reshape(fresh[name].shape)
@@ -104,16 +109,17 @@ def fit_weights(
         problems.append(f"not in the file: {_some(missing)}")
     if problems and (strict or not loaded):
         trained_as = weights.description.get("settings", {}).get("recipe_name")
-        mend = f"It holds {trained_as}: use that config" if trained_as else "Use the config that it was trained with"
+        hint = f"It holds {trained_as}: use that config" if trained_as else "Use the config that it was trained with"
         lenient = ", or pass --strict_load False to load only what fits" if training and loaded else ""
-        raise InputError(f"{weights.path} does not fit the network. Tensors {'; '.join(problems)}. {mend}{lenient}.")
+        raise InputError(f"{weights.path} does not fit the network. Tensors {'; '.join(problems)}. {hint}{lenient}.")
     if broken := [name for name, values in loaded.items() if not np.isfinite(values).all()]:
         raise InputError(f"{weights.path} holds Inf or NaN in {_some(broken)}. Use an earlier checkpoint of that run.")
     if problems:
         logger.warning("Left out of %s, as strict_load is False: tensors %s.", weights.path, "; ".join(problems))
     part = ": the backbone; the rest starts afresh" if backbone_only else ""
     logger.info("Loaded %d of %d tensors from %s%s.", len(loaded), len(fresh), weights.path, part)
-    anchors, own = stored_anchors(weights), network.head.anchor_sizes.ravel()
+    anchors = stored_anchors(weights)
+    own = network.head.anchor_sizes.ravel()
     if anchors is not None and own.size and not np.array_equal(np.ravel(anchors).astype(np.float32), own):
         logger.warning("%s was trained with other anchors; this run uses those of its config.", weights.path)
     return {name: loaded.get(name, values).astype(np.float32) for name, values in fresh.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mindyolo.checkpoint.container import checksum, read_ckpt, write_ckpt
+from mindyolo.checkpoint.ckpt_io import checksum, read_ckpt, write_ckpt
 from mindyolo.errors import InputError, check_format
 
 FORMAT_VERSION = 1
@@ -43,19 +43,20 @@ def save_weights(path: Path, tensors: Mapping[str, np.ndarray], description: Map
 def load_weights(path: Path) -> Weights:
     """Open one of our files, checked against its manifest and checksum, or one of upstream's."""
     tensors = read_ckpt(path)
-    mend = "Copy it again, or use another of the run's weight files."
+    hint = "Copy it again, or use another of the run's weight files."
     if DESCRIPTION not in tensors:
         if any(values.dtype == np.uint8 for values in tensors.values()):
-            raise InputError(f"{path} is damaged: its description has lost its name. {mend}")
+            raise InputError(f"{path} is damaged: its description has lost its name. {hint}")
         return Weights(path, {name.removeprefix("ema."): values for name, values in tensors.items()}, {})
     try:
         description = json.loads(tensors.pop(DESCRIPTION).tobytes())
-        stored, missing = description.pop("sha256"), set(description["manifest"]) - set(tensors)
+        stored = description.pop("sha256")
+        missing = set(description["manifest"]) - set(tensors)
         check_format(path, "weight", description["format_version"], FORMAT_VERSION)
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{path} is damaged: its description cannot be read. {mend}") from None
+        raise InputError(f"{path} is damaged: its description cannot be read. {hint}") from None
     if missing:
-        raise InputError(f"{path} is cut short or damaged: {len(missing)} tensors of its manifest are missing. {mend}")
+        raise InputError(f"{path} is cut short or damaged: {len(missing)} tensors of its manifest are missing. {hint}")
     if stored != _checksum(description, tensors):
-        raise InputError(f"{path} is damaged: its checksum does not match. {mend}")
+        raise InputError(f"{path} is damaged: its checksum does not match. {hint}")
     return Weights(path, tensors, description)

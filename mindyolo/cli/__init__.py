@@ -9,10 +9,10 @@ import time
 from collections.abc import Sequence
 
 from mindyolo import __version__
+from mindyolo.distributed.launcher_env import RankInfo, detect_rank_info
 from mindyolo.errors import InputError, MindYoloError, Reported, suggest
+from mindyolo.io.logging import Output
 from mindyolo.runtime.host import widen_affinity
-from mindyolo.runtime.layout import Layout, detect_layout
-from mindyolo.terminal import Output
 
 COMMANDS = {
     "train": "Train a detector",
@@ -41,34 +41,34 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    layout = Layout()
+    rank_info = RankInfo()
     try:
-        layout = detect_layout()
-        widen_affinity(layout)
-        if layout.is_scheduler:
-            from mindyolo.runtime.cluster import run_scheduler
+        rank_info = detect_rank_info()
+        widen_affinity(rank_info)
+        if rank_info.is_scheduler:
+            from mindyolo.distributed.cluster import run_scheduler
 
             run_scheduler()
             return 0
-        with Output(speaks=layout.rank == 0):
+        with Output(speaks=rank_info.rank == 0):
             return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except Reported as error:
         code = error.exit_code
         if code > 128:  # a signal has stopped all ranks in good order, so MindSpore can release their cards
             return code
     except MindYoloError as error:
-        if layout.local_rank:  # the launcher ends us meanwhile, unless the error is ours alone
+        if rank_info.local_rank:  # the launcher ends us meanwhile, unless the error is ours alone
             time.sleep(_HEAD_START)
         print(f"Error: {error}", file=sys.stderr)
         code = error.exit_code
     except KeyboardInterrupt:
-        if layout.rank == 0:
+        if rank_info.rank == 0:
             print("Interrupted.", file=sys.stderr)
         code = 128 + signal.SIGINT
     except BrokenPipeError:  # as in `mindyolo train --help | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 128 + signal.SIGPIPE
-    if layout.size > 1:  # MindSpore's exit handlers would wait for ranks that have gone
+    if rank_info.size > 1:  # MindSpore's exit handlers would wait for ranks that have gone
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()

@@ -22,12 +22,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str]) -> None:
     arguments = _parser().parse_args(argv)
-    paths, output = [path.expanduser() for path in arguments.weights], arguments.output.expanduser()
+    paths = [path.expanduser() for path in arguments.weights]
+    output = arguments.output.expanduser()
     if len(paths) < 2:
         raise InputError("An average needs two or more weight files.")
     if output.exists() or output.suffix != ".ckpt":
         raise InputError(f"{output} must be a .ckpt file that does not exist yet. Choose another --output.")
-    from mindyolo.checkpoint.averaging import average
+    from mindyolo.checkpoint.average import average
 
     try:
         average(paths, output)

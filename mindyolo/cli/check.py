@@ -8,17 +8,17 @@ from pathlib import Path
 
 from rich.console import Console
 
-from mindyolo.config.loading import load_config
-from mindyolo.config.sources import ARCHIVE_SUFFIXES
-from mindyolo.data.dataset import Dataset, inspect_dataset
-from mindyolo.data.dataset.cache import cache_folder
-from mindyolo.data.dataset.locating import dataset_folder
+from mindyolo.config.data_paths import ARCHIVE_SUFFIXES
+from mindyolo.config.load import load_config
+from mindyolo.data.datasets import Dataset, inspect_dataset
+from mindyolo.data.datasets.discovery.resolve_images import dataset_folder
 from mindyolo.errors import InputError
-from mindyolo.files import write_atomic
-from mindyolo.report.drawing import Pen
-from mindyolo.report.sheet import draw_samples
-from mindyolo.report.summary import summarise
-from mindyolo.report.terminal import print_report, say
+from mindyolo.io.cache_dir import cache_folder
+from mindyolo.io.files import write_atomic
+from mindyolo.visualize.annotator import Annotator
+from mindyolo.visualize.dataset_report import print_report, say
+from mindyolo.visualize.dataset_samples import draw_samples
+from mindyolo.visualize.dataset_summary import summarise
 
 _DEFAULT_RECIPE = "yolov5s.yaml"
 _DEFAULT_FOLDER = "runs_check"
@@ -63,12 +63,12 @@ def _sheet_folder(dataset: Dataset, path: str, cache_dir: str) -> Path:
 
 
 def _save_sheet(console: Console, dataset: Dataset, file: Path) -> None:
-    pen = Pen(dataset.names)
-    if content := draw_samples(dataset, pen):
+    annotator = Annotator(dataset.names)
+    if content := draw_samples(dataset, annotator):
         _write(file, content)
         say(console, f"Labelled samples: {file}")
-    if pen.undrawn:
-        say(console, pen.notice(), "yellow")
+    if annotator.undrawn:
+        say(console, annotator.notice(), "yellow")
 
 
 def main(argv: list[str]) -> None:

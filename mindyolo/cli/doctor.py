@@ -5,11 +5,11 @@ from dataclasses import replace
 from mindyolo.cli.flags import Flag, config_flags, parse_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.config.auto import refuse_auto_batch
-from mindyolo.config.loading import load_config
-from mindyolo.config.schema import CloudSettings, DeviceSettings, RetiredSettings
+from mindyolo.config.load import load_config
+from mindyolo.config.settings import CloudSettings, DeviceSettings, RetiredSettings
+from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 from mindyolo.jobs.doctor import run_doctor
 from mindyolo.jobs.doctor.report import DEFAULT_NAME
-from mindyolo.runtime.spawn import ranks_to_start, run_ranks
 
 _INTRODUCTION = """
 usage: mindyolo doctor [--config yolov5n] [--data PATH] [--KEY VALUE ...]

@@ -3,7 +3,7 @@
 from mindyolo.cli.flags import Flag, command_flags, own_flags, parse_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.config.commands import EVAL_KEYS, EvalOptions, take_options
-from mindyolo.runtime.spawn import ranks_to_start, run_ranks
+from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 
 _INTRODUCTION = """
 usage: eval.py --weight W [--data PATH] [--config C] [--split val] [--json F] [--KEY VALUE ...]
@@ -26,8 +26,8 @@ def main(arguments: list[str]) -> int:
         return 0
     settings = parse_flags(arguments, flags)
     options = take_options(EvalOptions, settings)
-    from mindyolo.jobs.evaluating import open_for_evaluation, run_evaluation
-    from mindyolo.jobs.opening import jobless
+    from mindyolo.jobs.evaluate import open_for_evaluation, run_evaluation
+    from mindyolo.jobs.load_model import jobless
 
     config, weights = open_for_evaluation(settings)
     if (node := ranks_to_start(config.devices)) is not None:

@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> int:
         return 0
     settings = parse_flags(arguments, flags)
     options = take_options(ExportOptions, settings)
-    from mindyolo.jobs.exporting import run_export
+    from mindyolo.jobs.export import run_export
 
     run_export(settings, options, device="CPU")
     return 0

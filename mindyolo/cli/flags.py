@@ -10,10 +10,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from mindyolo.config.problems import models_in, nearest_key
-from mindyolo.config.schema import GROUPS, CloudSettings, Config, DeviceSettings, RetiredSettings
+from mindyolo.config.errors import models_in, nearest_key
+from mindyolo.config.schema import Config
+from mindyolo.config.settings import GROUPS, CloudSettings, DeviceSettings, RetiredSettings
 from mindyolo.errors import InputError
-from mindyolo.text import parse_yaml
+from mindyolo.io.text import parse_yaml
 
 _ADD_UP = ("config", "format", "image_path")  # when repeated; of any other flag, the last holds
 _SECTIONS = ("data", "optimizer", "loss", "network")

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Sequence
 
 from mindyolo.cli.flags import Flag
-from mindyolo.config.schema import RetiredSettings
+from mindyolo.config.settings import RetiredSettings
 
 _INDENT = 34
 

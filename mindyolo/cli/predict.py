@@ -22,7 +22,8 @@ _OWN = [
 
 
 def main(arguments: list[str]) -> int:
-    flags, sources = command_flags(PREDICT_KEYS, _OWN), list[str]()
+    flags = command_flags(PREDICT_KEYS, _OWN)
+    sources = list[str]()
     if wants_help(arguments):
         print(format_help(_INTRODUCTION, flags))
         return 0
@@ -30,8 +31,9 @@ def main(arguments: list[str]) -> int:
     sources += [named] if isinstance(named := settings.pop("image_path", []), str) else named
     if not sources:
         raise InputError("Name what to predict on, as in `mindyolo predict --weight best.ckpt photos/`.")
-    options, tiles = take_options(PredictOptions, settings), take_options(TileOptions, settings)
-    from mindyolo.jobs.predicting import run_prediction
+    options = take_options(PredictOptions, settings)
+    tiles = take_options(TileOptions, settings)
+    from mindyolo.jobs.predict import run_prediction
 
     run_prediction(sources, settings, options, tiles)
     return 0

@@ -24,13 +24,14 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str]) -> None:
     arguments = _parser().parse_args(argv)
-    from mindyolo.report.record import PAGE, read_runs
+    from mindyolo.visualize.run_reader import PAGE, read_runs
 
-    runs, in_place = read_runs(arguments.runs), len(arguments.runs) == 1 and not arguments.output
+    runs = read_runs(arguments.runs)
+    in_place = len(arguments.runs) == 1 and not arguments.output
     path = (arguments.output or (Path(arguments.runs[0], PAGE) if in_place else Path(_COMPARISON))).expanduser()
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {path} must name an .html file.")
-    from mindyolo.report.page import write_page
+    from mindyolo.visualize.html import write_page
 
     try:
         write_page(runs, path, keep_curves=in_place)

@@ -6,16 +6,16 @@ from typing import Any
 
 import psutil
 
-from mindyolo.addresses import is_remote
 from mindyolo.cli.flags import Flag, config_flags, parse_flags
 from mindyolo.cli.help import format_help, wants_help
-from mindyolo.config.job import load_job
-from mindyolo.config.locations import run_folder, state_folder
+from mindyolo.config.multi_model import load_job
+from mindyolo.config.run_paths import run_folder, state_folder
 from mindyolo.config.schema import Config
+from mindyolo.distributed.launcher_env import Node, detect_rank_info
+from mindyolo.distributed.mpirun_guard import outlive_mpirun
+from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 from mindyolo.errors import InputError
-from mindyolo.runtime.layout import Node, detect_layout
-from mindyolo.runtime.shield import outlive_mpirun
-from mindyolo.runtime.spawn import ranks_to_start, run_ranks
+from mindyolo.io.addresses import is_remote
 
 _INTRODUCTION = """
 usage: train.py --config yolov5s.yaml [--data PATH] [--KEY VALUE ...]
@@ -33,7 +33,8 @@ _INPUTS = [
 
 
 def _config_of_resumed_run(settings: dict[str, Any]) -> Path:
-    resume, name = settings.get("resume"), settings.get("name")
+    resume = settings.get("resume")
+    name = settings.get("name")
     if resume and not is_remote(resume) and (name or resume != "auto"):
         folder = Path(settings.get("save_dir", "runs"), str(name)) if resume == "auto" else state_folder(resume)
         if (folder / "cfg.yaml").is_file():
@@ -66,21 +67,22 @@ def main(arguments: list[str]) -> int:
         return 0
     settings = parse_flags(arguments, flags)
     path = settings.pop("config", None) or _config_of_resumed_run(settings)
-    job, layout = load_job(path if isinstance(path, list) else [path], settings), detect_layout()
+    job = load_job(path if isinstance(path, list) else [path], settings)
+    rank_info = detect_rank_info()
     config = job.shared
     if (node := ranks_to_start(config.devices, bool(config.max_restarts))) is not None:
         if config.max_restarts and node.count > 1:
             raise InputError("max_restarts cannot restart the ranks of other nodes. Turn on the job's own restarts.")
         return _supervise(arguments, config, node)
-    if config.max_restarts and layout.launcher != "devices":
+    if config.max_restarts and rank_info.launcher != "devices":
         raise InputError(
-            f"max_restarts cannot restart {layout.launcher}'s ranks. Rerun the command with --resume auto."
+            f"max_restarts cannot restart {rank_info.launcher}'s ranks. Rerun the command with --resume auto."
         )
-    command = psutil.Process().parent() if layout.launcher == "devices" else None  # it outlasts restarts
+    command = psutil.Process().parent() if rank_info.launcher == "devices" else None  # it outlasts restarts
     started = time.monotonic() - (time.time() - (command or psutil.Process()).create_time())
-    if layout.launcher == "mpirun":
-        outlive_mpirun(speaks=layout.rank == 0)
-    from mindyolo.jobs.training import run_training
+    if rank_info.launcher == "mpirun":
+        outlive_mpirun(speaks=rank_info.rank == 0)
+    from mindyolo.jobs.train import run_training
 
     run_training(job, started=started)
     return 0

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
+from mindyolo.config.base import Section
 from mindyolo.config.dataset import DatasetConfig
-from mindyolo.config.parts import NetworkConfig
-from mindyolo.config.problems import explain, nearest_key
-from mindyolo.config.schema import CloudSettings, DeviceSettings, RetiredSettings
-from mindyolo.config.section import Section
+from mindyolo.config.errors import explain, nearest_key
+from mindyolo.config.sections import NetworkConfig
+from mindyolo.config.settings import CloudSettings, DeviceSettings, RetiredSettings
 from mindyolo.config.values import Text, any_case, as_list
 from mindyolo.errors import InputError
 
@@ -106,5 +106,5 @@ def check_keys(settings: Mapping[str, Any], known: Collection[str], job: str) ->
         for name in inner:
             if ".".join(name.split(".")[:2]) not in (*known, "gpu_ids"):
                 hint = nearest_key(name, list(known))
-                mend = hint if any(f"'{each}'" in hint for each in known) else " Leave it out."
-                raise InputError(f"'{name}' is not a setting of {job}.{mend}")
+                hint = hint if any(f"'{each}'" in hint for each in known) else " Leave it out."
+                raise InputError(f"'{name}' is not a setting of {job}.{hint}")

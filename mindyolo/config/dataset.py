@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import PositiveInt, ValidationInfo, field_validator
 
-from mindyolo.config.section import Section
+from mindyolo.config.base import Section
 
 Sources = str | list[str]
 

@@ -12,31 +12,9 @@ from pydantic import (
     model_validator,
 )
 
-from mindyolo.config.section import Section
+from mindyolo.config.base import Section
+from mindyolo.config.families import FAMILY_BY_LOSS
 from mindyolo.config.values import Share
-
-RATIO_MATCHED = ("YOLOv3Loss", "YOLOv5Loss", "YOLOv7Loss")
-TASK_ALIGNED = ("YOLOv8Loss", "YOLOv9Loss", "YOLOv10Loss", "YOLOv11Loss")
-_RATIO_KEYS = ("box", "obj", "cls", "scale_gains", "anchor_t", "label_smoothing", "fl_gamma", "cls_pw", "obj_pw")
-KEYS = {
-    **dict.fromkeys(RATIO_MATCHED, _RATIO_KEYS),
-    **dict.fromkeys(TASK_ALIGNED, ("box", "cls", "dfl", "tal_topk", "round_distances")),
-    "YOLOv4Loss": ("box", "obj", "cls", "label_smoothing", "ignore_threshold", "iou_threshold", "mean_over"),
-    "YOLOXLoss": ("box", "obj", "cls", "num_candidate_ota", "use_l1", "mean_over"),
-}
-_GAINS = {
-    **{name: {"box": 7.5} for name in TASK_ALIGNED},
-    "YOLOv4Loss": {"box": 10.0, "cls": 1.0},
-    "YOLOXLoss": {"box": 5.0, "cls": 1.0},
-}
-
-
-def loss_of_family(model_name: str) -> str:
-    return f"YOLO{model_name[4:].replace('x', 'X')}Loss"
-
-
-def with_default_gains(values: dict[str, Any], standard: str) -> dict[str, Any]:
-    return _GAINS.get(standard, {}) | values
 
 
 class LossConfig(Section):
@@ -89,12 +67,14 @@ class LossConfig(Section):
 
     @model_validator(mode="after")
     def _options_have_a_reader(self) -> "LossConfig":
-        if self.options and self.name in KEYS:
+        if self.options and self.name in FAMILY_BY_LOSS:
             raise ValueError(f"options is for a registered loss; the keys of {self.name} stand beside its name")
         return self
 
     @model_serializer(mode="wrap")
     def _own_keys(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        if self.name not in KEYS:
+        if self.name not in FAMILY_BY_LOSS:
             return {key: value for key, value in write(self).items() if key in self.model_fields_set}
-        return {key: value for key, value in write(self).items() if key in ("name", *KEYS[self.name])}
+        return {
+            key: value for key, value in write(self).items() if key in ("name", *FAMILY_BY_LOSS[self.name].loss_keys)
+        }

@@ -95,7 +95,8 @@ def parse_rows(written: Sequence[Any], depth: float, symbols: Mapping[str, Any])
             source, repeats, layer, values = row
             if type(repeats) is not int or repeats < 1:
                 raise ValueError(f"repeats must be a whole number from 1, not {repeats!r}.")
-            arguments, keywords = [], {}
+            arguments = []
+            keywords = {}
             for value in values:
                 key, equals, text = value.partition("=") if isinstance(value, str) else ("", "", "")
                 if equals and key.strip().isidentifier():

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from mindyolo.config.section import Section
+from mindyolo.config.base import Section
 from mindyolo.config.values import Share
 
 Level = Annotated[int, Field(ge=0, le=255)]
@@ -214,7 +214,8 @@ class Stages(Section):
 
     def closing(self, last: int, epochs: int) -> "Stages":
         """These stages, ending in one of `last` epochs. A single stage gets a second, without mosaic and mixup."""
-        last, lists = min(last, epochs), self.trans_list
+        last = min(last, epochs)
+        lists = self.trans_list
         if len(lists) == 1:
             lists = [lists[0], _without_mosaic(lists[0])]
         middle = self.stage_epochs[1:-1]

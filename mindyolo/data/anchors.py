@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from mindyolo.data.augment.geometry import TINY_SIDE
-from mindyolo.data.dataset import Split
+from mindyolo.data.datasets import Split
+from mindyolo.data.transforms.geometry import TINY_SIDE
 
 GOOD_ANCHOR_FIT = 0.98  # the share of the boxes that anchors should match
 _CHUNK = 1 << 16
-_SAMPLE, _ROUNDS = 20_000, 50
+_SAMPLE = 20_000
+_ROUNDS = 50
 _ZOOM = 1.5  # augmentation shows each box larger and smaller, so the anchors must reach past the dataset's own sizes
 
 

@@ -44,7 +44,8 @@ class ImageError(InputError):
 
     def __init__(self, path: str, cause: str) -> None:
         super().__init__(path, cause)
-        self.path, self.cause = path, cause
+        self.path = path
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}."

@@ -12,11 +12,11 @@ from multiprocessing.connection import Connection
 import cv2
 import numpy as np
 
-from mindyolo.data.batches import Batch, BatchMaker
-from mindyolo.data.memory import ArrayLayout, SharedMemory
-from mindyolo.data.order import BatchPlan
+from mindyolo.data.collate import Batch, BatchMaker
+from mindyolo.data.sampler import BatchPlan
+from mindyolo.data.shared_memory import ArrayLayout, SharedMemory
 from mindyolo.errors import MindYoloError, RunError
-from mindyolo.processes import describe_exit, die_with_parent, parent_connection, start_helper
+from mindyolo.io.subprocess import describe_exit, die_with_parent, parent_connection, start_helper
 
 SLOTS = 2  # batches that each worker may have in hand
 # Without the last two, the C library gives each image's memory back to the system, and faults it in again.
@@ -96,7 +96,9 @@ class Loader:
 
     def __init__(self, maker: BatchMaker, plans: Iterable[BatchPlan], workers: int, threads: int = 1) -> None:
         """The loader closes the maker's memory."""
-        self._maker, self._plans, self._memories = maker, iter(plans), maker.images.memories
+        self._maker = maker
+        self._plans = iter(plans)
+        self._memories = maker.images.memories
         self._workers: list[_Worker] = []
         self._pending: deque[tuple[_Worker, int]] = deque()
         self._lent: tuple[_Worker, int] | None = None
@@ -114,7 +116,8 @@ class Loader:
         while self._pending:
             worker, slot = self._pending.popleft()
             worker.receive(slot)
-        self._plans, self._lent = iter(plans), None
+        self._plans = iter(plans)
+        self._lent = None
         for slot, worker in itertools.product(range(SLOTS), self._workers):
             self._order(worker, slot)
 

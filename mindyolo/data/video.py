@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from mindyolo.errors import InputError, RunError
-from mindyolo.files import atomic_path
+from mindyolo.io.files import atomic_path
 
 logger = logging.getLogger(__name__)
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".ts", ".mts")
@@ -62,14 +62,16 @@ def probe_video(path: Path) -> Video:
     with _capture(path) as capture:
         if not capture.read()[0]:
             raise InputError(f"{path}: the video is damaged, or its codec cannot be read; convert it to H.264 MP4.")
-        frames, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
+        frames = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        rate = capture.get(cv2.CAP_PROP_FPS)
     return Video(path, int(frames) if 0 < frames < math.inf else 0, rate if 0 < rate <= 1000 else _USUAL_RATE)
 
 
 @contextlib.contextmanager
 def video_writer(path: Path, rate: float, width: int, height: int) -> Iterator[Callable[[np.ndarray], None]]:
     """Writes MPEG-4, the one MP4 codec in OpenCV's wheels. Odd sides are padded, since it takes only even ones."""
-    size, count = (width + width % 2, height + height % 2), 0
+    size = (width + width % 2, height + height % 2)
+    count = 0
 
     rate = round(rate, 2 if rate < 600 else 0) or 0.01  # its time base must fit 16 bits
 

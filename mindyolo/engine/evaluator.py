@@ -7,14 +7,14 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from mindyolo.data.batches import EvalBatches
-from mindyolo.engine.forward import Forward
-from mindyolo.metrics.coco import Truth, score
-from mindyolo.metrics.nms import detect
-from mindyolo.runtime import watchdog
-from mindyolo.runtime.group import Group
+from mindyolo.data.collate import EvalBatches
+from mindyolo.distributed.heartbeat import COLLECTIVE, SLOW, WARM_UP, Phase
+from mindyolo.distributed.host_group import HostGroup
+from mindyolo.engine.inference import Forward
+from mindyolo.io.logging import progress_bar
+from mindyolo.metrics.coco_eval import GroundTruth, score
 from mindyolo.runtime.host import core_share
-from mindyolo.terminal import progress_bar
+from mindyolo.tasks.detect.nms import detect
 
 F = TypeVar("F", bound=Forward)
 
@@ -26,12 +26,12 @@ class EvalSet:
     count: int
     """The split's first `count` images are scored."""
 
-    def truth(self) -> Truth:
+    def truth(self) -> GroundTruth:
         split = self.batches.split
         rows = slice(split.starts[self.count])
         images = np.repeat(np.arange(self.count), np.diff(split.starts[: self.count + 1]))
         ignored = split.crowd[rows] | split.difficult[rows]
-        return Truth(images, split.boxes[rows], split.classes[rows], split.areas[rows], ignored)
+        return GroundTruth(images, split.boxes[rows], split.classes[rows], split.areas[rows], ignored)
 
     @property
     def has_labels(self) -> bool:
@@ -44,26 +44,30 @@ class Evaluator(Generic[F]):
         forward: F,
         names: Sequence[str],
         thresholds: tuple[float, float | None],
-        group: Group,
+        group: HostGroup,
         lock_path: Path | None = None,
     ) -> None:
         """`thresholds` are `detect`'s."""
-        self.forward, self._names, self._thresholds = forward, names, thresholds
-        self._group, self._lock_path = group, lock_path
+        self.forward = forward
+        self._names = names
+        self._thresholds = thresholds
+        self._group = group
+        self._lock_path = lock_path
         self.detections = np.zeros((0, 7))
         """On rank 0, the latest set's: image, box in the original's pixels, score, class."""
 
     def detect(self, eval_set: EvalSet) -> None:
         """Every rank calls this, and takes its share of the images."""
-        group, found = self._group, [np.zeros((0, 7))]
+        group = self._group
+        found = [np.zeros((0, 7))]
         own = range(group.rank, eval_set.count, group.size)
         with progress_bar(f"Evaluating {eval_set.name}", len(own)) as bar:
-            group.doing("evaluating", watchdog.SLOW)
-            batches = eval_set.batches.read(own, min(core_share(group.layout), 4))
+            group.heartbeat("evaluating", SLOW, Phase.EVALUATING)
+            batches = eval_set.batches.read(own, min(core_share(group.rank_info), 4))
             for number, (images, placements) in enumerate(batches):
-                group.doing("evaluating", watchdog.COLLECTIVE if number else watchdog.WARM_UP)
+                group.heartbeat("evaluating", COLLECTIVE if number else WARM_UP, Phase.EVALUATING)
                 outputs = self.forward(images)
-                group.doing("evaluating", watchdog.SLOW)
+                group.heartbeat("evaluating", SLOW, Phase.EVALUATING)
                 for output, (index, placement) in zip(outputs, placements.items(), strict=False):
                     rows = detect(output, *self._thresholds, self.forward.has_objectness)
                     boxes = placement.to_original(rows[:, :4])
@@ -78,4 +82,7 @@ class Evaluator(Generic[F]):
         def score_all() -> dict[str, Any]:
             return score(eval_set.truth(), self.detections, range(eval_set.count), self._names)
 
-        return {"split": eval_set.name, **self._group.on_leader("scoring", score_all, self._lock_path)}
+        return {
+            "split": eval_set.name,
+            **self._group.on_leader("scoring", score_all, self._lock_path, Phase.EVALUATING),
+        }

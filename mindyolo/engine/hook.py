@@ -1,11 +1,12 @@
 """The hook protocol. Hooks watch a run, keep their own state, and may ask it to stop or set its weights."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mindyolo.distributed.heartbeat import Heartbeat, Phase
 from mindyolo.errors import InputError, suggest
 
 if TYPE_CHECKING:  # `import mindyolo` stays quick
@@ -127,19 +128,19 @@ class Hook:
 class Hooks:
     """Hooks in calling order. The saved state knows each by its class name and its number among those of that name."""
 
-    def __init__(self, hooks: Iterable[Hook], doing: Callable[[str], None]) -> None:
+    def __init__(self, hooks: Iterable[Hook], heartbeat: Heartbeat) -> None:
         seen: Counter[str] = Counter()
         named = {}
         for hook in hooks:
             seen[type(hook).__name__] += 1
             named[f"{type(hook).__name__}#{seen[type(hook).__name__]}"] = hook
         self._hooks = dict(sorted(named.items(), key=lambda item: item[1].priority))
-        self._doing = doing
+        self._heartbeat = heartbeat
 
     def call(self, event: str, *arguments: Any) -> None:
         for hook in self._hooks.values():
             if getattr(type(hook), event) is not getattr(Hook, event):
-                self._doing(f"running {type(hook).__name__}.{event}")
+                self._heartbeat(f"running {type(hook).__name__}.{event}", phase=Phase.HOOKS)
                 getattr(hook, event)(*arguments)
 
     def close(self) -> None:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mindyolo.data.augment.sample import Colour
-from mindyolo.data.batches import place_image
-from mindyolo.data.media import Frame
-from mindyolo.engine.forward import Forward
-from mindyolo.metrics import tiles
-from mindyolo.metrics.nms import detect
+from mindyolo.data.collate import place_image
+from mindyolo.data.inference_sources import Frame
+from mindyolo.data.transforms.sample import Colour
+from mindyolo.engine.inference import Forward
+from mindyolo.tasks.detect import tiles
+from mindyolo.tasks.detect.nms import detect
 
 
 @dataclass
@@ -43,7 +43,8 @@ class Predictor:
 
     def __call__(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
         """Each frame, in order, with its (detections, 6) x1, y1, x2, y2, score, class, in its own pixels."""
-        views, found = self._views(frames), []
+        views = self._views(frames)
+        found = []
         while batch := list(itertools.islice(views, self.batch_size)):
             images = np.zeros((self.batch_size, 3, self.size, self.size), np.uint8)
             placements = [

@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mindyolo.data.batches import Batch
-from mindyolo.engine.graph import Doing, Graph
+from mindyolo.data.collate import Batch
+from mindyolo.distributed.heartbeat import COLLECTIVE, Heartbeat, Phase
+from mindyolo.engine.graph import Graph
 from mindyolo.losses import Loss, distillation
 from mindyolo.models import Network
 from mindyolo.optim import EMA, Optimizer
-from mindyolo.optim.bank import read, state, write
+from mindyolo.optim.bn_stats import BatchNormStats
+from mindyolo.optim.flat_params import read, state, write
 from mindyolo.optim.scaler import LossScaler
 from mindyolo.optim.schedule import Rates
-from mindyolo.optim.statistics import RunningStatistics
-from mindyolo.runtime import watchdog
 from mindyolo.runtime.collectives import all_reduce_op
-from mindyolo.runtime.compiling import Compiler
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
-from mindyolo.runtime.layers import total
+from mindyolo.runtime.compile import Compiler
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
+from mindyolo.runtime.operators import total
 from mindyolo.runtime.overflow import Overflow
 
 Tensors = dict[str, np.ndarray]
@@ -48,25 +48,27 @@ class UpdateRule:
     bn_momentum: float | None = None
 
 
-class Teaching(NamedTuple):
+class Distiller(NamedTuple):
     network: Network
     """In evaluation mode. The step runs it, and never changes it."""
-    lesson: nn.Cell
+    distill_loss: nn.Cell
 
 
 class _Objective(nn.Cell):
-    def __init__(self, network: Network, loss: Loss, scaler: LossScaler, teaching: Teaching | None) -> None:
+    def __init__(self, network: Network, loss: Loss, scaler: LossScaler, teaching: Distiller | None) -> None:
         super().__init__(auto_prefix=False)
-        self.network, self.loss, self.scale = network, loss, scaler.scale
+        self.network = network
+        self.loss = loss
+        self.scale = scaler.scale
         self.teacher: Any = teaching and teaching.network
-        self.lesson: Any = teaching and teaching.lesson
+        self.distill_loss: Any = teaching and teaching.distill_loss
 
     def construct(self, images: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
         """The items are means over the batch, and the objective a sum, so that ranks and batches simply add up."""
         outputs = self.network(images)
         items = self.loss(outputs, *targets)
         if self.teacher is not None:
-            items = ops.concat((items, self.lesson(outputs, ops.stop_gradient(self.teacher(images)))))
+            items = ops.concat((items, self.distill_loss(outputs, ops.stop_gradient(self.teacher(images)))))
         return items.sum() * (images.shape[0] * self.loss.per_image) * self.scale, ops.stop_gradient(items)
 
 
@@ -74,11 +76,13 @@ class _Backward(nn.Cell):
     """Adds one batch to `summed`: its scaled gradient, its loss items, and a 1 that counts it."""
 
     def __init__(
-        self, objective: _Objective, optimizer: Optimizer, statistics: RunningStatistics, overflow: Overflow
+        self, objective: _Objective, optimizer: Optimizer, statistics: BatchNormStats, overflow: Overflow
     ) -> None:
         super().__init__(auto_prefix=False)
         self.overflow = overflow
-        self.objective, self.optimizer, self.statistics = objective, optimizer, statistics
+        self.objective = objective
+        self.optimizer = optimizer
+        self.statistics = statistics
         self.differentiate = ms.value_and_grad(objective, None, optimizer.trained, has_aux=True)
         self.one = Tensor([1], ms.float32)
 
@@ -95,14 +99,18 @@ class _Update(nn.Cell):
     """Check, reduce, unscale, clip, step, average. After an overflow on any rank, every rank changes nothing."""
 
     def __init__(
-        self, optimizer: Optimizer, statistics: RunningStatistics, scaler: LossScaler, items: int, rule: UpdateRule
+        self, optimizer: Optimizer, statistics: BatchNormStats, scaler: LossScaler, items: int, rule: UpdateRule
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.optimizer, self.statistics, self.scaler = optimizer, statistics, scaler
+        self.optimizer = optimizer
+        self.statistics = statistics
+        self.scaler = scaler
         self.ema = EMA([*optimizer.banks, statistics.bank], *rule.ema) if rule.ema else None
         self.overflow = Overflow(rule.target)
         self.all_reduce = all_reduce_op() if rule.ranks > 1 else None
-        self.clip_norm, self.divisor, self.apply_overflow = rule.clip_norm, rule.divisor, rule.apply_overflow
+        self.clip_norm = rule.clip_norm
+        self.divisor = rule.divisor
+        self.apply_overflow = rule.apply_overflow
         self.loss_sums = state("loss_sums", np.zeros(items + 1, np.float32))
 
     def construct(self, summed: Tensor, rates: Tensor) -> Tensor:
@@ -113,7 +121,8 @@ class _Update(nn.Cell):
             finite = ops.logical_and(summed[-1] == 0, ops.isfinite(total(summed)))
         else:
             finite = overflowed == 0
-        apply, size = ops.ones_like(finite) if self.apply_overflow else finite, self.optimizer.size
+        apply = ops.ones_like(finite) if self.apply_overflow else finite
+        size = self.optimizer.size
         gradient = summed[:size] * (1 / self.scaler.scale)
         if self.clip_norm > 0:
             gradient = gradient * (self.clip_norm / ops.maximum(ops.sqrt(total(ops.square(gradient))), self.clip_norm))
@@ -140,16 +149,21 @@ class TrainStep:
         scaler: LossScaler,
         rule: UpdateRule,
         compiler: Compiler,
-        doing: Doing,
-        teaching: Teaching | None = None,
+        heartbeat: Heartbeat,
+        teaching: Distiller | None = None,
     ) -> None:
-        self.network, self.loss, self.optimizer, self.scaler = network.set_train(True), loss, optimizer, scaler
-        self.rule, self.compiler, self.doing = rule, compiler, doing
+        self.network = network.set_train(True)
+        self.loss = loss
+        self.optimizer = optimizer
+        self.scaler = scaler
+        self.rule = rule
+        self.compiler = compiler
+        self.heartbeat = heartbeat
         self.teacher = teaching.network if teaching else None
         self.item_names = loss.item_names + distillation.ITEM_NAMES * bool(teaching)
         self.loads = 0
         """How often its weights have been set from outside."""
-        self._statistics = statistics = RunningStatistics(network, rule.bn_momentum)
+        self._statistics = statistics = BatchNormStats(network, rule.bn_momentum)
         self.banks = (*optimizer.banks, statistics.bank)
         self._frozen: Tensors = {}
         self._rule = _Update(optimizer, statistics, scaler, len(self.item_names), rule)
@@ -159,9 +173,9 @@ class TrainStep:
                 "the backward pass",
                 _Backward(_Objective(network, loss, scaler, teaching), optimizer, statistics, self._rule.overflow),
                 compiler,
-                doing,
+                heartbeat,
             ),
-            Graph("the update", self._rule, compiler, doing),
+            Graph("the update", self._rule, compiler, heartbeat),
         ]
         # Made on the device: a host tensor might be sent again for every update.
         self._total = self._nothing = ops.zeros((optimizer.size + len(self.item_names) + 1,), ms.float32)
@@ -172,15 +186,17 @@ class TrainStep:
         return self.graphs[graph](*inputs)
 
     def accumulate(self, batch: Batch) -> None:
-        self.doing("computing gradients", watchdog.COLLECTIVE)
+        self.heartbeat("computing gradients", COLLECTIVE, Phase.GRADIENTS)
         self._total = self._launch(0, Tensor(batch.images), self._total, *map(Tensor, batch.targets))
 
     def gradient_and_loss(self, batch: Batch) -> tuple[np.ndarray, float, bool]:
         """One batch's unscaled gradient, its loss, and whether it overflowed. Nothing of it is kept."""
-        overflow, size = self._rule.overflow, self.optimizer.size
+        overflow = self._rule.overflow
+        size = self.optimizer.size
         overflow.clear()
         self.accumulate(batch)
-        summed, self._total = self._total.asnumpy(), self._nothing
+        summed = self._total.asnumpy()
+        self._total = self._nothing
         overflowed = bool(read(overflow.noted)) or not np.isfinite(summed).all()
         write(overflow.noted, 0)
         write(self._statistics.pending, read(self._statistics.bank.values))
@@ -192,7 +208,7 @@ class TrainStep:
         ops.add(self.scaler.scale, self.scaler.scale).asnumpy()
 
     def update(self, rates: Rates) -> None:
-        self.doing("updating the weights", watchdog.COLLECTIVE)
+        self.heartbeat("updating the weights", COLLECTIVE, Phase.UPDATE)
         self._launch(1, self._total, Tensor(np.array(rates, np.float32)))
         self._total = self._nothing
 
@@ -230,7 +246,7 @@ class TrainStep:
         scaler = self.scaler
         counters = {"loss_scale": scaler.scale, "clean_updates": scaler.clean, "overflows": scaler.overflows}
         counters |= {"overflow_streak": scaler.streak, "loss_sums": self._rule.loss_sums}
-        counters |= {"adam_filled": self.optimizer.filled} if self.optimizer.adaptive else {}
+        counters |= {"adam_filled": self.optimizer.bias_correction} if self.optimizer.adaptive else {}
         return counters | ({"ema_updates": self.ema.updates} if self.ema else {})
 
     def counters(self) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from mindyolo.engine.hook import Hook, Run
+from mindyolo.io.logging import clock, progress_bar
 from mindyolo.metrics.table import NOT_LOSSES, headline
-from mindyolo.terminal import clock, progress_bar
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,8 @@ class ConsoleLog(Hook):
     def __init__(self) -> None:
         self._open = contextlib.ExitStack()
         self._marks: deque[tuple[float, int]] = deque(maxlen=1000)  # when, and the batches done by then
-        self._loss, self._loss_read = "", 0.0
+        self._loss = ""
+        self._loss_read = 0.0
 
     @staticmethod
     def _done(run: Run) -> int:
@@ -38,7 +39,8 @@ class ConsoleLog(Hook):
         """From the recent pace, which includes evaluation once one has passed."""
         if len(self._marks) < 2:
             return "-:--:--"
-        (start, first), (now, done) = self._marks[0], self._marks[-1]
+        (start, first) = self._marks[0]
+        (now, done) = self._marks[-1]
         return clock((now - start) / (done - first) * (run.epochs * run.batches - done))
 
     def on_train_start(self, run: Run) -> None:
@@ -49,7 +51,8 @@ class ConsoleLog(Hook):
         self._marks.append((now, self._done(run)))
         if self._bar.visible:
             if now - self._loss_read > 1:
-                self._loss, self._loss_read = _figure(run.losses()["loss"]), now
+                self._loss = _figure(run.losses()["loss"])
+                self._loss_read = now
             detail = f"batch {run.batch}/{run.batches}  loss {self._loss}  {self._time_left(run)} left"
             self._bar.show(_epoch(run), self._done(run), detail)
 

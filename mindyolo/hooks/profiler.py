@@ -3,7 +3,7 @@
 from typing import Any
 
 from mindyolo.engine.hook import Hook, Run
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.ms import ms
 
 
 class Profiler(Hook):

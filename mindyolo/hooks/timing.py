@@ -8,19 +8,20 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from mindyolo.distributed.heartbeat import Phase
 from mindyolo.engine.hook import Hook, Run
-from mindyolo.files import write_atomic
-from mindyolo.report.record import FORMAT_VERSION, read_document
+from mindyolo.io.files import write_atomic
+from mindyolo.visualize.run_reader import FORMAT_VERSION, read_document
 
-# By how the rank describes its work begins. All else is starting up.
-_KINDS = {
-    "compiling": ("compiling",),
-    "training": ("computing gradients", "updating the weights"),
-    "waiting for data": ("waiting for data",),
-    "waiting for other ranks": ("waiting for the other ranks",),
-    "evaluating": ("evaluating", "scoring"),
-    "saving": ("saving", "waiting for the disk", "uploading"),
-    "logs and hooks": ("running", "drawing"),
+# The headings of timing.json. All other time is starting up.
+_HEADINGS = {
+    "compiling": (Phase.COMPILING,),
+    "training": (Phase.GRADIENTS, Phase.UPDATE),
+    "waiting for data": (Phase.DATA,),
+    "waiting for other ranks": (Phase.OTHER_RANKS,),
+    "evaluating": (Phase.EVALUATING,),
+    "saving": (Phase.SAVING,),
+    "logs and hooks": (Phase.HOOKS,),
 }
 
 
@@ -29,15 +30,15 @@ class TimingLog(Hook):
 
     priority = 30
 
-    def __init__(self, path: Path, spent: Callable[[], Mapping[str, float]], started: float) -> None:
-        self._path, self._spent, self._started = path, spent, started
+    def __init__(self, path: Path, spent: Callable[[], Mapping[Phase, float]], started: float) -> None:
+        self._path = path
+        self._spent = spent
+        self._started = started
         self._before = read_document(path)
 
     def _write(self, run: Run, record: Mapping[str, Any] | None = None) -> None:
         spent = self._spent()
-        own = {
-            kind: sum(each for what, each in spent.items() if what.startswith(words)) for kind, words in _KINDS.items()
-        }
+        own = {heading: sum(spent[phase] for phase in phases) for heading, phases in _HEADINGS.items()}
         seconds = Counter({"starting up": time.monotonic() - self._started - sum(own.values()), **own})
         seconds.update(self._before.get("seconds", {}))
         document = {"format_version": FORMAT_VERSION, "commands": self._before.get("commands", 0) + 1}

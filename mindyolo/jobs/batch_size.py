@@ -8,22 +8,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mindyolo import build
 from mindyolo.config.schema import Config
-from mindyolo.data.batches import Batch
-from mindyolo.data.dataset import Dataset
-from mindyolo.data.memory import free_memory
-from mindyolo.data.room import Room, predict_room
-from mindyolo.engine.forward import NativeForward
+from mindyolo.data.box_capacity import BoxCapacity, predict_capacity
+from mindyolo.data.build import batches_in_memory
+from mindyolo.data.collate import Batch
+from mindyolo.data.datasets import Dataset
+from mindyolo.data.shared_memory import free_memory
+from mindyolo.distributed.heartbeat import WARM_UP
+from mindyolo.distributed.host_group import HostGroup
+from mindyolo.distributed.launcher_env import RankInfo
+from mindyolo.engine.inference import NativeForward
 from mindyolo.engine.step import TrainStep
 from mindyolo.errors import InputError
-from mindyolo.jobs import feeding
-from mindyolo.jobs.adapting import with_values
+from mindyolo.jobs import build
+from mindyolo.jobs.auto_config import with_values
 from mindyolo.jobs.session import Session
 from mindyolo.optim.schedule import Rates
-from mindyolo.runtime import device_memory, watchdog
-from mindyolo.runtime.group import Group
-from mindyolo.runtime.layout import Layout
+from mindyolo.runtime import device_memory
 
 logger = logging.getLogger(__name__)
 MARGIN = 0.25  # of the memory, for fragmentation, the collectives' buffers and the driver
@@ -62,7 +63,8 @@ def largest_batch(measure: Callable[[int], Usage], capacity: int, most: int) -> 
     """The largest batch up to `most` that leaves the margin, and its usage. It is 1 if not even that does."""
     limit = capacity * (1 - MARGIN)
     usages = {1: measure(1)}
-    fits, too_large = 1, most + 1
+    fits = 1
+    too_large = most + 1
     while usages[fits].peak <= limit:
         safe = _proportional(fits, usages[fits], capacity * (1 - _TRIAL_MARGIN))
         batch = min(_next_guess(usages, limit), too_large - 1)
@@ -86,16 +88,17 @@ class _Trial:
     """One model, with the graphs that take the most memory."""
 
     def __init__(self, config: Config, teacher: Config | None, dataset: Dataset, session: Session) -> None:
-        group, classes = session.group, len(dataset.names)
+        group = session.group
+        classes = len(dataset.names)
         config = config.model_copy(update={"compile_cache": False})
         if "optimizer.optimizer" in config.auto_keys:  # it is chosen after the batch, and AdamW has the most state
             config = with_values(config, {"optimizer.optimizer": "adamw"})
-        group.doing("building the network", watchdog.WARM_UP)
+        group.heartbeat("building the network", WARM_UP)
         self._config = config
         self._step: TrainStep = build.create_step(
-            config, classes, config.nbs, session.target, group.size, group.doing, teacher
+            config, classes, config.nbs, session.target, group.size, group.heartbeat, teacher
         )
-        self._forward: NativeForward = build.create_forward(config, classes, group.doing)
+        self._forward: NativeForward = build.create_forward(config, classes, group.heartbeat)
         scored = [split for name, split in dataset.splits.items() if name != "train" or config.overfit_batches]
         self._eval_images = max(map(len, scored), default=0) * (config.run_eval or config.run_test)
 
@@ -104,11 +107,11 @@ class _Trial:
         """At least: two copies of the weights, their momentum, and two gradient sums, all in float32."""
         return 5 * 4 * self._step.optimizer.size
 
-    def run(self, batch: int, room: Room) -> int:
+    def run(self, batch: int, room: BoxCapacity) -> int:
         """Runs the largest image size. Returns the bytes that the run will need besides."""
         size = max(self._config.train_sizes)
         labels = [np.array([(0, size / 2, size / 2, size / 4, size / 4)])] * batch
-        targets = self._step.loss.encoder(labels, (size, size), room)
+        targets = self._step.loss.target_builder(labels, (size, size), room)
         for _ in range(2):  # the second has the first's gradient beside it, as with accumulation
             self._step.accumulate(Batch(np.zeros((batch, 3, size, size), np.uint8), targets, 0))
         self._step.update(Rates(0, 0, 0))
@@ -130,8 +133,10 @@ def _gigabytes(size: float) -> str:
 class _Meter:
     """Predicts the run's use of memory. MindSpore frees no compiled graph, so all that the trials hold counts too."""
 
-    def __init__(self, trials: list[_Trial], room: Room, group: Group) -> None:
-        self._trials, self._room, self._group = trials, room, group
+    def __init__(self, trials: list[_Trial], room: BoxCapacity, group: HostGroup) -> None:
+        self._trials = trials
+        self._room = room
+        self._group = group
         self._models = 0  # the bytes of the trials' weights and optimizer state; the run will have as many again
 
     def _peak(self, batch: int) -> int:
@@ -159,25 +164,27 @@ class _Meter:
         return Usage(resident, max(self._group.all_gather(of_run + of_trials)))
 
 
-def _within_host_memory(config: Config, layout: Layout) -> int:
+def _within_host_memory(config: Config, rank_info: RankInfo) -> int:
     """The batch at which the loaders of a host's ranks take half of its free RAM."""
-    batches = feeding.batches_in_memory(config, layout)
-    return int(free_memory() / 2 / (layout.local_size * batches * 3 * max(config.train_sizes) ** 2))
+    batches = batches_in_memory(config, rank_info)
+    return int(free_memory() / 2 / (rank_info.local_size * batches * 3 * max(config.train_sizes) ** 2))
 
 
 def _by_trial(models: list[tuple[Config, Config | None]], dataset: Dataset, session: Session) -> int:
-    group, config, split = session.group, models[0][0], dataset.splits["train"]
-    group.doing("reading the size of the card's memory", watchdog.WARM_UP)
+    group = session.group
+    config = models[0][0]
+    split = dataset.splits["train"]
+    group.heartbeat("reading the size of the card's memory", WARM_UP)
     capacity = min(group.all_gather(device_memory.capacity(session.target)))
     limits = {
         "the largest that auto chooses": _LARGEST,
         "the largest that the training split fills": len(split) // group.size,
-        "the largest for which the loader has RAM": min(group.all_gather(_within_host_memory(config, group.layout))),
+        "the largest for which the loader has RAM": min(group.all_gather(_within_host_memory(config, group.rank_info))),
     }
     reason = min(limits, key=limits.__getitem__)
     most = max(limits[reason], 1)
     # The rare batch in which every image is full of boxes has a graph of its own, and must fit too.
-    room = Room(predict_room(split, config.stages.trans_list, 1, config.data.max_boxes).image)
+    room = BoxCapacity(predict_capacity(split, config.stages.trans_list, 1, config.data.max_boxes).image)
     trials = [_Trial(model, teacher, dataset, session) for model, teacher in models]
     batch, usage = largest_batch(_Meter(trials, room, group), capacity, most)
     takes = f"takes {_gigabytes(usage.peak)} of the {_gigabytes(capacity)} that a card has free"

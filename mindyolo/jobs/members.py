@@ -6,26 +6,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mindyolo import build
-from mindyolo.checkpoint.folder import RunFolder
+from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.weights import load_weights
-from mindyolo.config.loading import plain_settings
+from mindyolo.config.load import plain_settings
 from mindyolo.config.schema import Config
 from mindyolo.config.values import count_of
+from mindyolo.distributed.host_group import HostGroup
+from mindyolo.engine.checkpointer import CheckpointPolicy, share_tensors
 from mindyolo.engine.evaluator import Evaluator
 from mindyolo.engine.hook import Hook, Hooks, Progress, Run
-from mindyolo.engine.member import Cadence, Member
-from mindyolo.engine.snapshot import Keeping, share_tensors
+from mindyolo.engine.model_run import Intervals, ModelRun
 from mindyolo.engine.step import Tensors
-from mindyolo.hooks.pictures import Pictures
-from mindyolo.hooks.records import MetricsLog
+from mindyolo.hooks.metrics_log import MetricsLog
+from mindyolo.hooks.plots import Pictures
 from mindyolo.hooks.timing import TimingLog
-from mindyolo.jobs.describing import weight_description
-from mindyolo.jobs.planning import MemberPlan, Plan
+from mindyolo.jobs import build
+from mindyolo.jobs.banner import weight_description
 from mindyolo.jobs.results import TrainResult
+from mindyolo.jobs.train_setup import MemberPlan, Plan
 from mindyolo.metrics.table import headline, score_table
-from mindyolo.report.painter import Painter
-from mindyolo.runtime.group import Group
+from mindyolo.visualize.plot_worker import PlotWorker
 
 logger = logging.getLogger(__name__)
 
@@ -36,16 +36,16 @@ class Surroundings:
 
     plan: Plan
     folder: RunFolder
-    group: Group
-    painter: Painter
+    group: HostGroup
+    plot_worker: PlotWorker
     started: float
-    members: Mapping[str, Member]
+    members: Mapping[str, ModelRun]
     """Filled as they are made."""
 
 
-def _cadence(config: Config, batches: int) -> Cadence:
+def _cadence(config: Config, batches: int) -> Intervals:
     interval = config.val_check_interval
-    return Cadence(
+    return Intervals(
         log_interval=config.log_interval,
         save_interval=config.save_interval,
         evaluates_epoch=lambda epoch: config.eval_plan.is_due(epoch, config.epochs),
@@ -58,42 +58,51 @@ class Seat:
     """A member with its files."""
 
     def __init__(self, name: str, users: Sequence[Hook], around: Surroundings, cleanup: contextlib.ExitStack) -> None:
-        plan, group, names = around.plan, around.group, around.plan.dataset.names
+        plan = around.plan
+        group = around.group
+        names = around.plan.dataset.names
         self._own: MemberPlan = plan.members[name]
-        self._group, self.folder = group, around.folder.member(name)
-        own, config, folder = self._own, self._own.config, self.folder
-        forward = build.create_forward(config, len(names), group.doing)
+        self._group = group
+        self.folder = around.folder.member(name)
+        own = self._own
+        config = self._own.config
+        folder = self.folder
+        forward = build.create_forward(config, len(names), group.heartbeat)
         evaluator = Evaluator(forward, names, build.thresholds(config), group, around.folder.wait_lock)
-        self._metrics, self._pictures = MetricsLog(folder.metrics, own.step.item_names, names), None
+        self._metrics = MetricsLog(folder.metrics, own.step.item_names, names)
+        self._pictures = None
         ours = build.built_in_hooks(config, folder.path, own.validation, group.is_leader)
         if group.is_leader:
             ours += [self._metrics, TimingLog(folder.timing, group.spent, around.started)]
         if group.is_leader and config.plots:
             self._pictures = Pictures(
-                around.painter, folder, self._metrics, plan.maker, plan.order, evaluator, own.validation
+                around.plot_worker, folder, self._metrics, plan.maker, plan.order, evaluator, own.validation
             )
             ours.append(self._pictures)
-        hooks = cleanup.enter_context(contextlib.closing(Hooks([*ours, *users], group.doing)))
-        progress, sizes = Progress(), (group.rank, group.size, config.epochs, plan.order.batches)
+        hooks = cleanup.enter_context(contextlib.closing(Hooks([*ours, *users], group.heartbeat)))
+        progress = Progress()
+        sizes = (group.rank, group.size, config.epochs, plan.order.batches)
         run = Run(folder.path, plain_settings(config), *sizes, name, tuple(plan.members), progress, around.members)
-        cadence = _cadence(config, plan.order.batches)
-        self.member = Member(name, run, progress, own.step, own.schedule, evaluator, own.validation, hooks, cadence)
+        intervals = _cadence(config, plan.order.batches)
+        self.member = ModelRun(name, run, progress, own.step, own.schedule, evaluator, own.validation, hooks, intervals)
         description = weight_description(own.identity["settings"], plan.dataset.splits["train"])
-        self.keeping = Keeping(
+        self.keeping = CheckpointPolicy(
             own.identity, description, config.keep_checkpoint_max, config.eval_plan.keep_checkpoint_max
         )
 
     def _from_file(self, path: Path) -> Tensors:
-        tensors, own = (
-            load_weights(path).tensors if self._group.is_leader else {},
-            self.member.step.network.named_parameters(),
-        )
+        tensors = load_weights(path).tensors if self._group.is_leader else {}
+        own = self.member.step.network.named_parameters()
         return share_tensors({name: tensors[name] for name in own if name in tensors}, self._group)
 
     def finish(self, done: bool) -> TrainResult:
         """Once all is saved. `done` says that the whole run is."""
-        member, group, folder, validation = self.member, self._group, self.folder, self._own.validation
-        member.closed, label = True, f"{member.name}: " * bool(member.name)
+        member = self.member
+        group = self._group
+        folder = self.folder
+        validation = self._own.validation
+        member.closed = True
+        label = f"{member.name}: " * bool(member.name)
         weights = folder.best if group.broadcast(folder.best.exists()) else folder.last
         scored = [each for each in self._metrics.evaluations() if validation and each["split"] == validation[0].name]
         best = group.broadcast(max(scored, key=lambda record: record["map"], default=None))

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mindyolo import build
-from mindyolo.checkpoint.container import checksum
+from mindyolo.checkpoint.ckpt_io import checksum
 from mindyolo.checkpoint.transfer import class_count, fit_weights
-from mindyolo.config.job import Job
-from mindyolo.config.loading import plain_settings
+from mindyolo.config.load import plain_settings
+from mindyolo.config.multi_model import Job
 from mindyolo.config.schema import Config
-from mindyolo.data.order import EpochOrder
-from mindyolo.deploy.exported import is_exported
-from mindyolo.engine.snapshot import share_tensors
+from mindyolo.data.sampler import EpochOrder
+from mindyolo.distributed.host_group import HostGroup
+from mindyolo.engine.checkpointer import share_tensors
 from mindyolo.engine.step import Tensors
 from mindyolo.errors import InputError
-from mindyolo.jobs.describing import inference_settings
-from mindyolo.jobs.opening import open_trained, with_stored_anchors
-from mindyolo.runtime.group import Group
+from mindyolo.export.backends import is_exported
+from mindyolo.jobs import build
+from mindyolo.jobs.banner import inference_settings
+from mindyolo.jobs.load_model import open_trained, with_stored_anchors
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Teacher:
     tensors: Tensors | None = None
 
 
-def from_file(student: Config, names: Sequence[str], group: Group) -> Teacher:
+def from_file(student: Config, names: Sequence[str], group: HostGroup) -> Teacher:
     """Only rank 0 reads it."""
     tensors: Tensors = {}
 
@@ -41,18 +41,18 @@ def from_file(student: Config, names: Sequence[str], group: Group) -> Teacher:
     def read() -> dict[str, Any]:
         if is_exported(student.teacher):
             raise refusal("it is an exported file. Give its .ckpt file")
-        mend = "Use it as a member with its config and `weight`, or give one of our files."
+        hint = "Use it as a member with its config and `weight`, or give one of our files."
         try:
             config, weights = open_trained(
-                {"weight": student.teacher, "data.cache_dir": student.data.cache_dir}, {}, mend
+                {"weight": student.teacher, "data.cache_dir": student.data.cache_dir}, {}, hint
             )
         except InputError as error:
             raise InputError(f"The teacher cannot be opened. {error}") from None
         config, count = with_stored_anchors(config, weights), class_count(weights, config.network)
         if count != len(names) or weights.names not in (None, list(names)):
             theirs = f"the classes {', '.join(weights.names[:8])}" if weights.names else f"{count} classes"
-            mend = "List them in its order as data.names" if set(weights.names or ()) == set(names) else "Use another"
-            raise refusal(f"it has {theirs}, and this run has {', '.join(names[:8])}. {mend}")
+            hint = "List them in its order as data.names" if set(weights.names or ()) == set(names) else "Use another"
+            raise refusal(f"it has {theirs}, and this run has {', '.join(names[:8])}. {hint}")
         if config.data.rgb != student.data.rgb:
             raise refusal("it takes its colours in another order (image_transpose). Give the student the same")
         if weights.description and config.img_size != student.img_size:

@@ -1,7 +1,7 @@
 """What the train step asks of a loss."""
 
-from mindyolo.data.batches import Encoder
-from mindyolo.runtime.framework import Tensor, ms, nn
+from mindyolo.data.collate import TargetBuilder
+from mindyolo.runtime.ms import Tensor, ms, nn
 
 
 class Loss(nn.Cell):
@@ -9,10 +9,12 @@ class Loss(nn.Cell):
 
     item_names: tuple[str, ...]
 
-    def __init__(self, encoder: Encoder, gains: tuple[float, ...], per_image: float = 1.0) -> None:
+    def __init__(self, target_builder: TargetBuilder, gains: tuple[float, ...], per_image: float = 1.0) -> None:
         """The step differentiates the items' sum, times the images in the batch, times `per_image`."""
         super().__init__(auto_prefix=False)
-        self.encoder, self.gains, self.per_image = encoder, gains, per_image
+        self.target_builder = target_builder
+        self.gains = gains
+        self.per_image = per_image
         self.gain_vector = Tensor(gains, ms.float32)
 
     @property

@@ -7,20 +7,21 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mindyolo.losses.terms import LEAST_CHANCE, Box, complete_iou
+from mindyolo.losses.bce import MIN_PROB
+from mindyolo.losses.iou import Box, complete_iou
 from mindyolo.losses.yolov5 import level_balance
 from mindyolo.models.heads import Head
 from mindyolo.models.heads.anchored import YOLOv5Head
 from mindyolo.models.heads.base import cells_of, in_a_row
 from mindyolo.models.heads.distribution import DistributionHead, YOLOv10Head
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
-from mindyolo.runtime.layers import total
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
+from mindyolo.runtime.operators import total
 
 ITEM_NAMES = ("tbox", "tcls")
 Maps = tuple[Tensor, ...]
 
 
-class _Lesson(nn.Cell):
+class DistillLoss(nn.Cell):
     """Called with the student's maps and the teacher's, it gives the items."""
 
     def __init__(self, gains: Mapping[str, float], gain: float) -> None:
@@ -34,11 +35,13 @@ class _Lesson(nn.Cell):
         return self.softplus(logits) - self.softplus(taught) - (logits - taught) * ops.sigmoid(taught)
 
 
-class _ByAnchor(_Lesson):
+class _ByAnchor(DistillLoss):
     def __init__(self, head: YOLOv5Head, gains: Mapping[str, float], gain: float) -> None:
         super().__init__(gains, gain)
-        self.shape, self.levels = (head.anchor_count, head.columns, -1), head.levels
-        self.balance, self.has_classes = level_balance(head.levels), head.nc > 1
+        self.shape = (head.anchor_count, head.columns, -1)
+        self.levels = head.levels
+        self.balance = level_balance(head.levels)
+        self.has_classes = head.nc > 1
         in_cells = (sizes / stride for sizes, stride in zip(head.anchor_sizes, head.strides, strict=True))
         self.anchors = tuple(Tensor(sizes[..., None], ms.float32) for sizes in in_cells)
 
@@ -53,7 +56,8 @@ class _ByAnchor(_Lesson):
         items: Maps = ()
         for level in range(self.levels):
             batch = outputs[level].shape[0]
-            own, theirs = outputs[level].reshape(batch, *self.shape), taught[level].reshape(batch, *self.shape)
+            own = outputs[level].reshape(batch, *self.shape)
+            theirs = taught[level].reshape(batch, *self.shape)
             weights = ops.square(ops.sigmoid(theirs[:, :, 4]))
             weights = weights / ops.maximum(total(weights), batch * 1.0)
             box = total((1 - complete_iou(self._boxes(own, level), self._boxes(theirs, level))) * weights)
@@ -66,29 +70,30 @@ class _ByAnchor(_Lesson):
         return ops.stack(items).sum(0)
 
 
-class _ByDistribution(_Lesson):
+class _ByDistribution(DistillLoss):
     """On the pair of branches that predicts."""
 
     def __init__(self, head: DistributionHead, gains: Mapping[str, float], gain: float) -> None:
         super().__init__(gains, gain)
-        self.head, self.levels = head, head.levels
+        self.head = head
+        self.levels = head.levels
 
-    def _boxes(self, chances: Tensor, centres: Tensor, steps: Tensor) -> Box:
-        middles, sizes = self.head.boxes(self.head.distances(chances), centres, steps)
+    def _boxes(self, probs: Tensor, centres: Tensor, steps: Tensor) -> Box:
+        middles, sizes = self.head.boxes(self.head.distances(probs), centres, steps)
         return (*ops.unstack(middles, 1), *ops.unstack(sizes, 1))
 
     def construct(self, outputs: Maps, taught: Maps) -> Tensor:
-        levels, least = self.levels, outputs[0].shape[0] * 1.0
-        own, theirs = (
-            self.head.distributions(in_a_row(outputs[:levels])),
-            self.head.distributions(in_a_row(taught[:levels])),
-        )
-        logits, their_logits = in_a_row(outputs[levels : 2 * levels]), in_a_row(taught[levels : 2 * levels])
+        levels = self.levels
+        least = outputs[0].shape[0] * 1.0
+        own = self.head.distributions(in_a_row(outputs[:levels]))
+        theirs = self.head.distributions(in_a_row(taught[:levels]))
+        logits = in_a_row(outputs[levels : 2 * levels])
+        their_logits = in_a_row(taught[levels : 2 * levels])
         confidence = ops.sigmoid(ops.amax(their_logits, 1))
         weights = ops.square(confidence) / ops.maximum(total(ops.square(confidence)), least)
         centres, steps = cells_of(outputs, self.head.strides)
         apart = 1 - complete_iou(self._boxes(own, centres, steps), self._boxes(theirs, centres, steps))
-        sides = (theirs * (ops.log(theirs + LEAST_CHANCE) - ops.log(own + LEAST_CHANCE))).sum(2).mean(1)
+        sides = (theirs * (ops.log(theirs + MIN_PROB) - ops.log(own + MIN_PROB))).sum(2).mean(1)
         score = total(self.divergence(logits, their_logits)) / ops.maximum(total(confidence), least)
         return ops.stack((total((apart * self.box + sides * self.dfl) * weights), score * self.cls))
 
@@ -99,7 +104,7 @@ def _kind(head: Head) -> str:
     return "YOLOv3, v5 or v7" if isinstance(head, YOLOv5Head) else ""
 
 
-def misfit(student: Head, teacher: Head) -> str:
+def mismatch(student: Head, teacher: Head) -> str:
     """Why the two cannot be compared cell by cell; empty if they can."""
     if not _kind(student):
         return f"the student has a {type(student).__name__}, and distillation is not built for YOLOv4 or YOLOX"
@@ -112,12 +117,13 @@ def misfit(student: Head, teacher: Head) -> str:
     ):
         if own != theirs:
             return f"it has {what} {theirs}, and the student {own}. Give both the same"
-    own, theirs = student.anchor_sizes, teacher.anchor_sizes
+    own = student.anchor_sizes
+    theirs = teacher.anchor_sizes
     if own.shape != theirs.shape or not np.allclose(own, theirs):
         return f"its anchors are not the student's. Set network.anchors to {theirs.reshape(len(theirs), -1).tolist()}"
     return ""
 
 
-def create_lesson(head: Head, gains: Mapping[str, float], gain: float) -> nn.Cell:
+def create_distill_loss(head: Head, gains: Mapping[str, float], gain: float) -> nn.Cell:
     kind: type = _ByAnchor if isinstance(head, YOLOv5Head) else _ByDistribution
     return kind(head, gains, gain)

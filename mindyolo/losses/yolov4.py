@@ -3,13 +3,14 @@
 import numpy as np
 
 from mindyolo.config.schema import Config
-from mindyolo.data.matching import OverlapMatcher
-from mindyolo.losses.assignment import split_labels
+from mindyolo.losses.assigners import split_labels
 from mindyolo.losses.base import Loss
-from mindyolo.losses.terms import LARGEST_EXPONENT, CrossEntropy, generalised_iou, iou
+from mindyolo.losses.bce import CrossEntropy
+from mindyolo.losses.iou import LARGEST_EXPONENT, generalised_iou, iou
 from mindyolo.losses.yolov5 import matched_outputs
 from mindyolo.models.heads.anchored import YOLOv4Head
-from mindyolo.runtime.framework import Tensor, ms, ops
+from mindyolo.runtime.ms import Tensor, ms, ops
+from mindyolo.tasks.detect.targets import OverlapMatcher
 
 _DIVISOR = 8  # upstream's, which the recipes' rate and optimizer.loss_scale are tuned to
 
@@ -21,13 +22,17 @@ class YOLOv4Loss(Loss):
         rule = config.loss
         matcher = OverlapMatcher(head.anchor_sizes.astype(float), head.strides, rule.iou_threshold)
         super().__init__(matcher, (rule.box, rule.obj, rule.cls), 1 / (rule.mean_over or 1) / _DIVISOR)
-        self.head, self.ignore_threshold, self.smoothing = head, rule.ignore_threshold, rule.label_smoothing
+        self.head = head
+        self.ignore_threshold = rule.ignore_threshold
+        self.smoothing = rule.label_smoothing
         self.class_numbers = Tensor(np.arange(head.nc, dtype=np.int32).reshape(-1, 1, 1))
-        self.entropy, self.softplus = CrossEntropy(1, 0), ops.Softplus()
+        self.entropy = CrossEntropy(1, 0)
+        self.softplus = ops.Softplus()
 
     def construct(self, outputs: tuple[Tensor, ...], places: Tensor, values: Tensor, labels: Tensor) -> Tensor:
         """The arrays are described at OverlapMatcher."""
-        batch, (real_boxes, _, true_boxes) = labels.shape[0], split_labels(labels)
+        batch = labels.shape[0]
+        (real_boxes, _, true_boxes) = split_labels(labels)
         decoded: tuple[Tensor, ...] = ()
         background = ops.zeros((), ms.float32)
         for level in range(self.head.levels):
@@ -44,7 +49,8 @@ class YOLOv4Loss(Loss):
         planes, cells, classes = ops.unstack(places)
         matched = matched_outputs(outputs, planes, cells, self.head.columns)
         found = matched_outputs(decoded, planes, cells, 5)  # the box, and what it has cost as background
-        real, sets_objectness = values[4], values[5]
+        real = values[4]
+        sets_objectness = values[5]
         box = 2 * ((1 - generalised_iou(ops.unstack(found[:4]), ops.unstack(values[:4]))) * real).sum()
         objectness = background + ((self.softplus(-matched[4]) - found[4]) * sets_objectness).sum()
         classification = ops.zeros_like(box)

@@ -3,12 +3,13 @@
 import numpy as np
 
 from mindyolo.config.schema import Config
-from mindyolo.data.matching import AnchorMatcher
 from mindyolo.losses.base import Loss
-from mindyolo.losses.terms import Box, CrossEntropy, complete_iou
+from mindyolo.losses.bce import CrossEntropy
+from mindyolo.losses.iou import Box, complete_iou
 from mindyolo.models.heads import Head
-from mindyolo.runtime.framework import Tensor, ms, ops
-from mindyolo.runtime.layers import take, total
+from mindyolo.runtime.ms import Tensor, ms, ops
+from mindyolo.runtime.operators import gather, total
+from mindyolo.tasks.detect.targets import AnchorMatcher
 
 
 def _gains(config: Config, head: Head) -> tuple[float, ...]:
@@ -31,7 +32,7 @@ def matched_outputs(outputs: tuple[Tensor, ...], planes: Tensor, cells: Tensor, 
     for level in range(len(outputs)):
         area = outputs[level].shape[2] * outputs[level].shape[3]
         indices = (planes[level] * columns + column_numbers) * area + cells[level]
-        picked = (*picked, take(outputs[level].reshape(-1), indices))
+        picked = (*picked, gather(outputs[level].reshape(-1), indices))
     return ops.stack(picked, 1)
 
 
@@ -43,7 +44,9 @@ class YOLOv5Loss(Loss):
         matcher = AnchorMatcher(head.anchor_sizes.astype(float), head.strides, rule.anchor_t)
         super().__init__(matcher, _gains(config, head))
         self.matcher = matcher
-        self.nc, self.levels, self.columns = head.nc, head.levels, 5 + head.nc
+        self.nc = head.nc
+        self.levels = head.levels
+        self.columns = 5 + head.nc
         self.balance = Tensor(level_balance(self.levels), ms.float32)
         self.class_numbers = Tensor(np.arange(head.nc, dtype=np.int32).reshape(-1, 1, 1))
         self.smoothing = rule.label_smoothing

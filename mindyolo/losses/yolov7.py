@@ -3,13 +3,13 @@
 import numpy as np
 
 from mindyolo.config.schema import Config
-from mindyolo.data.matching import CandidateMatcher
-from mindyolo.losses.assignment import class_costs, owned, sim_ota, split_labels
-from mindyolo.losses.terms import complete_iou, iou
+from mindyolo.losses.assigners import class_costs, owned, sim_ota, split_labels
+from mindyolo.losses.iou import complete_iou, iou
 from mindyolo.losses.yolov5 import YOLOv5Loss, matched_outputs
 from mindyolo.models.heads import Head
-from mindyolo.runtime.framework import Tensor, ms, ops
-from mindyolo.runtime.layers import cumulative_sum, take
+from mindyolo.runtime.ms import Tensor, ms, ops
+from mindyolo.runtime.operators import cumulative_sum, gather
+from mindyolo.tasks.detect.targets import CandidateMatcher
 
 _MOST = 10
 
@@ -17,7 +17,7 @@ _MOST = 10
 class YOLOv7Loss(YOLOv5Loss):
     def __init__(self, config: Config, head: Head) -> None:
         super().__init__(config, head)
-        self.encoder = CandidateMatcher(self.matcher)
+        self.target_builder = CandidateMatcher(self.matcher)
         self.strides = Tensor(np.array(head.strides, np.float32).reshape(-1, 1))
 
     def _by_image(self, rows: Tensor, batch: int) -> Tensor:
@@ -49,7 +49,7 @@ class YOLOv7Loss(YOLOv5Loss):
         assigned = self._by_level(assigned)
         # Of the assigned candidates that share a cell, the last sets its objectness.
         so_far = cumulative_sum(assigned)
-        sets_objectness = assigned * ops.cast(take(so_far.reshape(-1), last_alike) == so_far, ms.float32)
+        sets_objectness = assigned * ops.cast(gather(so_far.reshape(-1), last_alike) == so_far, ms.float32)
         overlap = self._by_level(complete_iou(predicted, box))
         return self.items(
             outputs, matched, overlap, ops.cast(self._by_level(classes), ms.int32), assigned, sets_objectness

@@ -3,13 +3,14 @@
 import numpy as np
 
 from mindyolo.config.schema import Config
-from mindyolo.data.matching import padded_labels
-from mindyolo.losses.assignment import as_columns, class_costs, one_hot, owned, sim_ota, split_labels
+from mindyolo.losses.assigners import as_columns, class_costs, one_hot, owned, sim_ota, split_labels
 from mindyolo.losses.base import Loss
-from mindyolo.losses.terms import LARGEST_EXPONENT, CrossEntropy, iou
+from mindyolo.losses.bce import CrossEntropy
+from mindyolo.losses.iou import LARGEST_EXPONENT, iou
 from mindyolo.models.heads.base import cells_of
 from mindyolo.models.heads.yolox import YOLOXHead
-from mindyolo.runtime.framework import Parameter, Tensor, ms, ops
+from mindyolo.runtime.ms import Parameter, Tensor, ms, ops
+from mindyolo.tasks.detect.targets import padded_labels
 
 _RADIUS = 1.5  # cells around a box's centre
 _OFF_CENTRE = 1000.0  # the cost of a cell that is not both in the box and near its centre
@@ -21,7 +22,9 @@ class YOLOXLoss(Loss):
     def __init__(self, config: Config, head: YOLOXHead) -> None:
         rule = config.loss
         super().__init__(padded_labels, (rule.box, rule.obj, rule.cls, 1.0), 1 / (rule.mean_over or 1))
-        self.head, self.most, self.first_l1_epoch = head, rule.num_candidate_ota, config.first_l1_epoch
+        self.head = head
+        self.most = rule.num_candidate_ota
+        self.first_l1_epoch = config.first_l1_epoch
         self.entropy = CrossEntropy(1, 0)
         # A value in the graph, so that the switch needs no new compilation.
         self.l1_weight = Parameter(Tensor(np.float32(self._uses_l1(1))), name="loss.l1_weight", requires_grad=False)
@@ -43,7 +46,8 @@ class YOLOXLoss(Loss):
 
         real, wanted, true_boxes = split_labels(labels)
         x, y, width, height = true_boxes
-        across, down = ops.abs(centres[0] - x), ops.abs(centres[1] - y)
+        across = ops.abs(centres[0] - x)
+        down = ops.abs(centres[1] - y)
         real = ops.cast(real, ms.float32)
         inside = ops.cast(ops.logical_and(across < width / 2, down < height / 2), ms.float32) * real
         near = ops.cast(ops.maximum(across, down) < steps * _RADIUS, ms.float32)

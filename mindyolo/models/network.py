@@ -9,7 +9,7 @@ import numpy as np
 
 from mindyolo.config.rows import Row
 from mindyolo.models.heads import Head
-from mindyolo.runtime.framework import Parameter, Tensor, ms, nn, ops
+from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops
 
 ROW_PREFIX = "model.model."
 
@@ -21,7 +21,8 @@ class Network(nn.Cell):
         super().__init__()
         self.rows = nn.CellList(list(cells))
         self.sources = tuple(row.sources for row in rows)
-        self.backbone_rows, self.pixel_scale = backbone_rows, pixel_scale
+        self.backbone_rows = backbone_rows
+        self.pixel_scale = pixel_scale
         self.head_prefix = f"{ROW_PREFIX}{len(cells) - 1}."
         for index, cell in enumerate(cells):
             for name, parameter in cell.parameters_and_names():

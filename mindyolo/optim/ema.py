@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mindyolo.optim.bank import Bank, read, state, write
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.optim.flat_params import FlatParams, read, state, write
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
 
 
 class EMA(nn.Cell):
-    def __init__(self, banks: Sequence[Bank], decay: float, ramp: float) -> None:
+    def __init__(self, banks: Sequence[FlatParams], decay: float, ramp: float) -> None:
         super().__init__(auto_prefix=False)
-        self.banks, self.decay, self.ramp = tuple(banks), decay, ramp
+        self.banks = tuple(banks)
+        self.decay = decay
+        self.ramp = ramp
         self.averages = ms.ParameterTuple([bank.like("average") for bank in banks])
         self.updates = state("ema.updates", np.int32(0))
 

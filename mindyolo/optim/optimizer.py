@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mindyolo.config.parts import OptimizerConfig
-from mindyolo.optim.bank import Bank, read, state, write
-from mindyolo.optim.groups import ParameterGroup, group_parameters
-from mindyolo.optim.rules import RULES
-from mindyolo.runtime.framework import Parameter, Tensor, ms, nn, ops
+from mindyolo.config.sections import OptimizerConfig
+from mindyolo.optim.algorithms import RULES
+from mindyolo.optim.flat_params import FlatParams, read, state, write
+from mindyolo.optim.param_groups import ParameterGroup, group_parameters
+from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops
 
 
 class Optimizer(nn.Cell):
@@ -16,7 +16,9 @@ class Optimizer(nn.Cell):
         self, parameters: Mapping[str, Parameter], groups: Sequence[ParameterGroup], config: OptimizerConfig
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.banks = tuple(Bank(group.label, {name: parameters[name] for name in group.names}) for group in groups)
+        self.banks = tuple(
+            FlatParams(group.label, {name: parameters[name] for name in group.names}) for group in groups
+        )
         self.trained = ms.ParameterTuple([member for bank in self.banks for member in bank.members])
         self.rules = tuple(
             RULES[group.rule](bank, float(group.decay), config) for bank, group in zip(self.banks, groups, strict=True)
@@ -24,10 +26,11 @@ class Optimizer(nn.Cell):
         self.decays = tuple(float(group.decay) for group in groups)
         self.is_bias = tuple(group.is_bias for group in groups)
         self.size = sum(bank.size for bank in self.banks)
-        self.adaptive, self.beta2 = config.adaptive, config.beta2
+        self.adaptive = config.adaptive
+        self.beta2 = config.beta2
         # What Adam's two averages would hold had every gradient been 1. Dividing by it removes their bias towards 0,
         # exactly, even while the momentum warms up.
-        self.filled = state("optimizer.filled", np.zeros(2, np.float32))
+        self.bias_correction = state("optimizer.filled", np.zeros(2, np.float32))
 
     def flatten(self, gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         """The parts of one vector, from gradients in the order of `trained`."""
@@ -50,15 +53,20 @@ class Optimizer(nn.Cell):
         """
         rate, bias_rate, momentum = ops.unstack(rates)
         live = ops.cast(apply, ms.float32)
-        filled = self.filled
+        bias_correction = self.bias_correction
         if self.adaptive:
-            filled = filled + (1 - filled) * ops.stack((1 - momentum, ops.ones_like(momentum) * (1 - self.beta2)))
-            ops.assign(self.filled, ops.where(apply, filled, self.filled))
+            bias_correction = bias_correction + (1 - bias_correction) * ops.stack(
+                (1 - momentum, ops.ones_like(momentum) * (1 - self.beta2))
+            )
+            ops.assign(self.bias_correction, ops.where(apply, bias_correction, self.bias_correction))
         updated: tuple[Tensor, ...] = ()
-        offset, momentum = 0, ops.where(apply, momentum, ops.ones_like(momentum))
+        offset = 0
+        momentum = ops.where(apply, momentum, ops.ones_like(momentum))
         for index in range(len(self.banks)):
             bank = self.banks[index]
-            direction = self.rules[index](gradient[offset : offset + bank.size], bank.values, momentum, filled, live)
+            direction = self.rules[index](
+                gradient[offset : offset + bank.size], bank.values, momentum, bias_correction, live
+            )
             moved = bank.values - direction * ((bias_rate if self.is_bias[index] else rate) * live)
             updated = (*updated, bank.publish(moved))
             offset = offset + bank.size

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mindyolo.optim.bank import state
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.optim.flat_params import state
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
 
 _LARGEST_SCALE = 2.0**24
 
@@ -13,7 +13,8 @@ class LossScaler(nn.Cell):
 
     def __init__(self, scale: float, dynamic: bool, window: int = 2000) -> None:
         super().__init__(auto_prefix=False)
-        self.dynamic, self.window = dynamic, window
+        self.dynamic = dynamic
+        self.window = window
         self.scale = state("scaler.scale", np.float32(scale))
         self.clean = state("scaler.clean", np.int32(0))
         self.overflows = state("scaler.overflows", np.int32(0))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mindyolo.config.parts import YOLO_STYLE, OptimizerConfig
+from mindyolo.config.sections import YOLO_STYLE, OptimizerConfig
 
 _DEFAULT_SHAPES = {"yolov5": "linear", "yolov8": "linear", "yolov3": "cosine", "yolov4": "cosine", "yolov7": "cosine"}
 
@@ -48,7 +48,8 @@ class Schedule:
         return config.lr_init * (config.start_factor + (config.end_factor - config.start_factor) * done)
 
     def rates(self, progress: int) -> Rates:
-        config, rate = self.config, self._after_warmup(progress)
+        config = self.config
+        rate = self._after_warmup(progress)
         if progress >= self.warmup:
             return Rates(rate, rate, config.momentum)
         done = progress / self.warmup

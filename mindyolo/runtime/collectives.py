@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mindyolo.runtime.framework import Tensor, ms, ops
+from mindyolo.runtime.ms import Tensor, ms, ops
 
 
 def all_reduce_op() -> Any:

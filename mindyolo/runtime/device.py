@@ -4,11 +4,11 @@ import logging
 import os
 
 from mindyolo.config.schema import Config
+from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.errors import InputError
 from mindyolo.runtime import cards, toolkits
-from mindyolo.runtime.framework import ms
 from mindyolo.runtime.host import core_share
-from mindyolo.runtime.layout import Layout
+from mindyolo.runtime.ms import ms
 
 logger = logging.getLogger(__name__)
 _selected: list[tuple[str, int | None]] = []  # MindSpore allows one choice in a process
@@ -59,30 +59,30 @@ def _find_target(wanted: str, ranks: int) -> tuple[str, int]:
     return "CPU", 1
 
 
-def _device_id(config: Config, layout: Layout, target: str, count: int) -> int | None:
-    if config.devices and len(config.devices) != layout.local_size and layout.launcher != "msrun":
+def _device_id(config: Config, rank_info: RankInfo, target: str, count: int) -> int | None:
+    if config.devices and len(config.devices) != rank_info.local_size and rank_info.launcher != "msrun":
         raise InputError(
-            f"--devices names {len(config.devices)} devices for the {layout.local_size} ranks on this host."
+            f"--devices names {len(config.devices)} devices for the {rank_info.local_size} ranks on this host."
         )
-    if target == "CPU" or (layout.launcher == "msrun" and not config.devices):
+    if target == "CPU" or (rank_info.launcher == "msrun" and not config.devices):
         return None
     if config.devices:
-        chosen = config.devices[layout.local_rank % len(config.devices)]
-    elif layout.device_id is not None:
-        chosen = layout.device_id
+        chosen = config.devices[rank_info.local_rank % len(config.devices)]
+    elif rank_info.device_id is not None:
+        chosen = rank_info.device_id
     else:  # srun --gpus-per-task=1 shows each task its own device as number 0
-        chosen = 0 if layout.launcher == "slurm" and count == 1 else layout.local_rank
+        chosen = 0 if rank_info.launcher == "slurm" and count == 1 else rank_info.local_rank
     if chosen >= count:
         raise InputError(
-            f"Rank {layout.rank} needs {target} device {chosen}, but its host has {count}. Start fewer ranks."
+            f"Rank {rank_info.rank} needs {target} device {chosen}, but its host has {count}. Start fewer ranks."
         )
     return chosen
 
 
-def _threads(layout: Layout) -> int:
+def _threads(rank_info: RankInfo) -> int:
     """Idle threads spin, so processes that share cores unknown to each other should each be given fewer."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(core_share(layout), int(limit)) if limit.isdecimal() and int(limit) else core_share(layout)
+    return min(core_share(rank_info), int(limit)) if limit.isdecimal() and int(limit) else core_share(rank_info)
 
 
 def _set_device(target: str, device_id: int | None, threads: int) -> None:
@@ -99,14 +99,14 @@ def _set_device(target: str, device_id: int | None, threads: int) -> None:
             ) from None
 
 
-def select_device(config: Config, layout: Layout) -> str:
+def select_device(config: Config, rank_info: RankInfo) -> str:
     """Set MindSpore's device and return its kind."""
-    target, count = _find_target(config.device_target, layout.size)
+    target, count = _find_target(config.device_target, rank_info.size)
     if config.jit_backend == "GE" and target != "Ascend":
         raise InputError(f"jit_backend GE needs Ascend, and this run is on {target}. Use ms_backend.")
-    choice = (target, _device_id(config, layout, target, count))
+    choice = (target, _device_id(config, rank_info, target, count))
     if not _selected:
-        _set_device(*choice, threads=_threads(layout))
+        _set_device(*choice, threads=_threads(rank_info))
         _selected.append(choice)
     elif _selected != [choice]:
         raise InputError(f"This process already uses {_selected[0][0]}; another device needs another process.")

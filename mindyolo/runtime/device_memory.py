@@ -4,8 +4,8 @@ import ctypes
 import gc
 
 from mindyolo.errors import RunError
-from mindyolo.runtime.compiling import wait_for_device
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.compile import wait_for_device
+from mindyolo.runtime.ms import ms
 
 _ACL_HBM = 1  # aclrtMemAttr's number for the card's main memory
 
@@ -14,7 +14,8 @@ def _free_and_total(target: str) -> tuple[int, int]:
     """From the vendor's runtime, since MindSpore reports only its own pool."""
     wait_for_device()
     ms.runtime.synchronize()  # which makes the card this thread's own
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    free = ctypes.c_size_t()
+    total = ctypes.c_size_t()
     results = ctypes.byref(free), ctypes.byref(total)
     if target == "Ascend":
         code = ctypes.CDLL("libascendcl.so").aclrtGetMemInfo(_ACL_HBM, *results)

@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from mindyolo.files import write_atomic
-from mindyolo.runtime.framework import ms, nn
+from mindyolo.io.files import write_atomic
+from mindyolo.runtime.ms import ms, nn
 
 _KEEP_DAYS = 30
 _SCRATCH = Path(tempfile.gettempdir(), f"mindyolo-graphs-{secrets.token_hex(8)}")  # MindSpore reads its path once
@@ -38,7 +38,8 @@ def _code() -> bytes:
 
 def _names_every_parameter(compiled: nn.Cell) -> bool:
     """A stored graph finds its parameters by name in its cell, and would silently make do without one."""
-    phase, named = compiled.phase_cache[compiled.phase], compiled.parameters_dict()
+    phase = compiled.phase_cache[compiled.phase]
+    named = compiled.parameters_dict()
     used = ms.graph.api.JitExecutor_.get_instance().get_params(phase)
     return all(named.get(name) is parameter for name, parameter in used.items())
 
@@ -115,8 +116,10 @@ class GraphCache:
         group = ms.communication
         rank, ranks = (group.get_rank(), group.get_group_size()) if group.GlobalComm.INITED else (0, 1)
         name = _digest(_code() + ascii((ms.__version__, self.about, rank, ranks, what)).encode())[:32].decode()
-        path, served = self.folder / f"{name}.graph", list[bool]()
-        stored, settings = self._read(path), {"MS_COMPILER_CACHE_ENABLE": "1", "MS_COMPILER_CACHE_PATH": str(_SCRATCH)}
+        path = self.folder / f"{name}.graph"
+        served = list[bool]()
+        stored = self._read(path)
+        settings = {"MS_COMPILER_CACHE_ENABLE": "1", "MS_COMPILER_CACHE_PATH": str(_SCRATCH)}
         try:
             if not _show(stored, rank):
                 yield [False]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from mindyolo.addresses import in_cloud_job
+from mindyolo.distributed.launcher_env import LOOPBACK, RankInfo
 from mindyolo.errors import InputError
-from mindyolo.runtime.layout import LOOPBACK, Layout
+from mindyolo.io.addresses import in_cloud_job
 
 _NAME_WAIT = 300  # seconds; a cloud job's node gets its name only once it has started
 _MPI_PROGRAMS = ("mpirun", "mpiexec", "prterun", "prte", "prted", "orterun", "orted")
@@ -41,39 +41,39 @@ def _physical_core(cpu: int) -> tuple[int, int]:
     return int(package), int(re.split("[,-]", siblings)[0])
 
 
-def widen_affinity(layout: Layout) -> None:
+def widen_affinity(rank_info: RankInfo) -> None:
     """If mpirun has bound this rank to one core, give all its threads the rank's share of the job's cores.
 
     One core is Open MPI's default. A wider binding is the user's choice, and is kept. The rule looks at the binding
     alone, because mpirun's options cannot be seen from its other hosts.
     """
-    launcher = _mpi_launcher() if layout.launcher == "mpirun" else None
+    launcher = _mpi_launcher() if rank_info.launcher == "mpirun" else None
     if launcher is None:
         return
     own = own_cores()
     if len({_physical_core(cpu) for cpu in own}) > 1:
         return
     job = sorted(own_cores(launcher.pid), key=_physical_core)  # so that a share has whole cores, near each other
-    count = len(job) // layout.local_size
+    count = len(job) // rank_info.local_size
     if count <= len(own):
         return
-    first = layout.local_rank * count
+    first = rank_info.local_rank * count
     for thread in psutil.Process().threads():
         with contextlib.suppress(OSError):  # the thread has ended, or a cgroup allows none of these cores
             os.sched_setaffinity(thread.id, job[first : first + count])
 
 
-def core_share(layout: Layout) -> int:
+def core_share(rank_info: RankInfo) -> int:
     """How many cores this rank can keep busy without taking them from the other ranks on its host."""
-    launcher = _mpi_launcher() if layout.launcher == "mpirun" else None
+    launcher = _mpi_launcher() if rank_info.launcher == "mpirun" else None
     own = len(own_cores())
     job = len(own_cores(launcher.pid)) if launcher else own
-    return max(min(own, job // layout.local_size), 1)
+    return max(min(own, job // rank_info.local_size), 1)
 
 
-def on_terminal(layout: Layout) -> bool:
+def on_terminal(rank_info: RankInfo) -> bool:
     """Whether a person sees our output. mpirun gives its ranks a terminal even when it writes to a file itself."""
-    if layout.launcher != "mpirun":
+    if rank_info.launcher != "mpirun":
         return sys.stdout.isatty()
     launcher = _mpi_launcher()
     with contextlib.suppress(OSError):
@@ -109,9 +109,9 @@ def _default_interface() -> str:
     return ""
 
 
-def own_address(layout: Layout, master_host: str = "") -> str:
+def own_address(rank_info: RankInfo, master_host: str = "") -> str:
     """The address at which the other ranks reach this one. MS_WORKER_IP overrides the choice."""
-    if layout.one_host:
+    if rank_info.one_host:
         return LOOPBACK
     if chosen := os.environ.get("MS_WORKER_IP"):
         return chosen
@@ -121,7 +121,8 @@ def own_address(layout: Layout, master_host: str = "") -> str:
             # Many hosts resolve their own name to loopback, which no other host could use.
             if not (address := str(probe.getsockname()[0])).startswith("127.") or master_host.startswith("127."):
                 return address
-    default, states = _default_interface(), psutil.net_if_stats()
+    default = _default_interface()
+    states = psutil.net_if_stats()
     for name, addresses in sorted(psutil.net_if_addrs().items(), key=lambda item: item[0] != default):
         for entry in addresses:
             if entry.family == socket.AF_INET and not entry.address.startswith("127.") and states[name].isup:

@@ -1,7 +1,7 @@
 """Detects overflow on every device. Ascend 910A saturates where others give Inf, and sets a register instead."""
 
-from mindyolo.runtime.framework import Parameter, Tensor, ms, nn, ops
-from mindyolo.runtime.layers import total
+from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops
+from mindyolo.runtime.operators import total
 
 
 class Overflow(nn.Cell):

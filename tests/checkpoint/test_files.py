@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindyolo.checkpoint import writer
-from mindyolo.checkpoint.folder import RunFolder
+from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.state import State, load_state, save_state
 from mindyolo.checkpoint.weights import load_weights, save_weights
 from mindyolo.errors import InputError, RunError
-from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.runtime.ms import Tensor, ms
 
 TENSORS = {"a.weight": np.arange(6, dtype=np.float32).reshape(2, 3), "b.bias": np.ones(2, np.float32)}
 KINDS = {

@@ -15,7 +15,7 @@ import yaml
 from mindyolo.checkpoint.state import load_state
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.cli import main
-from tests.data.dataset.making import yolo_set
+from tests.data.datasets.making import yolo_set
 from tests.running import records
 
 CONFIG = Path(__file__).with_name("cfg-v1.yaml").read_text()

@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindyolo import build
 from mindyolo.checkpoint.transfer import fit_weights, load_momentum
 from mindyolo.checkpoint.weights import Weights
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.errors import InputError
-from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.jobs import build
+from mindyolo.runtime.ms import Tensor, ms
 from tests.running import TINY
 
 BIAS, STEM = "model.model.3.m.0.bias", "model.model.0.conv.weight"

@@ -8,7 +8,7 @@ import pytest
 
 from mindyolo.cli.check import main
 from mindyolo.errors import InputError
-from tests.data.dataset.making import ROW, lay_out, write, yolo_set
+from tests.data.datasets.making import ROW, lay_out, write, yolo_set
 
 
 @pytest.fixture

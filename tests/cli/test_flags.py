@@ -5,7 +5,7 @@ import pytest
 
 from mindyolo.cli import main
 from mindyolo.cli.flags import config_flags, parse_flags
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.config.schema import Config
 from mindyolo.errors import InputError
 from tests.running import ROOT, run

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from mindyolo.config.cloud import rooted
-from mindyolo.config.loading import load_config, plain_settings
+from mindyolo.config.cloud_flags import rooted
+from mindyolo.config.load import load_config, plain_settings
+from mindyolo.distributed.launcher_env import Node, cloud_node, detect_rank_info
 from mindyolo.errors import InputError
-from mindyolo.runtime.layout import Node, cloud_node, detect_layout
 from tests.running import ROOT
 
 JOB = {"MA_NUM_HOSTS": "2", "MA_NUM_GPUS": "8", "VC_TASK_INDEX": "1", "VC_WORKER_HOSTS": "w-0.job,w-1.job"}
@@ -26,9 +26,9 @@ def test_each_launch_mode_is_told_apart(tmp_path):
         "mpirun": mpi | {"OMPI_COMM_WORLD_SIZE": "16"},
         "": {},
     }
-    assert [detect_layout(job | more).launcher for more in modes.values()] == list(modes)
+    assert [detect_rank_info(job | more).launcher for more in modes.values()] == list(modes)
     assert cloud_node(job) == Node(8, 1, 2, "w-0.job", 7) and cloud_node(job | modes["rank table"]) is None
-    ours = detect_layout(
+    ours = detect_rank_info(
         job | {"MINDYOLO_RANK": "9", "MINDYOLO_SIZE": "16", "MINDYOLO_LOCAL_SIZE": "8", "MINDYOLO_PORT": "7"}
     )
     assert (ours.rank, ours.size, ours.local_rank, ours.one_host) == (9, 16, 1, False)

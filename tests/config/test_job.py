@@ -1,8 +1,8 @@
 import pytest
 
 from mindyolo.cli.flags import Flag, parse_flags
-from mindyolo.config.job import load_job
-from mindyolo.config.loading import as_yaml, load_config
+from mindyolo.config.load import as_yaml, load_config
+from mindyolo.config.multi_model import load_job
 from mindyolo.errors import InputError
 
 JOINT = """

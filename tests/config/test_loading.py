@@ -1,10 +1,10 @@
 import pytest
 import yaml
 
-from mindyolo.config.loading import as_yaml, load_config, plain_settings
-from mindyolo.config.notices import retired_notices, training_notices
+from mindyolo.config.load import as_yaml, load_config, plain_settings
 from mindyolo.config.transforms import Mixup, Mosaic, Perspective, Stages
 from mindyolo.config.values import count_of
+from mindyolo.config.warnings import retired_notices, training_notices
 from mindyolo.errors import InputError
 
 

@@ -16,14 +16,14 @@ from mindyolo.config.transforms import (
     PasteIn,
     Perspective,
 )
-from mindyolo.data.augment import colour, geometry, pasting
-from mindyolo.data.augment.collage import Collage, Tile
-from mindyolo.data.augment.outlines import NO_OUTLINES, Outlines
-from mindyolo.data.augment.pipeline import Draw
-from mindyolo.data.augment.registered import Transforms
-from mindyolo.data.augment.sample import Sample
-from mindyolo.data.dataset import open_dataset
-from mindyolo.data.decoded import DecodedImages
+from mindyolo.data.datasets import open_dataset
+from mindyolo.data.image_cache import DecodedImages
+from mindyolo.data.transforms import color, copy_paste, geometry
+from mindyolo.data.transforms.mosaic import Canvas, Tile
+from mindyolo.data.transforms.pipeline import Augmenter
+from mindyolo.data.transforms.plugin import Transforms
+from mindyolo.data.transforms.sample import Sample
+from mindyolo.structures.polygons import NO_POLYGONS, Polygons
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None)
 SIZES = [(200, 120), (90, 160), (128, 128)]  # width, height
@@ -49,7 +49,7 @@ def split(request, tmp_path_factory):
     return open_dataset(config, splits=["train"]).splits["train"]
 
 
-class Drawing(Draw):
+class Drawing(Augmenter):
     def __init__(self, split, shape, rng):
         super().__init__(DecodedImages(split, max(shape)), shape, rng, [(k, 0) for k in range(3)], Transforms())
 
@@ -58,7 +58,7 @@ class Drawing(Draw):
 
 
 def outlines_of(ring, counts):
-    return Outlines.from_rings(np.array(ring, np.float32), np.array([len(ring)]), np.array(counts))
+    return Polygons.from_rings(np.array(ring, np.float32), np.array([len(ring)]), np.array(counts))
 
 
 def lit(image, k):
@@ -116,7 +116,7 @@ def test_a_box_follows_its_pixels_through_rotation_shear_and_perspective(split, 
     step = Perspective(degrees=40, shear=10, perspective=0.001, scale=0.2, translate=0.2 * split.has_polygons)
     source = Drawing(split, (128, 128), np.random.default_rng(0)).sample(index, [])
     shape = (128, 128) if split.has_polygons else (320, 320)  # a plain box that is cut can only be an upper bound
-    assert_follows(geometry.perspective(Collage.of(source), step, shape, np.random.default_rng(seed)), slack=2)
+    assert_follows(geometry.perspective(Canvas.of(source), step, shape, np.random.default_rng(seed)), slack=2)
 
 
 @seeded
@@ -135,7 +135,7 @@ def test_colour_steps_and_mixup_move_no_box(split, seed):
 def test_copy_paste_mirrors_outlined_objects_and_leaves_its_input_alone(split):
     source = Drawing(split, (128, 128), np.random.default_rng(0)).sample(2, [])
     before = source.image.copy()
-    pasted = pasting.copy_paste(source, CopyPaste(prob=1), np.random.default_rng(0))
+    pasted = copy_paste.copy_paste(source, CopyPaste(prob=1), np.random.default_rng(0))
     expected = [(6, 30, 40, 80), (88, 30, 122, 80)][: 1 + split.has_polygons]
     np.testing.assert_allclose(pasted.boxes, expected, atol=1e-3)
     assert_follows(pasted, slack=1)
@@ -150,7 +150,7 @@ def test_the_nine_images_of_a_mosaic_touch_and_do_not_overlap():
     def tile(number, width, height):
         box = np.array([(0, 0, width, height)], np.float32)
         image = np.full((height, width, 3), number, np.uint8)
-        return Tile(Sample(image, box, np.array([number]), NO_OUTLINES), width, height)
+        return Tile(Sample(image, box, np.array([number]), NO_POLYGONS), width, height)
 
     whole = geometry.mosaic9([tile(n, 20 + n, 30 - n) for n in range(9)], (64, 64), Middle()).flat()
     assert whole.boxes[:4].tolist() == [[32, 32, 52, 62], [11, 32, 32, 61], [52, 32, 74, 60], [32, 5, 55, 32]]
@@ -162,7 +162,7 @@ def test_the_nine_images_of_a_mosaic_touch_and_do_not_overlap():
 def test_a_pasted_object_has_its_box_and_hides_little_of_another(split, seed):
     draw = Drawing(split, (128, 128), np.random.default_rng(seed))
     source = draw.sample(2, [])
-    pasted = pasting.paste_in(source, draw.sample(0, []), draw.rng)
+    pasted = copy_paste.paste_in(source, draw.sample(0, []), draw.rng)
     assert pasted.classes.tolist() in ([2], [2, 0]) and lit(pasted.image, 2).sum() > 0.6 * lit(source.image, 2).sum()
     assert lit(pasted.image, 0).any() == (len(pasted.boxes) == 2)
     if len(pasted.boxes) == 2:
@@ -178,7 +178,7 @@ def test_copy_paste_does_not_cover_other_objects():
     ring = np.array([(20, 0), (45, 0), (45, 30), (20, 30)], np.float32)
     box = np.array([(20, 0, 45, 30)], np.float32)
     sample = Sample(np.zeros((64, 64, 3), np.uint8), box, np.zeros(1, np.int32), outlines_of(ring, [1]))
-    assert len(pasting.copy_paste(sample, CopyPaste(prob=1), np.random.default_rng(0)).boxes) == 1
+    assert len(copy_paste.copy_paste(sample, CopyPaste(prob=1), np.random.default_rng(0)).boxes) == 1
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_hsv_by_hand(gains, expected):
 
     image = np.array([[(0, 0, 200), (40, 100, 40), (90, 90, 90)]], np.uint8)
     step = Hsv(**dict(zip(("hgain", "sgain", "vgain"), gains, strict=True)))
-    np.testing.assert_array_equal(colour.hsv(image, step, Highest())[0], expected)
+    np.testing.assert_array_equal(color.hsv(image, step, Highest())[0], expected)
 
 
 @seeded
@@ -220,7 +220,7 @@ def test_the_visible_boxes_of_several_outlines_hold_their_painted_pixels(seed):
     lengths, counts, fine = np.array([5, 2, 4, 7]), np.array([2, 0, 2]), 20
     angles = [np.linspace(0, 2 * np.pi, n, endpoint=False) + rng.uniform(0, 6) for n in lengths]
     rings = [np.c_[np.cos(a), np.sin(a)] * rng.uniform(8, 40) + rng.uniform(-5, 35, 2) for a in angles]
-    found = Outlines.from_rings(np.concatenate(rings).astype(np.float32), lengths, counts).visible_boxes(3, 40, 30)
+    found = Polygons.from_rings(np.concatenate(rings).astype(np.float32), lengths, counts).visible_boxes(3, 40, 30)
     for box, own in zip(found, ([rings[0]], [], rings[2:]), strict=True):
         mask = np.zeros((30 * fine, 40 * fine), np.uint8)
         for ring in own:
@@ -232,9 +232,9 @@ def test_each_light_effect_acts_one_time_in_a_hundred(monkeypatch):
     rng = np.random.default_rng(0)
     image, calls = rng.integers(0, 99, (32, 32, 3), np.uint8), []
     for name in ("blur", "median_blur", "grey", "local_contrast"):
-        changed = getattr(colour, name)(image, rng)
+        changed = getattr(color, name)(image, rng)
         assert changed.shape == image.shape and (changed != image).mean() > 0.5
-        monkeypatch.setattr(colour, name, lambda image, rng, name=name: calls.append(name))
+        monkeypatch.setattr(color, name, lambda image, rng, name=name: calls.append(name))
     for _ in range(10_000):
-        colour.light_effects(image, rng)
+        color.light_effects(image, rng)
     assert len(set(calls)) == 4 and all(70 < calls.count(name) < 130 for name in set(calls))

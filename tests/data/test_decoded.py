@@ -11,29 +11,28 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindyolo.config.dataset import DatasetConfig
-from mindyolo.config.loading import load_config
-from mindyolo.data import decoded
-from mindyolo.data.augment.sample import labelled
-from mindyolo.data.dataset import open_dataset
-from mindyolo.data.decoded import DecodedImages, Shelf
-from mindyolo.data.memory import SharedMemory, free_memory
+from mindyolo.config.load import load_config
+from mindyolo.data import build, image_cache
+from mindyolo.data.datasets import open_dataset
+from mindyolo.data.image_cache import DecodedImages, ImageCache
+from mindyolo.data.shared_memory import SharedMemory, free_memory
+from mindyolo.data.transforms.sample import labelled
+from mindyolo.distributed.host_group import HostGroup
+from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.errors import InputError
-from mindyolo.jobs import feeding
-from mindyolo.runtime.group import Group
-from mindyolo.runtime.layout import Layout
 from tests.data.test_loader import parts, stream
 from tests.running import TINY
 
 
 @pytest.fixture(scope="module")
 def group():
-    with Group(Layout(), 600) as group:
+    with HostGroup(RankInfo(), 600) as group:
         yield group
 
 
 def fed(group, maker, order, workers, gigabytes):
     config = load_config(TINY, {"data.num_parallel_workers": workers, "data.ram_cache": gigabytes})
-    with contextlib.closing(feeding.create_loader(config, maker, order, (0, 0), group)) as loader:
+    with contextlib.closing(build.create_loader(config, maker, order, (0, 0), group)) as loader:
         return [tuple(map(np.array, (batch.images, *batch.targets))) for batch in loader]
 
 
@@ -47,9 +46,9 @@ def test_batches_are_the_same_whatever_is_kept(shapes, group, workers, gigabytes
 @pytest.mark.parametrize("rank", [0, 1])
 def test_with_no_cache_a_rank_decodes_each_of_its_images_once_an_epoch(shapes, monkeypatch, rank):
     (maker, order), reads = parts(shapes, per_batch_size=32, epochs=20), collections.Counter()
-    read = decoded.read_image
-    monkeypatch.setattr(decoded, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
-    recent = Shelf.with_room(np.full((order.window + 1) * 16, 64 * 64 * 3))
+    read = image_cache.read_image
+    monkeypatch.setattr(image_cache, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
+    recent = ImageCache.with_room(np.full((order.window + 1) * 16, 64 * 64 * 3))
     maker = replace(maker, images=replace(maker.images, recent=recent))
     for plan in order.plans_from(0, 0, rank, 2):
         reads.clear()
@@ -59,17 +58,17 @@ def test_with_no_cache_a_rank_decodes_each_of_its_images_once_an_epoch(shapes, m
 
 
 def test_with_a_cache_each_image_is_decoded_once_in_the_run(shapes, group, monkeypatch):
-    reads, read = collections.Counter(), decoded.read_image
-    monkeypatch.setattr(decoded, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
+    reads, read = collections.Counter(), image_cache.read_image
+    monkeypatch.setattr(image_cache, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
     fed(group, *parts(shapes, epochs=3), 0, 1)
     assert list(reads.values()) == [1] * 32
 
 
 def test_another_rank_finds_what_one_has_put_on_the_shelf():
     room, image = np.array([12, 18]), np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
-    first = Shelf.with_room(room)
+    first = ImageCache.with_room(room)
     process, descriptor, inode = first.memory.address()
-    second = Shelf.with_room(room, SharedMemory.attach([process, descriptor, inode]))
+    second = ImageCache.with_room(room, SharedMemory.attach([process, descriptor, inode]))
     assert second.find(1, 7, 3, 2) is None
     first.put(1, 7, image)
     np.testing.assert_array_equal(second.find(1, 7, 3, 2), image)
@@ -96,20 +95,20 @@ def test_free_memory_keeps_within_the_limit_of_any_group_above(tmp_path, line, f
 
 def test_the_cache_stops_growing_when_others_take_the_memory(shapes, group, monkeypatch):
     (maker, order), answers = parts(shapes, epochs=3), iter([20e9] * 5)
-    monkeypatch.setattr(feeding, "free_memory", lambda: 20e9)
-    monkeypatch.setattr(decoded, "_free_at", lambda moment: next(answers, 2e9))
-    puts, put = collections.Counter(), Shelf.put
-    monkeypatch.setattr(Shelf, "put", lambda shelf, *what: puts.update([shelf.places]) or put(shelf, *what))
+    monkeypatch.setattr(build, "free_memory", lambda: 20e9)
+    monkeypatch.setattr(image_cache, "_free_at", lambda moment: next(answers, 2e9))
+    puts, put = collections.Counter(), ImageCache.put
+    monkeypatch.setattr(ImageCache, "put", lambda cache, *what: puts.update([cache.places]) or put(cache, *what))
     np.testing.assert_equal(fed(group, maker, order, 0, None), stream(maker, order, 0))
     assert puts.pop(32) == 5 and sum(puts.values()) >= 27
 
 
 def test_the_cache_is_sized_from_what_is_free(monkeypatch):
-    monkeypatch.setattr(feeding, "free_memory", lambda: 20e9)
-    room, two_ranks = np.full(100, 10**9), Layout(local_size=2)
-    assert feeding._images_to_keep(load_config(TINY), room, two_ranks) == 4
+    monkeypatch.setattr(build, "free_memory", lambda: 20e9)
+    room, two_ranks = np.full(100, 10**9), RankInfo(local_size=2)
+    assert build._images_to_keep(load_config(TINY), room, two_ranks) == 4
     with pytest.raises(InputError, match=r"ram_cache is 30 GB, but this host has 20\.0 GB free"):
-        feeding._images_to_keep(load_config(TINY, {"data.ram_cache": 30}), room, two_ranks)
+        build._images_to_keep(load_config(TINY, {"data.ram_cache": 30}), room, two_ranks)
 
 
 @settings(derandomize=True, max_examples=12, deadline=None)

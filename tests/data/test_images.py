@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from mindyolo.data.images import ImageError, probe_image, read_image
-from tests.data.dataset.making import exif, image, write
+from tests.data.datasets.making import exif, image, write
 
 RGB = (200, 100, 40)
 

@@ -6,18 +6,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindyolo import build
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.config.transforms import Stages
-from mindyolo.data.batches import EvalBatches
-from mindyolo.data.dataset import open_dataset
+from mindyolo.data.box_capacity import BoxCapacity
+from mindyolo.data.collate import EvalBatches
+from mindyolo.data.datasets import open_dataset
 from mindyolo.data.images import read_image
 from mindyolo.data.loader import Loader
-from mindyolo.data.matching import AnchorMatcher
-from mindyolo.data.order import EpochOrder
-from mindyolo.data.room import Room
+from mindyolo.data.sampler import EpochOrder
 from mindyolo.data.shapes import rectangular_shapes
 from mindyolo.errors import InputError, RunError
+from mindyolo.jobs import build
+from mindyolo.tasks.detect.targets import AnchorMatcher
 from tests.running import TINY
 
 MATCHER = AnchorMatcher(np.array([[(16.0, 16.0)]]), (8,), 4)
@@ -82,7 +82,7 @@ def test_stages_switch_at_their_epoch_and_channels_are_rgb(shapes):
 
 def test_a_sample_that_does_not_fit_is_redrawn_and_counted_never_cut(shapes):
     roomy, order = parts(shapes)
-    tight = replace(roomy, room=Room(4))
+    tight = replace(roomy, room=BoxCapacity(4))
     plan = next(plan for plan in order.plans(0, 0, 1) if tight(plan).redrawn)
     fuller = [len(roomy.sample(plan, slot)[0].boxes) > 4 for slot in range(4)]
     assert any(fuller) and roomy(plan).redrawn == 0

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from mindyolo.runtime.framework import Tensor, ms, ops
+from mindyolo.runtime.ms import Tensor, ms, ops
 
 target, name = sys.argv[1:]
 ms.set_device(target)

@@ -1,7 +1,7 @@
 """A plugin whose layer applies its own SiLU to a norm's output."""
 
 import mindyolo
-from mindyolo.runtime.framework import nn
+from mindyolo.runtime.ms import nn
 
 
 @mindyolo.register_layer

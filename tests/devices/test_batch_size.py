@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindyolo.cli import main
-from mindyolo.config.job import load_job
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
+from mindyolo.config.multi_model import load_job
+from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.errors import InputError
 from mindyolo.jobs import batch_size
 from mindyolo.jobs.batch_size import Usage, largest_batch
-from mindyolo.runtime.layout import Layout
 from tests.devices.simulated import Host
 from tests.running import EAGER, TINY, hook, mpirun, train, train_command
 
@@ -160,7 +160,7 @@ def test_the_loaders_take_half_of_the_hosts_ram_at_most(monkeypatch):
     """8 ranks hold 8 workers' 2 batches twice, and 9 more of recent images: 41 batches of 1.2288 MB an image."""
     monkeypatch.setattr(batch_size, "free_memory", lambda: 200e9)
     config = load_config(TINY, {"img_size": 640, "data.num_parallel_workers": 8})
-    assert batch_size._within_host_memory(config, Layout("mpirun", 0, 8, 0, 8)) == 248
+    assert batch_size._within_host_memory(config, RankInfo("mpirun", 0, 8, 0, 8)) == 248
 
 
 @slow

@@ -5,17 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindyolo import build
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
+from mindyolo.jobs import build
 from mindyolo.jobs.doctor.trials import made_up_batch
-from mindyolo.losses import assignment
+from mindyolo.losses import assigners
 from mindyolo.models.heads.distribution import Expectation
 from mindyolo.models.layers.attention import _Attention
 from mindyolo.models.layers.convolutions import ConvNormAct
 from mindyolo.models.layers.pooling import MP, SP, MaxPool
-from mindyolo.optim.rules import Orthogonalise
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
-from mindyolo.runtime.layers import Numerics
+from mindyolo.models.layers.primitives import LayerOptions
+from mindyolo.optim.algorithms import Orthogonalise
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
 from tests.families import family
 from tests.running import TINY, train
 
@@ -49,15 +49,20 @@ def assert_alike(found, expected, tolerance):
 IMAGES = np.random.default_rng(1).normal(size=(2, 4, 8, 8)).astype(np.float32)
 CHANCES = np.random.default_rng(2).dirichlet(np.ones(16), (2, 4, 5)).transpose(0, 1, 3, 2).astype(np.float32)
 FORMS = {
-    "norm O0": ("GPU", lambda target: ConvNormAct(Numerics("O0", target=target), 4, 6, 3), IMAGES, 0),
-    "norm O1": ("GPU", lambda target: ConvNormAct(Numerics("O1", target=target), 4, 6, 3), IMAGES, 0),
-    "norm O3": ("GPU", lambda target: ConvNormAct(Numerics("O3", target=target), 4, 6, 3), IMAGES, 0),
-    "frozen norm": ("GPU", lambda target: ConvNormAct(Numerics("O0", True, target=target), 4, 6, 3), IMAGES, 0),
-    "frozen norm O3": ("GPU", lambda target: ConvNormAct(Numerics("O3", True, target=target), 4, 6, 3), IMAGES, 5e-3),
-    "MP": ("GPU", lambda target: MP(Numerics(target=target)), IMAGES, 0),
-    "SP": ("GPU", lambda target: SP(Numerics(target=target), 5), IMAGES, 0),
-    "MaxPool": ("GPU", lambda target: MaxPool(Numerics(target=target), 3, 1, "same"), IMAGES, 0),
-    "expectation": ("Ascend", lambda target: Expectation(Numerics(target=target), 16), CHANCES, 1e-6),
+    "norm O0": ("GPU", lambda target: ConvNormAct(LayerOptions("O0", target=target), 4, 6, 3), IMAGES, 0),
+    "norm O1": ("GPU", lambda target: ConvNormAct(LayerOptions("O1", target=target), 4, 6, 3), IMAGES, 0),
+    "norm O3": ("GPU", lambda target: ConvNormAct(LayerOptions("O3", target=target), 4, 6, 3), IMAGES, 0),
+    "frozen norm": ("GPU", lambda target: ConvNormAct(LayerOptions("O0", True, target=target), 4, 6, 3), IMAGES, 0),
+    "frozen norm O3": (
+        "GPU",
+        lambda target: ConvNormAct(LayerOptions("O3", True, target=target), 4, 6, 3),
+        IMAGES,
+        5e-3,
+    ),
+    "MP": ("GPU", lambda target: MP(LayerOptions(target=target)), IMAGES, 0),
+    "SP": ("GPU", lambda target: SP(LayerOptions(target=target), 5), IMAGES, 0),
+    "MaxPool": ("GPU", lambda target: MaxPool(LayerOptions(target=target), 3, 1, "same"), IMAGES, 0),
+    "expectation": ("Ascend", lambda target: Expectation(LayerOptions(target=target), 16), CHANCES, 1e-6),
 }
 
 
@@ -71,13 +76,13 @@ def test_a_layer(name, compiled):
 
 def step_on(target, name, **more):
     config = load_config(TINY, family(name) | {"ms_amp_level": "O0", "ms_loss_scaler": "none", "ms_jit": False} | more)
-    step = build.create_step(config, 3, 2, target, 1, lambda *doing: None)
+    step = build.create_step(config, 3, 2, target, 1, lambda *heartbeat: None)
     step.load(step.network.initial_tensors(0))
     return step
 
 
 def gradient_and_loss(step):
-    return step.gradient_and_loss(made_up_batch(step.loss.encoder, 64, 2))[:2]
+    return step.gradient_and_loss(made_up_batch(step.loss.target_builder, 64, 2))[:2]
 
 
 @pytest.mark.slow
@@ -122,7 +127,7 @@ def test_sim_ota_gives_each_box_its_cheapest_cell_when_ranked_in_half(seed, pena
     topk = ops.topk
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ops, "topk", lambda values, count: topk(as_half(values), count))
-        assigned, owners = assignment.sim_ota(Tensor(overlaps), Tensor(costs), Tensor(allowed), 10)
+        assigned, owners = assigners.sim_ota(Tensor(overlaps), Tensor(costs), Tensor(allowed), 10)
     cheapest = np.where(allowed, costs, np.inf)[0].argmin(1)
     assert np.flatnonzero(assigned.asnumpy()).tolist() == sorted(cheapest)
     assert owners.asnumpy()[0, cheapest].tolist() == [0, 1, 2]
@@ -134,7 +139,7 @@ def test_a_small_box_keeps_its_best_cells_when_ranked_in_half(ranking_in_half):
     overlaps[0, [31, 7, 22, 15]] = [0.022, 0.021, 0.020, 0.019]
     tables = map(Tensor, (overlaps, np.full((2, 40), 1e-4, np.float32), np.zeros(2, np.int32), np.int32([[0, 1]])))
     ranking_in_half()
-    chosen, _, targets = assignment.task_aligned(*tables, 3, step_on("Ascend", "yolov8").loss.rescales)
+    chosen, _, targets = assigners.task_aligned(*tables, 3, step_on("Ascend", "yolov8").loss.rescales)
     assert chosen.asnumpy()[0].tolist() == [31, 7, 22] and (targets.asnumpy()[0] > 0).all()
 
 
@@ -148,7 +153,7 @@ def test_a_loss_stays_within_float16_when_ranked_in_half(name, ranking_in_half):
 
 def test_attention_takes_products_beyond_float16():
     """Queries and keys of 60 in 32 channels have a product of 115,200, and a logit of 20,365."""
-    attention = _Attention(Numerics(), 64)
+    attention = _Attention(LayerOptions(), 64)
     ops.assign(attention.qkv.bn.beta, Tensor(np.full(128, 60), ms.float32))
     object.__setattr__(attention, "compare", half_product(attention.compare))
     assert np.isfinite(attention(Tensor(np.zeros((1, 64, 2, 2), np.float32))).asnumpy()).all()

@@ -6,10 +6,10 @@ import sys
 import pytest
 import yaml
 
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.config.rows import ACTIVATIONS
 from mindyolo.models.layers import PLAIN, POOLS, SCALED
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.ms import ms
 from scripts.check_overfit import SMALLEST
 from tests.devices import audit, read_list
 from tests.devices.simulated import Host

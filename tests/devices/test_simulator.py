@@ -12,7 +12,7 @@ from tools.device_sim import read_events
 pytestmark = pytest.mark.slow
 ALLOCATING = """
 import numpy as np
-from mindyolo.runtime.framework import ms, ops
+from mindyolo.runtime.ms import ms, ops
 from tools.device_sim import mark
 
 ms.set_device("{target}", 3)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
+from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.errors import InputError
 from mindyolo.runtime import cards
 from mindyolo.runtime.device import select_device
-from mindyolo.runtime.layout import Layout
 from tests.devices.simulated import Host
 from tests.running import EAGER, TINY, mpirun, train_command
 
@@ -122,13 +122,13 @@ def test_a_device_file_shows_a_card_whose_libraries_are_all_missing(tmp_path, mo
     for name in (file, "davinci_manager", "nvidiactl"):  # the last two are no cards
         (tmp_path / name).touch()
     with pytest.raises(InputError, match=f"(?s)This host has 1 .* card, .*{cause}.*{WAY_OUT}"):
-        select_device(load_config(TINY, {"device_target": "auto"}), Layout())
+        select_device(load_config(TINY, {"device_target": "auto"}), RankInfo())
 
 
 def test_a_named_device_that_the_host_lacks(tmp_path, monkeypatch):
     monkeypatch.setattr(cards, "DEVICE_FOLDER", tmp_path)
     with pytest.raises(InputError, match="device_target is Ascend, but this host has no such card"):
-        select_device(load_config(TINY, {"device_target": "Ascend"}), Layout())
+        select_device(load_config(TINY, {"device_target": "Ascend"}), RankInfo())
 
 
 @slow
@@ -153,7 +153,7 @@ def test_more_ranks_than_cards(shapes, tmp_path):
 @pytest.mark.parametrize(("environment", "shown"), [({}, True), pytest.param({"GLOG_v": "4"}, False, marks=exhaustive)])
 def test_canns_reason_for_a_failed_kernel_is_shown(tmp_path, environment, shown):
     program = """
-from mindyolo.runtime.framework import ms, ops
+from mindyolo.runtime.ms import ms, ops
 ms.set_device("Ascend")
 
 @ms.jit

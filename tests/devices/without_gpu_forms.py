@@ -1,7 +1,7 @@
 """A plugin that takes away what keeps the GPU back end's faults out of our graphs."""
 
-from mindyolo.runtime import compiling, layers
-from mindyolo.runtime.framework import nn
+from mindyolo.runtime import compile, operators
+from mindyolo.runtime.ms import nn
 
-layers.FusionBarrier = nn.Identity
-compiling._device_options = dict
+operators.FusionBarrier = nn.Identity
+compile._device_options = dict

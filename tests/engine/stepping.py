@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mindyolo import build
-from mindyolo.config.loading import load_config
-from mindyolo.data.batches import Batch
-from mindyolo.data.room import Room
+from mindyolo.config.load import load_config
+from mindyolo.data.box_capacity import BoxCapacity
+from mindyolo.data.collate import Batch
+from mindyolo.jobs import build
 from mindyolo.optim.schedule import Rates
 from tests.running import TINY
 
@@ -18,7 +18,7 @@ SIZE, HALF = 64, 2
 
 def make_step(recipe=TINY, ranks=1, **settings):
     config = build.resolve_precision(load_config(recipe, {"img_size": SIZE, "ema_ramp": 2, **settings}), "CPU")
-    step = build.create_step(config, 3, 2 * HALF, "CPU", ranks, lambda *doing: None)
+    step = build.create_step(config, 3, 2 * HALF, "CPU", ranks, lambda *heartbeat: None)
     step.load(step.network.initial_tensors(0))
     return step
 
@@ -35,7 +35,11 @@ def half(step, update, part, same_labels=False):
 
 def batch(step, *halves):
     labels = [image_labels for _, found in halves for image_labels in found]
-    return Batch(np.concatenate([images for images, _ in halves]), step.loss.encoder(labels, (SIZE, SIZE), Room(8)), 0)
+    return Batch(
+        np.concatenate([images for images, _ in halves]),
+        step.loss.target_builder(labels, (SIZE, SIZE), BoxCapacity(8)),
+        0,
+    )
 
 
 def everything(step):
@@ -58,10 +62,10 @@ def train(step, batches_of, updates=3):
 
 
 def main(recipe, folder):
-    from mindyolo.runtime.job import start_job
-    from mindyolo.runtime.layout import detect_layout
+    from mindyolo.distributed.init import start_job
+    from mindyolo.distributed.launcher_env import detect_rank_info
 
-    _, group = start_job(load_config(TINY), detect_layout())
+    _, group = start_job(load_config(TINY), detect_rank_info())
     with group:
 
         def save(name, tensors):

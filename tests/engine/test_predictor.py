@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindyolo.data.media import Frame
+from mindyolo.data.inference_sources import Frame
 from mindyolo.engine.predictor import Predictor
-from mindyolo.metrics.tiles import merge, windows
+from mindyolo.tasks.detect.tiles import merge, windows
 
 
 class Rectangles:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mindyolo.optim.schedule import Rates
-from mindyolo.runtime.framework import Tensor
+from mindyolo.runtime.ms import Tensor
 from tests.engine.stepping import RATES, batch, everything, half, make_step, train
 
 slow = pytest.mark.slow

@@ -4,9 +4,10 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from mindyolo import Hook, InputError, MindYoloError
-from mindyolo.config.parts import HookConfig
+from mindyolo.config.sections import HookConfig
+from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.engine.hook import Hooks
-from mindyolo.hooks.loading import load_hook
+from mindyolo.hooks.user_hooks import load_hook
 from tests.running import probe, records, train
 
 
@@ -20,7 +21,7 @@ class Diary(Hook):
 
 def test_hooks_are_called_by_priority_then_in_the_order_given():
     calls = []
-    Hooks([Diary(calls, "b"), Diary(calls, "c"), Diary(calls, "a", 1)], lambda what: None).call("on_update", None)
+    Hooks([Diary(calls, "b"), Diary(calls, "c"), Diary(calls, "a", 1)], no_heartbeat).call("on_update", None)
     assert calls == ["a", "b", "c"]
 
 

@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from mindyolo import InputError
-from mindyolo.config.loading import load_config, plain_settings
+from mindyolo.config.load import load_config, plain_settings
 from mindyolo.config.recipes import shipped_recipes
 from mindyolo.data.anchors import anchor_matches, fit_anchors
-from mindyolo.jobs.adapting import RunLength, choose, with_values
+from mindyolo.jobs.auto_config import RunLength, choose, with_values
 from tests.families import family
 from tests.jobs.test_resume import Terminate
 from tests.running import ROOT, TINY, outcome, train

@@ -52,13 +52,13 @@ if RANK == 1:
     plant(TrainStep, "gradient_and_loss", not_finite)
 """
 WORKING_GE = """
-from mindyolo import build
-from mindyolo.runtime.compiling import Compiler
+from mindyolo.jobs import build
+from mindyolo.runtime.compile import Compiler
 plant(build, "Compiler", lambda enabled, level, backend, cache: Compiler(enabled, level, "ms_backend", cache))
 """
 PLANTING = """
 import os, signal, sys, time
-from mindyolo.runtime.framework import nn, ops
+from mindyolo.runtime.ms import nn, ops
 RANK, LAST = int(os.environ.get("OMPI_COMM_WORLD_RANK", 0)), int(os.environ.get("OMPI_COMM_WORLD_SIZE", 1)) - 1
 
 def plant(owner, name, value):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mindyolo.checkpoint.folder import RunFolder
+from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.weights import load_weights
 from tests.running import EAGER, Job, hook, hooks, in_ci, mpirun, outcome, probe, records, run, train_command
 

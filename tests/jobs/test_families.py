@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from mindyolo import InputError, build
+from mindyolo import InputError
 from mindyolo.checkpoint.transfer import fit_weights
 from mindyolo.checkpoint.weights import Weights, load_weights
 from mindyolo.cli import main
-from mindyolo.config.loading import load_config
-from mindyolo.jobs.opening import _recipe_of
+from mindyolo.config.load import load_config
+from mindyolo.jobs import build
+from mindyolo.jobs.load_model import _recipe_of
 from mindyolo.models import create_model
 from tests.engine import stepping
 from tests.engine.test_step import assert_close, plain
@@ -99,4 +100,4 @@ def test_a_loss_of_another_family_is_refused():
 def test_upstreams_file_tells_its_recipe(name):
     network = create_model(load_config(name).network, 7)
     weights = Weights("w.ckpt", network.initial_tensors(0) | network.constants(), {})
-    assert _recipe_of(weights, mend="").stem == name
+    assert _recipe_of(weights, hint="").stem == name

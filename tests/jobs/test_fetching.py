@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from mindyolo import InputError
-from mindyolo.checkpoint.container import write_ckpt
+from mindyolo.checkpoint.ckpt_io import write_ckpt
 from mindyolo.checkpoint.weights import load_weights
-from mindyolo.config.loading import load_config, plain_settings
-from mindyolo.jobs import fetching
-from mindyolo.jobs.fetching import open_weights
+from mindyolo.config.load import load_config, plain_settings
+from mindyolo.jobs import weight_sources
+from mindyolo.jobs.weight_sources import open_weights
 from tests.running import TINY, train
 
 
@@ -105,7 +105,7 @@ def test_coco_asks_for_the_checkpoint_of_the_recipe_with_these_layers(server, tm
 
 def test_coco_weights_have_cocos_classes(server, content, monkeypatch):
     server.files["n.ckpt"] = content
-    monkeypatch.setattr(fetching, "read_yaml", lambda path: {"yolov5n": f"{server.url}/n.ckpt"})
+    monkeypatch.setattr(weight_sources, "read_yaml", lambda path: {"yolov5n": f"{server.url}/n.ckpt"})
     assert fetch("coco", "yolov5n").names[:2] == ["person", "bicycle"]
 
 

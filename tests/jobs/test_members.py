@@ -11,8 +11,8 @@ import yaml
 from mindyolo import Hook, InputError, MindYoloError
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.cli import main
-from mindyolo.data import decoded
-from mindyolo.data.batches import BatchMaker
+from mindyolo.data import image_cache
+from mindyolo.data.collate import BatchMaker
 from tests.families import family
 from tests.running import EAGER, TINY, in_ci, mpirun, outcome, probe, records, run, train, train_command
 
@@ -45,9 +45,9 @@ def alone(shapes, tmp_path_factory):
 
 @pytest.mark.parametrize(("mode", "draws"), [("parallel", 24), ("sequential", 48)])
 def test_members_end_as_they_would_alone(shapes, alone, tmp_path, monkeypatch, mode, draws):
-    drawn, read, sample, decode = [], [], BatchMaker.sample, decoded.DecodedImages._decode
+    drawn, read, sample, decode = [], [], BatchMaker.sample, image_cache.DecodedImages._decode
     monkeypatch.setattr(BatchMaker, "sample", lambda *given: drawn.append(1) or sample(*given))
-    monkeypatch.setattr(decoded.DecodedImages, "_decode", lambda *given: read.append(given[1]) or decode(*given))
+    monkeypatch.setattr(image_cache.DecodedImages, "_decode", lambda *given: read.append(given[1]) or decode(*given))
     result = train(shapes, tmp_path / "a", joint(tmp_path, UNLIKE), models_interact_mode=mode, **SHORT)
     assert outcomes(result.folder, UNLIKE) == alone
     assert len(drawn) == draws and len(read) == len(set(read)) > 12  # 2 epochs of 3 batches of 4

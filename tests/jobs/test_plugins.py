@@ -10,8 +10,8 @@ import mindyolo
 from mindyolo import InputError, MindYoloError
 from mindyolo.checkpoint.weights import load_weights, save_weights
 from mindyolo.cli import main
-from mindyolo.config import plugins
-from mindyolo.runtime.framework import Parameter, Tensor, nn
+from mindyolo.config import registry
+from mindyolo.runtime.ms import Parameter, Tensor, nn
 from tests.running import EAGER, ROOT, TINY, outcome, records, run, train, train_command
 
 pytestmark = pytest.mark.slow
@@ -21,7 +21,7 @@ SHORT = {"epochs": 1, "limit_train_batches": 2}
 @pytest.fixture(autouse=True)
 def _own_registry():
     yield
-    for registered in (plugins.LAYERS, plugins.LOSSES, plugins.TRANSFORMS):
+    for registered in (registry.LAYERS, registry.LOSSES, registry.TRANSFORMS):
         registered.clear()
 
 

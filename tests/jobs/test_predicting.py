@@ -18,7 +18,7 @@ from pycocotools.cocoeval import COCOeval
 import mindyolo
 from mindyolo import InputError
 from mindyolo.cli import main
-from mindyolo.data.media import find_sources
+from mindyolo.data.inference_sources import find_sources
 from mindyolo.data.video import probe_video, video_writer
 from tests.running import EAGER, ROOT, TINY, run
 

@@ -11,9 +11,9 @@ import mindyolo
 from mindyolo import InputError
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.cli import main
-from mindyolo.config.loading import load_config
-from mindyolo.runtime.framework import ms
-from tests.data.dataset.making import BOX, coco_content, image, write, yolo_text
+from mindyolo.config.load import load_config
+from mindyolo.runtime.ms import ms
+from tests.data.datasets.making import BOX, coco_content, image, write, yolo_text
 from tests.running import EAGER, TINY, outcome, probe, records, run, train, train_command
 
 pytestmark = pytest.mark.slow

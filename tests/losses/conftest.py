@@ -1,6 +1,6 @@
 import pytest
 
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.ms import ms
 
 
 @pytest.fixture(autouse=True, scope="session")

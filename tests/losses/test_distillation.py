@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from mindyolo.losses.distillation import create_lesson, misfit
-from mindyolo.runtime.framework import Tensor
+from mindyolo.losses.distillation import create_distill_loss, mismatch
+from mindyolo.runtime.ms import Tensor
 from tests.families import tiny_loss
 
 GAINS = {"lbox": 2, "lobj": 3, "lcls": 5, "dfl": 7}
@@ -16,8 +16,10 @@ def divergence(teacher, student):
 
 
 def taught(name, student, teacher):
-    lesson = create_lesson(tiny_loss(name, 2)[0].head, GAINS, 0.5)
-    return lesson(*(tuple(Tensor(each.astype(np.float32)) for each in maps) for maps in (student, teacher))).asnumpy()
+    distill_loss = create_distill_loss(tiny_loss(name, 2)[0].head, GAINS, 0.5)
+    return distill_loss(
+        *(tuple(Tensor(each.astype(np.float32)) for each in maps) for maps in (student, teacher))
+    ).asnumpy()
 
 
 def test_yolov5_on_one_confident_cell():
@@ -42,9 +44,9 @@ def test_yolov8_on_one_confident_cell():
     ]
     teacher[2][0, 1, 1, 0] = math.log(4)
     student = [each.copy() for each in teacher]
-    chances = (0.4, 0.3, 0.2, 0.1)  # a distance of 1 to each side, where the teacher's even ones give 1.5
-    student[0][0, :, 1, 0], student[2][0, 1, 1, 0] = np.log(chances * 4), 0
-    box = 0.8**2 * (2 * (1 - 4 / 9) + 7 * divergence([0.25] * 4, chances))
+    probs = (0.4, 0.3, 0.2, 0.1)  # a distance of 1 to each side, where the teacher's even ones give 1.5
+    student[0][0, :, 1, 0], student[2][0, 1, 1, 0] = np.log(probs * 4), 0
+    box = 0.8**2 * (2 * (1 - 4 / 9) + 7 * divergence([0.25] * 4, probs))
     score = 5 * divergence((0.8, 0.2), (0.5, 0.5))
     assert taught("yolov8", student, teacher) == pytest.approx([box / 2, score / 2], rel=1e-4)
 
@@ -61,5 +63,5 @@ def test_yolov8_on_one_confident_cell():
     ],
 )
 def test_who_can_teach_whom(student, teacher, reason):
-    found = misfit(*(tiny_loss(name, 2)[0].head for name in (student, teacher)))
+    found = mismatch(*(tiny_loss(name, 2)[0].head for name in (student, teacher)))
     assert reason in found and bool(found) == bool(reason)

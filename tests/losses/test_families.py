@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindyolo.data.room import Room
-from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.data.box_capacity import BoxCapacity
+from mindyolo.runtime.ms import Tensor, ms
 from tests.families import HEADS, tiny_loss
 from tests.losses.test_yolov5 import ciou, entropy, sigmoid
 from tests.running import ROOT
@@ -40,7 +40,7 @@ def case(name, seed, spread=1.0, counts=(6, 1), **rule):
     labels = [
         np.c_[rng.integers(0, NC, n), rng.uniform(0, SHAPE[::-1], (n, 2)), rng.uniform(3, 40, (n, 2))] for n in counts
     ]
-    targets = [Tensor(array) for array in loss.encoder(labels, SHAPE, Room(8, 4 + seed % 8))]
+    targets = [Tensor(array) for array in loss.target_builder(labels, SHAPE, BoxCapacity(8, 4 + seed % 8))]
     return outputs, labels, lambda *levels: loss(tuple(levels or map(Tensor, outputs)), *targets)
 
 
@@ -55,17 +55,19 @@ def inside(cell, box):
 def literal_task_aligned(maps, labels, most):
     totals, weight = np.zeros(3), 0
     for sides, logits, rows in zip(by_cell(maps[:2]), by_cell(maps[2:]), labels, strict=True):
-        chances = np.exp(sides.reshape(-1, 4, 4))
-        chances /= chances.sum(2, keepdims=True)
+        probs = np.exp(sides.reshape(-1, 4, 4))
+        probs /= probs.sum(2, keepdims=True)
         boxes = [
             np.array([x + (d[2] - d[0]) / 2, y + (d[3] - d[1]) / 2, d[0] + d[2], d[1] + d[3]]) * s
-            for (x, y, s), d in zip(CELLS, chances @ np.arange(4), strict=True)
+            for (x, y, s), d in zip(CELLS, probs @ np.arange(4), strict=True)
         ]
         overlaps = np.array(
             [[max(ciou(b, row[1:]), 0) * inside(c, row[1:]) for b, c in zip(boxes, CELLS, strict=True)] for row in rows]
         )
         merits = np.sqrt(sigmoid(logits[:, rows[:, 0].astype(int)].T)) * overlaps**6
-        taken = [[cell for cell in np.argsort(-merit)[:most] if merit[cell] > 0] for merit in merits]
+        taken = [
+            [cell for cell in np.argsort(-align_metric)[:most] if align_metric[cell] > 0] for align_metric in merits
+        ]
         owner = {cell: box for box, cells in enumerate(taken) for cell in cells}
         owner |= {cell: overlaps[:, cell].argmax() for cell in owner if sum(cell in cells for cells in taken) > 1}
         targets = np.zeros_like(logits)
@@ -78,7 +80,7 @@ def literal_task_aligned(maps, labels, most):
             for side, far in enumerate(
                 np.clip([x - cx + w / 2, y - cy + h / 2, cx + w / 2 - x, cy + h / 2 - y], 0, 2.99)
             ):
-                lower, upper = np.log(chances[cell, side, int(far) : int(far) + 2])
+                lower, upper = np.log(probs[cell, side, int(far) : int(far) + 2])
                 totals[2] -= score * (lower * (1 - far % 1) + upper * (far % 1)) / 4
         totals[1] += bce(logits, targets)
         weight += targets.sum()
@@ -198,14 +200,15 @@ def test_loss_and_gradient_are_finite(name, counts, spread):
 
 _LARGE = """
 import numpy as np
-from mindyolo.data.room import Room
-from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.data.box_capacity import BoxCapacity
+from mindyolo.runtime.ms import Tensor, ms
 from tests.families import HEADS, tiny_loss
 ms.runtime.launch_blocking()
 for name in HEADS:
     network, loss = tiny_loss(name, 600)
     outputs = network(Tensor(np.zeros((1, 3, 320, 320), np.uint8)))
-    loss(outputs, *map(Tensor, loss.encoder([np.array([(5, 50, 50, 20, 20.0)])], (320, 320), Room(600)))).asnumpy()
+    targets = loss.target_builder([np.array([(5, 50, 50, 20, 20.0)])], (320, 320), BoxCapacity(600))
+    loss(outputs, *map(Tensor, targets)).asnumpy()
 # Not ru_maxrss, which starts at the size of the process that started this one.
 print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) / 2**20)
 """

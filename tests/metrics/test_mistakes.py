@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindyolo.metrics.coco import Truth, score
-from mindyolo.metrics.mistakes import find_mistakes
+from mindyolo.metrics.coco_eval import GroundTruth, score
+from mindyolo.metrics.error_analysis import analyse_errors
 
 
 def truth_of(rows):
     """Each is image, box, class, ignored."""
     rows = np.array(rows, float)
-    return Truth(rows[:, 0].astype(int), rows[:, 1:5], rows[:, 5].astype(int), np.ones(len(rows)), rows[:, 6] > 0)
+    return GroundTruth(rows[:, 0].astype(int), rows[:, 1:5], rows[:, 5].astype(int), np.ones(len(rows)), rows[:, 6] > 0)
 
 
 def test_a_worked_case():
@@ -31,7 +31,7 @@ def test_a_worked_case():
         (1, 60, 60, 70, 70, 0.7, 0),  # in a crowd
         (2, 0, 0, 10, 10, 0.2, 1),  # on nothing
     ]
-    mistakes = find_mistakes(truth, np.array(found), images=3, classes=3)
+    mistakes = analyse_errors(truth, np.array(found), images=3, classes=3)
     # Between 0.2 and 0.6, F1 is 2 / (1 + 2 + 2) for class 0 and 2 / (1 + 0 + 2) for class 1.
     assert mistakes.threshold == pytest.approx(0.4, abs=0.002) and mistakes.classes.tolist() == [0, 1]
     assert mistakes.f1[:, 399] == pytest.approx([2 / 5, 2 / 3]) and mistakes.f1[:, 869] == pytest.approx([2 / 3, 0])
@@ -50,7 +50,7 @@ def test_curves_agree_with_the_scores_and_the_matrix_counts_everything_once(seed
 
     truth = truth_of(np.c_[some(20), rng.integers(0, 3, 20), np.arange(20) > 17])
     detections = np.c_[some(found), rng.random(found), rng.integers(0, 3, found)]
-    mistakes = find_mistakes(truth, detections, 4, 3)
+    mistakes = analyse_errors(truth, detections, 4, 3)
     classes = [each for each in score(truth, detections, range(4), "abc")["classes"].values() if each["boxes"]]
     assert mistakes.precision.mean(axis=1) == pytest.approx([each["map50"] for each in classes])
     table = mistakes.confusion

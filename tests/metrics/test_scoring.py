@@ -10,11 +10,11 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from benchmarks.entrants.scoring import by_pycocotools, by_us
-from mindyolo import boxes
-from mindyolo.metrics import coco as scorer
-from mindyolo.metrics.coco import FIGURES, Truth, score
-from mindyolo.metrics.nms import detect, suppress
+from mindyolo.metrics import coco_eval as scorer
+from mindyolo.metrics.coco_eval import FIGURES, GroundTruth, score
 from mindyolo.metrics.table import score_table
+from mindyolo.structures import boxes
+from mindyolo.tasks.detect.nms import detect, suppress
 
 PUBLISHED = [0.504581, 0.696973, 0.572982, 0.585626, 0.519400, 0.501398]
 PUBLISHED += [0.386813, 0.593680, 0.595353, 0.639811, 0.566421, 0.564291]
@@ -33,7 +33,7 @@ def test_the_coco_apis_example(shared):
         return np.array(images), corners.astype(np.float32), np.array(classes)
 
     areas, crowds = np.array([(each["area"], each["iscrowd"]) for each in dataset["annotations"]]).T
-    truth = Truth(*columns(dataset["annotations"]), areas.astype(np.float32), crowds > 0)
+    truth = GroundTruth(*columns(dataset["annotations"]), areas.astype(np.float32), crowds > 0)
     images, corners, classes = columns(found)
     detections = np.column_stack([images, corners, [each["score"] for each in found], classes])
     names = [category["name"] for category in dataset["categories"]]
@@ -63,7 +63,7 @@ def test_the_twelve_figures_are_pycocotools_even_with_ties(seed, labelled, found
         return rng.integers(images, size=count), corners.astype(np.float32), rng.integers(classes, size=count)
 
     owners, corners, kinds = some(labelled)
-    truth = Truth(owners, corners, kinds, boxes.area(corners), rng.random(labelled) < 0.15)
+    truth = GroundTruth(owners, corners, kinds, boxes.area(corners), rng.random(labelled) < 0.15)
     owners, corners, kinds = some(found)
     case = truth, np.column_stack([owners, corners, rng.integers(1, 9, found) / 8, kinds]), images, classes + 1
     with pytest.MonkeyPatch.context() as patch:
@@ -73,7 +73,7 @@ def test_the_twelve_figures_are_pycocotools_even_with_ties(seed, labelled, found
 
 def two_boxes(ignored=(False, False)):
     corners = np.array([(0, 0, 10, 10), (50, 50, 90, 90)], np.float32)
-    return Truth(np.zeros(2, int), corners, np.zeros(2, int), boxes.area(corners), np.array(ignored))
+    return GroundTruth(np.zeros(2, int), corners, np.zeros(2, int), boxes.area(corners), np.array(ignored))
 
 
 def test_no_detections_score_zero_and_an_empty_slice_is_not_a_number():

@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.errors import InputError
 from mindyolo.models import create_model
-from mindyolo.runtime.framework import Tensor
+from mindyolo.runtime.ms import Tensor
 from tests.running import ROOT, TINY
 
 HEAD = [[1, 2], 1, "YOLOv5Head", ["nc", "anchors", "stride"]]

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from mindyolo.config.loading import load_config, plain_settings
+from mindyolo.config.load import load_config, plain_settings
 from mindyolo.config.recipes import PUBLISHED, SHIPPED, shipped_recipes
 from scripts.check_recipes import check_numbers, check_step
 from tests.running import in_ci

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from mindyolo.config.loading import load_config
-from mindyolo.optim.groups import group_parameters
-from mindyolo.optim.rules import Orthogonalise
+from mindyolo.config.load import load_config
+from mindyolo.optim.algorithms import Orthogonalise
+from mindyolo.optim.param_groups import group_parameters
 from mindyolo.optim.schedule import Rates
-from mindyolo.runtime.framework import Tensor
+from mindyolo.runtime.ms import Tensor
 from tests.engine.stepping import everything
 from tests.engine.test_step import BETA, GAMMA, WEIGHT, eager, gradient_of, plain
 

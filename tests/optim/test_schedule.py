@@ -1,10 +1,10 @@
 import pytest
 
-from mindyolo.config.loading import load_config
-from mindyolo.optim.groups import group_parameters
+from mindyolo.config.load import load_config
+from mindyolo.optim.param_groups import group_parameters
 from mindyolo.optim.scaler import LossScaler
 from mindyolo.optim.schedule import Schedule
-from mindyolo.runtime.framework import Tensor
+from mindyolo.runtime.ms import Tensor
 
 
 def optimizer(**keys):

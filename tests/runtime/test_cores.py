@@ -8,11 +8,11 @@ import types
 import psutil
 import pytest
 
+from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.runtime import host
-from mindyolo.runtime.layout import Layout
 from tests.running import EAGER, ROOT, hook, program, run, train_command
 
-SECOND_OF_TWO = Layout("mpirun", rank=1, size=2, local_rank=1, local_size=2)
+SECOND_OF_TWO = RankInfo("mpirun", rank=1, size=2, local_rank=1, local_size=2)
 LAUNCHER = -1  # its process id
 
 
@@ -30,10 +30,10 @@ def widened(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(affinity[pid or os.getpid()]))
     monkeypatch.setattr(os, "sched_setaffinity", affinity.__setitem__)
 
-    def widen(bound, job=range(16), layout=SECOND_OF_TWO):
+    def widen(bound, job=range(16), rank_info=SECOND_OF_TWO):
         affinity.update({os.getpid(): bound, LAUNCHER: job})
-        host.widen_affinity(layout)
-        return host.own_cores(), host.core_share(layout)
+        host.widen_affinity(rank_info)
+        return host.own_cores(), host.core_share(rank_info)
 
     return widen
 
@@ -61,11 +61,11 @@ def test_an_unbound_rank_stays_unbound_and_counts_its_share(widened):
 
 
 def test_a_rank_stays_bound_when_ranks_outnumber_cores(widened):
-    assert widened([1], layout=Layout("mpirun", 1, 32, 1, 32)) == ([1], 1)
+    assert widened([1], rank_info=RankInfo("mpirun", 1, 32, 1, 32)) == ([1], 1)
 
 
 def test_the_binding_of_another_launcher_is_kept(widened):
-    assert widened([1], layout=Layout("slurm", 1, 2, 1, 2)) == ([1], 1)
+    assert widened([1], rank_info=RankInfo("slurm", 1, 2, 1, 2)) == ([1], 1)
 
 
 @pytest.fixture

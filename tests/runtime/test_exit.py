@@ -59,13 +59,13 @@ def test_a_users_program_keeps_its_exit_and_may_outlive_rank_0_and_the_scheduler
 
 FAILING_PROGRAM = """
 import sys
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
 from mindyolo.errors import MindYoloError
 from mindyolo.runtime.collectives import all_reduce_op
-from mindyolo.runtime.compiling import Compiler
-from mindyolo.runtime.framework import Tensor, nn
-from mindyolo.runtime.job import start_job
-from mindyolo.runtime.layout import detect_layout
+from mindyolo.runtime.compile import Compiler
+from mindyolo.runtime.ms import Tensor, nn
+from mindyolo.distributed.init import start_job
+from mindyolo.distributed.launcher_env import detect_rank_info
 
 class Sum(nn.Cell):
     def __init__(self):
@@ -75,7 +75,7 @@ class Sum(nn.Cell):
     def construct(self, values):
         return self.sum(values)
 
-_, group = start_job(load_config(sys.argv[1]), detect_layout())
+_, group = start_job(load_config(sys.argv[1]), detect_rank_info())
 try:
     with group:
         if group.rank == 0:

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from mindyolo import build
-from mindyolo.config import plugins
-from mindyolo.config.loading import load_config
+from mindyolo.config import registry
+from mindyolo.config.load import load_config
+from mindyolo.jobs import build
 from mindyolo.runtime.graph_cache import can_cache
 from tests.running import ROOT, TINY, mpirun, outcome, run, train_command
 
@@ -67,8 +67,8 @@ def test_a_full_temporary_folder_costs_only_the_cache(shapes, tmp_path, small_di
 _HIDDEN = """
 import pathlib, sys, types
 from mindyolo.engine.graph import Graph
-from mindyolo.runtime.compiling import Compiler
-from mindyolo.runtime.framework import Parameter, Tensor, ms, nn
+from mindyolo.runtime.compile import Compiler
+from mindyolo.runtime.ms import Parameter, Tensor, ms, nn
 from mindyolo.runtime.graph_cache import GraphCache
 ms.set_device("CPU")
 weight = Parameter(Tensor([3.0]), name="weight")
@@ -92,8 +92,8 @@ def test_a_graph_with_a_parameter_that_could_not_be_found_again_is_not_stored(tm
 
 def test_registered_code_turns_the_cache_off(monkeypatch, caplog):
     config = load_config(TINY, {"compile_cache": True})
-    monkeypatch.setattr(plugins, "LAYERS", {})
-    monkeypatch.setattr(plugins, "LOSSES", {})
+    monkeypatch.setattr(registry, "LAYERS", {})
+    monkeypatch.setattr(registry, "LOSSES", {})
     assert build._graph_cache(config, ()) is not None
-    plugins.LAYERS["Own"] = object
+    registry.LAYERS["Own"] = object
     assert build._graph_cache(config, ()) is None and "may change unseen" in caplog.text

@@ -1,6 +1,6 @@
 import pytest
 
-from mindyolo.runtime.layout import detect_layout
+from mindyolo.distributed.launcher_env import detect_rank_info
 
 
 def mpi(rank, size, local_rank, local_size):
@@ -25,4 +25,4 @@ MSRUN = {"MS_ROLE": "MS_WORKER", "MS_WORKER_NUM": "8", "RANK_ID": "3", "DEVICE_I
     ],
 )
 def test_launchers(environment, expected):
-    assert tuple(vars(detect_layout(environment)).values())[:6] == expected
+    assert tuple(vars(detect_rank_info(environment)).values())[:6] == expected

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mindyolo.runtime.framework import Tensor, ms
+from mindyolo.runtime.ms import Tensor, ms
 from tests.engine.stepping import RATES, batch, everything, half, make_step
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mindyolo.config.loading import load_config
+from mindyolo.config.load import load_config
+from mindyolo.distributed import init
+from mindyolo.distributed.launcher_env import RankInfo, detect_rank_info
 from mindyolo.errors import InputError
-from mindyolo.runtime import host, job
-from mindyolo.runtime.layout import Layout, detect_layout
+from mindyolo.runtime import host
 
 DEFAULT_ADDRESS = "192.0.2.7"
 
@@ -43,14 +44,14 @@ def launch(tmp_path, monkeypatch):
     def with_table(table, **variables):
         (tmp_path / "table.json").write_text(json.dumps(table))
         monkeypatch.setattr(os, "environ", {"RANK_TABLE_FILE": str(tmp_path / "table.json"), **variables})
-        return detect_layout(os.environ)
+        return detect_rank_info(os.environ)
 
     return with_table
 
 
 def test_template_1(launch):
-    layout = launch(TEMPLATE_1, RANK_ID="3", ASCEND_DEVICE_ID="5")
-    assert layout == Layout("rank table", 3, 4, 1, 2, "node_0", layout.master_port, device_id=5)
+    rank_info = launch(TEMPLATE_1, RANK_ID="3", ASCEND_DEVICE_ID="5")
+    assert rank_info == RankInfo("rank table", 3, 4, 1, 2, "node_0", rank_info.master_port, device_id=5)
 
 
 @pytest.mark.parametrize(
@@ -63,8 +64,10 @@ def test_template_1(launch):
     ],
 )
 def test_template_2_takes_a_pods_name_or_a_rank(launch, variables, rank):
-    layout = launch(TEMPLATE_2, **variables)
-    assert layout == Layout("rank table", rank, 4, rank % 2, 2, "node_0", layout.master_port, device_id=rank % 2)
+    rank_info = launch(TEMPLATE_2, **variables)
+    assert rank_info == RankInfo(
+        "rank table", rank, 4, rank % 2, 2, "node_0", rank_info.master_port, device_id=rank % 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,12 +109,12 @@ def start_on_ascend(monkeypatch):
     monkeypatch.setattr(host, "_default_interface", lambda: "eth0")
     monkeypatch.setattr(socket, "gethostbyname", resolve)
     monkeypatch.setattr(socket, "create_server", listen)
-    monkeypatch.setattr(job, "select_device", lambda config, layout: "Ascend")
-    monkeypatch.setattr(job, "join_cluster", lambda layout, target: layout)
+    monkeypatch.setattr(init, "select_device", lambda config, rank_info: "Ascend")
+    monkeypatch.setattr(init, "join_cluster", lambda rank_info, target: rank_info)
 
-    def start(layout):
+    def start(rank_info):
         with pytest.raises(Listening) as stop:
-            job.start_job(load_config("yolov5n"), layout)
+            init.start_job(load_config("yolov5n"), rank_info)
         return str(stop.value)
 
     return start

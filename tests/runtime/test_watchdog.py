@@ -13,10 +13,10 @@ import subprocess, sys, time, types
 import numpy as np
 from mindyolo.engine.evaluator import Evaluator
 from mindyolo.engine.graph import Graph
-from mindyolo.runtime.compiling import Compiler
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
-from mindyolo.runtime.group import Group
-from mindyolo.runtime.layout import Layout
+from mindyolo.runtime.compile import Compiler
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
+from mindyolo.distributed.host_group import HostGroup
+from mindyolo.distributed.launcher_env import RankInfo
 
 ms.set_device("CPU")
 
@@ -42,8 +42,8 @@ def evaluate(forward, batches):
     eval_set = types.SimpleNamespace(name="val", count=2, batches=reader)
     Evaluator(forward, [], (0.5, None), group).detect(eval_set)
 
-group = Group(Layout(), timeout=2)
-graph = Graph("the wait", Spin(), Compiler(), group.doing)
+group = HostGroup(RankInfo(), timeout=2)
+graph = Graph("the wait", Spin(), Compiler(), group.heartbeat)
 """
 
 
@@ -89,11 +89,11 @@ with group:
 def test_the_all_reduce_that_starts_a_job_is_watched(shapes, tmp_path):
     script = """
 import os, sys, time, mindyolo.cli
-from mindyolo.runtime import job
+from mindyolo.distributed import init
 if os.environ["OMPI_COMM_WORLD_RANK"] == "0":
-    job.START_TIMEOUT = 1
+    init.START_TIMEOUT = 1
 else:
-    job.from_leader = lambda *arguments: time.sleep(600)
+    init.from_leader = lambda *arguments: time.sleep(600)
 sys.exit(mindyolo.cli.main())
 """
     flags = train_command(shapes, tmp_path / "run", "--hang_timeout", 2)[2:]

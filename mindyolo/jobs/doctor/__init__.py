@@ -11,13 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from mindyolo.config.schema import Config
+from mindyolo.distributed.launcher_env import detect_rank_info
 from mindyolo.errors import InputError, MindYoloError, Reported, RunError
-from mindyolo.files import writing
+from mindyolo.io.files import writing
+from mindyolo.io.subprocess import GRACE
 from mindyolo.jobs.doctor.findings import LABEL_WIDTH, Findings
 from mindyolo.jobs.doctor.parts import Part, Request
 from mindyolo.jobs.doctor.report import claim_file, write_rank_log, write_report
-from mindyolo.processes import GRACE
-from mindyolo.runtime.layout import detect_layout
 
 _BACKENDS = ("ms_backend", "GE")
 _TIMING_TIMEOUT = 1800  # seconds; GE compiles every kernel of a graph
@@ -28,7 +28,7 @@ def _time_backends(request: Request, findings: Findings, folder: Path, parts: di
     config = request.config
     batch = config.per_batch_size
     if config.batch_size:
-        batch = config.batch_size // detect_layout().size
+        batch = config.batch_size // detect_rank_info().size
     results = []
     seconds = {}
     for backend in _BACKENDS:
@@ -48,7 +48,8 @@ def _time_backends(request: Request, findings: Findings, folder: Path, parts: di
 
 
 def _failure(part: Part, code: int) -> MindYoloError:
-    findings, rank = part.findings, detect_layout().rank
+    findings = part.findings
+    rank = detect_rank_info().rank
     if code == InputError.exit_code and findings.error:
         error: MindYoloError = InputError(part.failure(code))
     else:
@@ -65,7 +66,7 @@ def _failure(part: Part, code: int) -> MindYoloError:
 def _keep_rank_errors(part: Part, report: str) -> None:
     """On a rank other than 0, whose log does not reach the report."""
     if not part.findings.is_leader and (errors := part.logged_errors):
-        rank = detect_layout().rank
+        rank = detect_rank_info().rank
         with writing():
             path = write_rank_log(report, rank, part.log)
         print(f"Rank {rank} logged errors. Attach {path} too.", *errors, sep="\n", file=sys.stderr, flush=True)
@@ -74,7 +75,7 @@ def _keep_rank_errors(part: Part, report: str) -> None:
 def run_doctor(config: Config, given: set[str], report: str = "") -> bool:
     """`given` are the flags on the command line. The report is written even if a check ends in an error or a crash."""
     request = Request(config, frozenset(given))
-    is_leader = detect_layout().rank == 0
+    is_leader = detect_rank_info().rank == 0
     path = claim_file(report) if is_leader else None
     before = signal.signal(
         signal.SIGTERM, lambda number, frame: sys.exit(128 + number)

@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from mindyolo import build
 from mindyolo.config.dataset import DatasetConfig
 from mindyolo.config.schema import Config
-from mindyolo.data.dataset import Split, open_dataset
+from mindyolo.data.build import create_loader, worker_count
+from mindyolo.data.datasets import Split, open_dataset
 from mindyolo.data.loader import SLOTS
+from mindyolo.distributed.heartbeat import COLLECTIVE, SLOW, WARM_UP
+from mindyolo.distributed.launcher_env import detect_rank_info
 from mindyolo.engine.step import Tensors
-from mindyolo.jobs import feeding
+from mindyolo.io.logging import Output
+from mindyolo.jobs import build
 from mindyolo.jobs.doctor import gradients, machine, reference, trials
 from mindyolo.jobs.doctor.findings import Findings
 from mindyolo.jobs.doctor.parts import Request, serve
 from mindyolo.jobs.session import Session, open_session
-from mindyolo.runtime import watchdog
 from mindyolo.runtime.collectives import all_reduce_op
-from mindyolo.runtime.framework import Tensor, ms
-from mindyolo.runtime.layout import detect_layout
-from mindyolo.terminal import Output
+from mindyolo.runtime.ms import Tensor, ms
 
 logger = logging.getLogger(__name__)
 _LEVELS = ("O0", "O1", "O2", "O3")
@@ -35,9 +35,10 @@ def _all_reduce(findings: Findings, session: Session) -> None:
     if group.size == 1:
         return findings.say("All-reduce", "not tried with one rank")
     findings.begin("trying an all-reduce")
-    group.doing(findings.doing, watchdog.COLLECTIVE)
+    group.heartbeat(findings.doing, COLLECTIVE)
     values = (np.arange(1 << 20) % 251).astype(np.float32)
-    add, sums = all_reduce_op(), []
+    add = all_reduce_op()
+    sums = []
     seconds = trials.seconds_each(lambda: sums.append(add(Tensor(values + group.rank)).asnumpy()), 1, 3)
     right = all(np.array_equal(each, values * group.size + sum(range(group.size))) for each in sums)
     findings.judge("All-reduce", all(group.all_gather(right)), f"4 MB summed over the ranks in {seconds * 1e3:.0f} ms")
@@ -87,7 +88,8 @@ def _judge_level(
 
 
 def _steps(request: Request, findings: Findings, session: Session) -> None:
-    config, group = request.config, session.group
+    config = request.config
+    group = session.group
     expected = _expected_values(request, findings, session)
     chosen = build.resolve_precision(config, session.target).ms_amp_level
     how = f"{config.recipe_name}, {'compiled' if config.compiled else 'eager'}, at {trials.small_size(config)} px"
@@ -97,7 +99,7 @@ def _steps(request: Request, findings: Findings, session: Session) -> None:
     for level in [chosen] if "ms_amp_level" in request.given else _LEVELS:
         findings.begin(f"trying a step at {level}")
         logger.info("Trying a step at %s ...", level)
-        group.doing("building the network", watchdog.WARM_UP)
+        group.heartbeat("building the network", WARM_UP)
         at_level = config.model_copy(update={"ms_amp_level": level})
         own = gradients.compare(at_level, session.target, group, expected)
         by_rank = [gradients.Errors(*each) for each in group.all_gather((own.loss, own.layers))]
@@ -121,7 +123,7 @@ def _images(config: Config, session: Session, given: frozenset[str]) -> Iterator
         return
     with tempfile.TemporaryDirectory() as folder:
         (images := Path(folder, "images")).mkdir()
-        session.group.doing("drawing images", watchdog.SLOW)
+        session.group.heartbeat("drawing images", SLOW)
         trials.draw_dataset(images, max(build.global_batch(config, session.group.size), 32))
         data = DatasetConfig(
             train_set=str(images), val_set=str(images), names=list("abc"), cache_dir=str(Path(folder, "cache"))
@@ -144,10 +146,10 @@ def _overflow_and_pace(config: Config, findings: Findings, session: Session, spl
     group = session.group
     findings.begin("trying an overflow")
     order = replace(build.create_order(config, split, group.size), epochs=10**6)
-    group.doing("building the network", watchdog.WARM_UP)
-    step = build.create_step(config, len(split.names), order.batch_size, session.target, group.size, group.doing)
+    group.heartbeat("building the network", WARM_UP)
+    step = build.create_step(config, len(split.names), order.batch_size, session.target, group.size, group.heartbeat)
     step.load(step.network.initial_tensors(0))
-    maker = build.create_maker(config, split, order, step.loss.encoder, group.size)
+    maker = build.create_maker(config, split, order, step.loss.target_builder, group.size)
     batch = maker(order.plans(0, group.rank, group.size)[0])
     caught = trials.overflow_is_caught(step, batch, group)
     findings.judge(
@@ -156,10 +158,10 @@ def _overflow_and_pace(config: Config, findings: Findings, session: Session, spl
 
     findings.begin("timing the step and the loader")
     stepping = trials.seconds_a_step(step, batch)
-    workers = feeding.worker_count(config, group.layout)
+    workers = worker_count(config, group.rank_info)
     uncached = config.model_copy(update={"data": config.data.model_copy(update={"ram_cache": 0})})
-    group.doing("timing the loader", watchdog.SLOW)
-    with contextlib.closing(feeding.create_loader(uncached, maker, order, (0, 0), group)) as loader:
+    group.heartbeat("timing the loader", SLOW)
+    with contextlib.closing(create_loader(uncached, maker, order, (0, 0), group)) as loader:
         ahead = max(workers, 1) * SLOTS
         loading = trials.seconds_each(lambda: next(loader), order.window + ahead, 4 * ahead)
     loading, stepping = np.max(group.all_gather([loading, stepping]), axis=0)
@@ -175,7 +177,7 @@ def _work(request: Request, findings: Findings) -> None:
     findings.begin("reading the versions")
     machine.describe_software(findings, request.config.device_target)
     findings.begin("setting the device up, and joining the other ranks")
-    with Output(speaks=detect_layout().rank == 0), open_session(request.config) as session:
+    with Output(speaks=detect_rank_info().rank == 0), open_session(request.config) as session:
         session.group.watch_files(findings.verdict_path, [])
         findings.is_leader = session.group.is_leader
         findings.target = session.target

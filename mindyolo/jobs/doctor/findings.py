@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from mindyolo.files import write_atomic
+from mindyolo.io.files import write_atomic
 
 LABEL_WIDTH = 12
 

@@ -13,18 +13,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mindyolo import build
 from mindyolo.config.schema import Config
-from mindyolo.data.batches import Batch
-from mindyolo.engine.graph import Doing
+from mindyolo.data.collate import Batch
+from mindyolo.distributed.heartbeat import Heartbeat, no_heartbeat
+from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.step import Tensors, TrainStep
-from mindyolo.jobs.alone import unwatched
+from mindyolo.jobs import build
 from mindyolo.jobs.doctor import trials
 from mindyolo.losses import Loss
 from mindyolo.models import Network
 from mindyolo.models.network import ROW_PREFIX
-from mindyolo.runtime.framework import Tensor, ms, ops
-from mindyolo.runtime.group import Group
+from mindyolo.runtime.ms import Tensor, ms, ops
 
 BATCHES = 3
 _GAMMA, _BETA = (0.4, 0.6), (0.5, 1.0)  # the ranges that they are drawn from
@@ -43,7 +42,7 @@ class _PinnedLoss(Loss):
     """Where its last input is true, the loss reads the given predictions. The gradient goes to the network's own."""
 
     def __init__(self, loss: Loss) -> None:
-        super().__init__(loss.encoder, loss.gains, loss.per_image)
+        super().__init__(loss.target_builder, loss.gains, loss.per_image)
         self.loss = loss
         self.item_names = loss.item_names
 
@@ -64,22 +63,24 @@ def _trial_weights(network: Network) -> Tensors:
     return tensors
 
 
-def _trial_step(config: Config, target: str, ranks: int, doing: Doing) -> TrainStep:
+def _trial_step(config: Config, target: str, ranks: int, heartbeat: Heartbeat) -> TrainStep:
     config = build.resolve_precision(config.model_copy(update={"compile_cache": False}), target)
-    step = build.create_step(config, trials.CLASSES, trials.SMALL_BATCH, target, ranks, doing, wrap_loss=_PinnedLoss)
+    step = build.create_step(
+        config, trials.CLASSES, trials.SMALL_BATCH, target, ranks, heartbeat, wrap_loss=_PinnedLoss
+    )
     step.load(_trial_weights(step.network))
     return step
 
 
 def _batch(step: TrainStep, config: Config, number: int) -> Batch:
-    return trials.made_up_batch(step.loss.encoder, trials.small_size(config), trials.SMALL_BATCH, number)
+    return trials.made_up_batch(step.loss.target_builder, trials.small_size(config), trials.SMALL_BATCH, number)
 
 
 def _with_predictions(batch: Batch, predictions: list[np.ndarray], pinned: bool) -> Batch:
     return replace(batch, targets=(*batch.targets, *predictions, np.array([pinned])))
 
 
-def _gradient_and_loss(step: TrainStep, batch: Batch, group: Group | None = None) -> tuple[np.ndarray, float]:
+def _gradient_and_loss(step: TrainStep, batch: Batch, group: HostGroup | None = None) -> tuple[np.ndarray, float]:
     """A loss scale that overflows is lowered, as a run would: on all ranks, since SyncBN needs them in step."""
     while True:
         gradient, loss, overflowed = step.gradient_and_loss(batch)
@@ -93,7 +94,7 @@ def _gradient_and_loss(step: TrainStep, batch: Batch, group: Group | None = None
 
 def expected_values(config: Config) -> Tensors:
     """For each batch: the predictions, the loss and the gradient. The process's device must be the CPU."""
-    step = _trial_step(config, "CPU", 1, unwatched)
+    step = _trial_step(config, "CPU", 1, no_heartbeat)
     expected: Tensors = {}
     for number in range(BATCHES):
         batch = _batch(step, config, number)
@@ -127,15 +128,15 @@ def _layer_errors(found: dict[str, np.ndarray], expected: dict[str, np.ndarray])
 def rounding_error(config: Config, expected: Tensors) -> float:
     """How far float16 alone moves this network's worst layer. The process's device must be the CPU."""
     half = config.model_copy(update={"ms_amp_level": "O3", "ms_loss_scaler": "dynamic"})
-    return max(_errors(_trial_step(half, "CPU", 1, unwatched), config, expected).layers.values())
+    return max(_errors(_trial_step(half, "CPU", 1, no_heartbeat), config, expected).layers.values())
 
 
-def compare(config: Config, target: str, group: Group, expected: Tensors) -> Errors:
+def compare(config: Config, target: str, group: HostGroup, expected: Tensors) -> Errors:
     """Every rank calls this. All take the same images, so SyncBN has the statistics of one rank."""
-    return _errors(_trial_step(config, target, group.size, group.doing), config, expected, group)
+    return _errors(_trial_step(config, target, group.size, group.heartbeat), config, expected, group)
 
 
-def _errors(step: TrainStep, config: Config, expected: Tensors, group: Group | None = None) -> Errors:
+def _errors(step: TrainStep, config: Config, expected: Tensors, group: HostGroup | None = None) -> Errors:
     losses: list[float] = []
     layers: dict[str, float] = {}
     for number in range(BATCHES):

@@ -15,11 +15,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mindyolo.config.registered import load_registered
+from mindyolo.config.check_names import load_registered
 from mindyolo.config.schema import Config
 from mindyolo.errors import MindYoloError
+from mindyolo.io.subprocess import describe_exit, die_with_parent, python_command
 from mindyolo.jobs.doctor.findings import Findings
-from mindyolo.processes import describe_exit, die_with_parent, python_command
 
 _OF_LAUNCHERS = ("MS_ROLE", "MS_SCHED", "MS_WORKER", "MS_NODE", "OMPI_", "PMIX_", "RANK_", "MINDYOLO_RANK", "SLURM_")
 _SHOWN_CHARACTERS = 600
@@ -93,11 +93,13 @@ def serve(work: Callable[[Request, Findings], None]) -> int:
         work(request, findings)
         return 0
     except MindYoloError as error:
-        findings.error, code = str(error), error.exit_code
+        findings.error = str(error)
+        code = error.exit_code
     except Exception as error:
         traceback.print_exc()
         first_line = str(error).strip().partition("\n")[0][:_SHOWN_CHARACTERS]
-        findings.error, code = f"{type(error).__name__} while {findings.doing}: {first_line}", 1
+        findings.error = f"{type(error).__name__} while {findings.doing}: {first_line}"
+        code = 1
     findings.save()
     with contextlib.suppress(OSError):
         sys.stdout.flush()

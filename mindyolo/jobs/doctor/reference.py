@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.engine.step import Tensors
 from mindyolo.errors import RunError
 from mindyolo.jobs.doctor import gradients
 from mindyolo.jobs.doctor.findings import Findings
 from mindyolo.jobs.doctor.parts import Part, Request, serve
 from mindyolo.runtime.device import select_device
-from mindyolo.runtime.layout import Layout
 
 _FILE = "expected.npz"
 _PLAIN = {
@@ -38,7 +38,7 @@ def compute(request: Request, folder: Path) -> Tensors:
 
 
 def _work(request: Request, findings: Findings) -> None:
-    select_device(request.config, Layout())
+    select_device(request.config, RankInfo())
     findings.begin("computing the CPU's gradient")
     expected = gradients.expected_values(request.config)
     expected["rounding"] = np.array([gradients.rounding_error(request.config, expected)])

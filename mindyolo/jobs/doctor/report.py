@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mindyolo.errors import InputError
-from mindyolo.files import can_be_file
+from mindyolo.io.files import can_be_file
 from mindyolo.jobs.doctor.findings import Findings
 
 DEFAULT_NAME = "mindyolo-doctor.txt"

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from mindyolo.config.schema import Config
-from mindyolo.data.batches import Batch, Encoder
-from mindyolo.data.room import Room
+from mindyolo.data.box_capacity import BoxCapacity
+from mindyolo.data.collate import Batch, TargetBuilder
+from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.step import TrainStep
 from mindyolo.optim.schedule import Rates
-from mindyolo.runtime.group import Group
 
 CLASSES = 3
 SMALL_BATCH = 2
@@ -45,14 +45,14 @@ def draw_dataset(folder: Path, count: int) -> None:
         np.savetxt(folder / f"{number}.txt", rows, "%g")
 
 
-def made_up_batch(encoder: Encoder, size: int, count: int, number: int = 0) -> Batch:
+def made_up_batch(target_builder: TargetBuilder, size: int, count: int, number: int = 0) -> Batch:
     pictures = [_picture(number * count + index, size, size) for index in range(count)]
     images = np.stack([image for image, _ in pictures]).transpose(0, 3, 1, 2).copy()
     labels = [rows * (1, size, size, size, size) for _, rows in pictures]
-    return Batch(images, encoder(labels, (size, size), Room(8)), 0)
+    return Batch(images, target_builder(labels, (size, size), BoxCapacity(8)), 0)
 
 
-def overflow_is_caught(step: TrainStep, batch: Batch, group: Group) -> bool:
+def overflow_is_caught(step: TrainStep, batch: Batch, group: HostGroup) -> bool:
     """The last rank gets a scale that overflows in the device's arithmetic. All must skip just that update."""
 
     def changes_weights(scale: float) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import MutableMapping
 
 import numpy as np
 
-from mindyolo.config.losses import RATIO_MATCHED
 from mindyolo.models.heads.base import BOX_COLUMNS, FLOAT32_EXPONENT, Head, cell_corners, each_level
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
-from mindyolo.runtime.layers import Conv2d, Numerics, new_parameter
+from mindyolo.models.layers.primitives import Conv2d, LayerOptions
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
+from mindyolo.runtime.operators import new_parameter
 
 
 class _Anchored(Head):
@@ -16,14 +16,14 @@ class _Anchored(Head):
     leading_rows = BOX_COLUMNS
 
     def __init__(
-        self, numerics: Numerics, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
+        self, options: LayerOptions, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
     ) -> None:
         super().__init__(channels, nc, stride)
         self.columns = BOX_COLUMNS + nc
         self.anchor_sizes = np.array(anchors, np.float32).reshape(len(stride), -1, 2)
         self.anchor_count = self.anchor_sizes.shape[1]
         self.level_anchors = tuple(Tensor(level.reshape(1, -1, 2, 1, 1)) for level in self.anchor_sizes)
-        self.m = nn.CellList([Conv2d(numerics, c1, self.anchor_count * self.columns, 1, bias=True) for c1 in channels])
+        self.m = nn.CellList([Conv2d(options, c1, self.anchor_count * self.columns, 1, bias=True) for c1 in channels])
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return each_level(self.m, features)
@@ -38,10 +38,6 @@ class _Anchored(Head):
 
 
 class YOLOv5Head(_Anchored):
-    """YOLOv3's too."""
-
-    losses = RATIO_MATCHED
-
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         decoded: tuple[Tensor, ...] = ()
         for level in range(self.levels):
@@ -62,6 +58,10 @@ class YOLOv5Head(_Anchored):
         }
 
 
+class YOLOv3Head(YOLOv5Head):
+    """The recipes give YOLOv3 the head of YOLOv5."""
+
+
 class _Implicit(nn.Cell):
     """A learnt value for each channel."""
 
@@ -76,9 +76,9 @@ class YOLOv7Head(YOLOv5Head):
     class_outputs = r"m\.\d\.(bias|weight)|im\.\d\.implicit"
 
     def __init__(
-        self, numerics: Numerics, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
+        self, options: LayerOptions, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
     ) -> None:
-        super().__init__(numerics, channels, nc, anchors, stride)
+        super().__init__(options, channels, nc, anchors, stride)
         self.ia = nn.CellList([_Implicit(c1) for c1 in channels])
         self.im = nn.CellList([_Implicit(self.anchor_count * self.columns) for _ in channels])
         self.folded = False  # an export moves both into the convolutions
@@ -105,18 +105,17 @@ class YOLOv7Head(YOLOv5Head):
 class YOLOv4Head(_Anchored):
     """Sizes are logarithms. A centre can reach a little past its cell, further on the finer levels."""
 
-    losses = ("YOLOv4Loss",)
-
     def __init__(
-        self, numerics: Numerics, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
+        self, options: LayerOptions, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
     ) -> None:
-        super().__init__(numerics, channels, nc, anchors, stride)
+        super().__init__(options, channels, nc, anchors, stride)
         self.reaches = tuple(1 + 1.6 / each for each in stride)
 
     def boxes(self, output: Tensor, level: int, limit: float = FLOAT32_EXPONENT) -> Tensor:
         """(batch, anchors, 4, height, width): centre and size in input pixels. `limit` caps the logarithms."""
         batch, _, height, width = output.shape
-        raw, reach = output.reshape(batch, self.anchor_count, self.columns, height, width), self.reaches[level]
+        raw = output.reshape(batch, self.anchor_count, self.columns, height, width)
+        reach = self.reaches[level]
         centres = ops.mul(ops.sigmoid(raw[:, :, :2]), reach) - (reach - 1) / 2 + cell_corners(height, width)
         sizes = ops.exp(ops.minimum(raw[:, :, 2:4], limit)) * self.level_anchors[level]
         return ops.concat((ops.mul(centres, self.strides[level]), sizes), 2)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
 
 BOX_COLUMNS = 5  # x, y, width, height, objectness
 FLOAT32_EXPONENT = 80.0  # a size that is predicted as a logarithm stays finite up to this
@@ -14,8 +14,6 @@ FLOAT32_EXPONENT = 80.0  # a size that is predicted as a logarithm stays finite 
 class Head(nn.Cell):
     """Takes a feature map for each source, and gives a tuple of float32 (batch, channels, height, width) maps."""
 
-    losses: ClassVar[tuple[str, ...]]
-    """The losses that can train it."""
     has_objectness: ClassVar[bool] = True
     sources_per_level: ClassVar[int] = 1
     class_outputs: ClassVar[str]
@@ -29,7 +27,9 @@ class Head(nn.Cell):
         super().__init__()
         if len(channels) != len(stride) * self.sources_per_level:
             raise ValueError(f"it has {len(channels)} sources for {len(stride)} strides")
-        self.nc, self.strides, self.levels = nc, tuple(stride), len(stride)
+        self.nc = nc
+        self.strides = tuple(stride)
+        self.levels = len(stride)
         self.anchor_sizes = np.zeros((self.levels, 0, 2), np.float32)
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:

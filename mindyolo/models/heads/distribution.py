@@ -11,45 +11,48 @@ import numpy as np
 
 from mindyolo.models.heads.base import Head, cells_of, each_level, in_a_row
 from mindyolo.models.layers.convolutions import ConvNormAct, depthwise
-from mindyolo.runtime.framework import Tensor, nn, ops
-from mindyolo.runtime.layers import Conv2d, Numerics
+from mindyolo.models.layers.primitives import Conv2d, LayerOptions
+from mindyolo.runtime.ms import Tensor, nn, ops
 
 
-def _branches(numerics: Numerics, channels: Sequence[int], hidden: int, outputs: int, groups: int = 1) -> nn.CellList:
+def _branches(
+    options: LayerOptions, channels: Sequence[int], hidden: int, outputs: int, groups: int = 1
+) -> nn.CellList:
     def branch(c1: int) -> list[nn.Cell]:
-        first, second = ConvNormAct(numerics, c1, hidden, 3), ConvNormAct(numerics, hidden, hidden, 3, g=groups)
-        return [first, second, Conv2d(numerics, hidden, outputs, 1, g=groups, bias=True)]
+        first = ConvNormAct(options, c1, hidden, 3)
+        second = ConvNormAct(options, hidden, hidden, 3, g=groups)
+        return [first, second, Conv2d(options, hidden, outputs, 1, g=groups, bias=True)]
 
     return nn.CellList([nn.SequentialCell(branch(c1)) for c1 in channels])
 
 
-def _light_branches(numerics: Numerics, channels: Sequence[int], hidden: int, outputs: int) -> nn.CellList:
+def _light_branches(options: LayerOptions, channels: Sequence[int], hidden: int, outputs: int) -> nn.CellList:
     def branch(c1: int) -> list[nn.Cell]:
-        pairs = (nn.SequentialCell([depthwise(numerics, c), ConvNormAct(numerics, c, hidden)]) for c in (c1, hidden))
-        return [*pairs, Conv2d(numerics, hidden, outputs, 1, bias=True)]
+        pairs = (nn.SequentialCell([depthwise(options, c), ConvNormAct(options, c, hidden)]) for c in (c1, hidden))
+        return [*pairs, Conv2d(options, hidden, outputs, 1, bias=True)]
 
     return nn.CellList([nn.SequentialCell(branch(c1)) for c1 in channels])
 
 
-def _box_branches(numerics: Numerics, channels: Sequence[int], bins: int, groups: int = 1) -> nn.CellList:
+def _box_branches(options: LayerOptions, channels: Sequence[int], bins: int, groups: int = 1) -> nn.CellList:
     hidden = math.ceil(max(16, channels[0] // 4, 4 * bins) / groups) * groups
-    return _branches(numerics, channels, hidden, 4 * bins, groups)
+    return _branches(options, channels, hidden, 4 * bins, groups)
 
 
 class Expectation(nn.Cell):
     """From (batch, 4, bins, cells) chances to (batch, 4, cells) distances."""
 
-    def __init__(self, numerics: Numerics, bins: int) -> None:
+    def __init__(self, options: LayerOptions, bins: int) -> None:
         super().__init__()
         self.numbers = Tensor(np.arange(bins, dtype=np.float32).reshape(1, bins))
         # A matrix product is the quickest form, but an Ascend 910A would compute it in float16.
-        self.elementwise = numerics.target == "Ascend"
+        self.elementwise = options.target == "Ascend"
 
-    def construct(self, chances: Tensor) -> Tensor:
-        batch, _, bins, cells = chances.shape
+    def construct(self, probs: Tensor) -> Tensor:
+        batch, _, bins, cells = probs.shape
         if self.elementwise:
-            return (chances * self.numbers.reshape(bins, 1)).sum(2)
-        return ops.matmul(self.numbers, chances.reshape(-1, bins, cells)).reshape(batch, 4, cells)
+            return (probs * self.numbers.reshape(bins, 1)).sum(2)
+        return ops.matmul(self.numbers, probs.reshape(-1, bins, cells)).reshape(batch, 4, cells)
 
 
 class DistributionHead(Head):
@@ -59,12 +62,12 @@ class DistributionHead(Head):
     pairs: ClassVar[tuple[tuple[str, str], ...]] = (("cv2", "cv3"),)
     """The names of each box branch and class branch."""
 
-    def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
+    def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
         super().__init__(channels, nc, stride)
-        self.numerics = numerics
+        self.options = options
         self.bins = reg_max
         self.bin_numbers = Tensor(np.arange(reg_max, dtype=np.float32).reshape(-1, 1))
-        self.distances = Expectation(numerics, reg_max)
+        self.distances = Expectation(options, reg_max)
         self.softmax = ops.Softmax(2)
 
     def distributions(self, flat: Tensor) -> Tensor:
@@ -98,21 +101,17 @@ class DistributionHead(Head):
 
 
 class YOLOv8Head(DistributionHead):
-    losses = ("YOLOv8Loss", "YOLOv11Loss")
-
-    def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
-        super().__init__(numerics, channels, nc, reg_max, stride)
-        self.cv2 = _box_branches(numerics, channels, reg_max)
-        self.cv3 = _branches(numerics, channels, max(channels[0], nc), nc)
+    def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
+        super().__init__(options, channels, nc, reg_max, stride)
+        self.cv2 = _box_branches(options, channels, reg_max)
+        self.cv3 = _branches(options, channels, max(channels[0], nc), nc)
 
 
 class YOLOv11Head(DistributionHead):
-    losses = ("YOLOv11Loss", "YOLOv8Loss")
-
-    def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
-        super().__init__(numerics, channels, nc, reg_max, stride)
-        self.cv2 = _box_branches(numerics, channels, reg_max)
-        self.cv3 = _light_branches(numerics, channels, max(channels[0], nc), nc)
+    def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
+        super().__init__(options, channels, nc, reg_max, stride)
+        self.cv2 = _box_branches(options, channels, reg_max)
+        self.cv3 = _light_branches(options, channels, max(channels[0], nc), nc)
 
 
 class YOLOv10Head(DistributionHead):
@@ -121,14 +120,13 @@ class YOLOv10Head(DistributionHead):
     The features learn from the second pair alone, which is assigned many cells.
     """
 
-    losses = ("YOLOv10Loss",)
     pairs = (("one2one_cv2", "one2one_cv3"), ("cv2", "cv3"))
 
-    def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
-        super().__init__(numerics, channels, nc, reg_max, stride)
+    def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
+        super().__init__(options, channels, nc, reg_max, stride)
         hidden = max(channels[0], min(nc, 100))
-        self.cv2, self.one2one_cv2 = (_box_branches(numerics, channels, reg_max) for _ in range(2))
-        self.cv3, self.one2one_cv3 = (_light_branches(numerics, channels, hidden, nc) for _ in range(2))
+        self.cv2, self.one2one_cv2 = (_box_branches(options, channels, reg_max) for _ in range(2))
+        self.cv3, self.one2one_cv3 = (_light_branches(options, channels, hidden, nc) for _ in range(2))
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         fixed = ops.stop_gradient(features)
@@ -141,18 +139,18 @@ class YOLOv10Head(DistributionHead):
 class YOLOv9Head(DistributionHead):
     """Its first sources are those of an auxiliary path, which only helps in training."""
 
-    losses = ("YOLOv9Loss",)
     sources_per_level = 2
     pairs = (("cv4", "cv5"), ("cv2", "cv3"))
 
-    def __init__(self, numerics: Numerics, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
-        super().__init__(numerics, channels, nc, reg_max, stride)
+    def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
+        super().__init__(options, channels, nc, reg_max, stride)
         paths = channels[: self.levels], channels[self.levels :]
-        self.cv2, self.cv4 = (_box_branches(numerics, path, reg_max, groups=4) for path in paths)
-        self.cv3, self.cv5 = (_branches(numerics, path, max(path[0], min(2 * nc, 128)), nc) for path in paths)
+        self.cv2, self.cv4 = (_box_branches(options, path, reg_max, groups=4) for path in paths)
+        self.cv3, self.cv5 = (_branches(options, path, max(path[0], min(2 * nc, 128)), nc) for path in paths)
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        auxiliary, main = features[: self.levels], features[self.levels :]
+        auxiliary = features[: self.levels]
+        main = features[self.levels :]
         outputs = each_level(self.cv4, main) + each_level(self.cv5, main)
         if self.training:
             outputs = outputs + each_level(self.cv2, auxiliary) + each_level(self.cv3, auxiliary)

@@ -7,8 +7,8 @@ import numpy as np
 
 from mindyolo.models.heads.base import FLOAT32_EXPONENT, Head, cells_of, each_level, in_a_row
 from mindyolo.models.layers.convolutions import Act, ConvNormAct, DWConvNormAct
-from mindyolo.runtime.framework import Tensor, nn, ops
-from mindyolo.runtime.layers import Conv2d, Numerics
+from mindyolo.models.layers.primitives import Conv2d, LayerOptions
+from mindyolo.runtime.ms import Tensor, nn, ops
 
 _FIRST_SCORE = 0.01
 
@@ -16,12 +16,11 @@ _FIRST_SCORE = 0.01
 class YOLOXHead(Head):
     """Gives a box map for each level, then an objectness map for each, then a class map for each."""
 
-    losses = ("YOLOXLoss",)
     class_outputs = r"cls_preds\.\d\.(bias|weight)"
 
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         channels: list[int],
         nc: int,
         stride: list[int],
@@ -32,14 +31,14 @@ class YOLOXHead(Head):
         super().__init__(channels, nc, stride)
         width = channels[-1] // 4 if is_standard_backbone else 256
         layer = DWConvNormAct if depth_wise else ConvNormAct
-        self.stems = nn.CellList([ConvNormAct(numerics, c1, width, act=act) for c1 in channels])
+        self.stems = nn.CellList([ConvNormAct(options, c1, width, act=act) for c1 in channels])
 
         def tower() -> nn.Cell:
-            return nn.SequentialCell([layer(numerics, width, width, 3, act=act) for _ in range(2)])
+            return nn.SequentialCell([layer(options, width, width, 3, act=act) for _ in range(2)])
 
         self.cls_convs, self.reg_convs = (nn.CellList([tower() for _ in channels]) for _ in range(2))
         self.cls_preds, self.reg_preds, self.obj_preds = (
-            nn.CellList([Conv2d(numerics, width, outputs, 1, bias=True) for _ in channels]) for outputs in (nc, 4, 1)
+            nn.CellList([Conv2d(options, width, outputs, 1, bias=True) for _ in channels]) for outputs in (nc, 4, 1)
         )
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -47,7 +46,8 @@ class YOLOXHead(Head):
         of_classes: tuple[Tensor, ...] = ()
         for level in range(self.levels):
             stem = self.stems[level](features[level])
-            of_boxes, of_classes = (*of_boxes, self.reg_convs[level](stem)), (*of_classes, self.cls_convs[level](stem))
+            of_boxes = (*of_boxes, self.reg_convs[level](stem))
+            of_classes = (*of_classes, self.cls_convs[level](stem))
         boxes = each_level(self.reg_preds, of_boxes) + each_level(self.obj_preds, of_boxes)
         return boxes + each_level(self.cls_preds, of_classes)
 

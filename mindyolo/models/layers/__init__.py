@@ -3,7 +3,7 @@
 from typing import Any
 
 from mindyolo.models.layers import attention, convolutions, elan, pooling, routing, stages
-from mindyolo.runtime.framework import nn
+from mindyolo.runtime.ms import nn
 
 
 def _by_name(*layers: Any) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Self-attention over the pixels of the coarsest level, as YOLOv10 and YOLO11 use it."""
 
 from mindyolo.models.layers.convolutions import ConvNormAct, depthwise
-from mindyolo.runtime.framework import Tensor, ms, nn, ops
-from mindyolo.runtime.layers import Numerics
+from mindyolo.models.layers.primitives import LayerOptions
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
 
 _HEAD_WIDTH = 64
 
@@ -10,16 +10,17 @@ _HEAD_WIDTH = 64
 class _Attention(nn.Cell):
     """Queries and keys are half as wide as values. A depthwise convolution of the values stands for position."""
 
-    def __init__(self, numerics: Numerics, channels: int) -> None:
+    def __init__(self, options: LayerOptions, channels: int) -> None:
         super().__init__()
         self.heads = max(channels // _HEAD_WIDTH, 1)
         if channels % self.heads:
             raise ValueError(f"its {channels} inner channels do not divide among {self.heads} heads")
         self.key_width = channels // self.heads // 2
-        self.qkv = ConvNormAct(numerics, channels, channels + 2 * self.heads * self.key_width, act=False)
-        self.proj = ConvNormAct(numerics, channels, channels, act=False)
-        self.pe = depthwise(numerics, channels, act=False)
-        self.compare, self.mix = ops.BatchMatMul(transpose_a=True), ops.BatchMatMul(transpose_b=True)
+        self.qkv = ConvNormAct(options, channels, channels + 2 * self.heads * self.key_width, act=False)
+        self.proj = ConvNormAct(options, channels, channels, act=False)
+        self.pe = depthwise(options, channels, act=False)
+        self.compare = ops.BatchMatMul(transpose_a=True)
+        self.mix = ops.BatchMatMul(transpose_b=True)
         self.softmax = ops.Softmax(-1)
 
     def construct(self, x: Tensor) -> Tensor:
@@ -27,7 +28,8 @@ class _Attention(nn.Cell):
         joined = self.qkv(x)
         # In float32, since the products of queries and keys can pass float16's range.
         rows = ops.cast(joined, ms.float32).reshape(batch * self.heads, -1, height * width)
-        queries, keys = rows[:, : self.key_width], rows[:, self.key_width : 2 * self.key_width]
+        queries = rows[:, : self.key_width]
+        keys = rows[:, self.key_width : 2 * self.key_width]
         values = rows[:, 2 * self.key_width :]
         # Scaled before the product, which an Ascend 910A computes in float16 even so.
         weights = self.softmax(self.compare(ops.mul(queries, self.key_width**-0.5), keys))
@@ -36,10 +38,10 @@ class _Attention(nn.Cell):
 
 
 class _Block(nn.Cell):
-    def __init__(self, numerics: Numerics, c: int) -> None:
+    def __init__(self, options: LayerOptions, c: int) -> None:
         super().__init__()
-        self.attn = _Attention(numerics, c)
-        self.ffn = nn.SequentialCell([ConvNormAct(numerics, c, 2 * c), ConvNormAct(numerics, 2 * c, c, act=False)])
+        self.attn = _Attention(options, c)
+        self.ffn = nn.SequentialCell([ConvNormAct(options, c, 2 * c), ConvNormAct(options, 2 * c, c, act=False)])
 
     def attend(self, x: Tensor) -> Tensor:
         x = x + self.attn(x)
@@ -52,10 +54,11 @@ class _Block(nn.Cell):
 class PSA(_Block):
     """One block of attention on half of the channels."""
 
-    def __init__(self, numerics: Numerics, c1: int, c2: int, e: float = 0.5) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int, e: float = 0.5) -> None:
         c = int(c1 * e)
-        super().__init__(numerics, c)
-        self.cv1, self.cv2 = ConvNormAct(numerics, c1, 2 * c), ConvNormAct(numerics, 2 * c, c2)
+        super().__init__(options, c)
+        self.cv1 = ConvNormAct(options, c1, 2 * c)
+        self.cv2 = ConvNormAct(options, 2 * c, c2)
         self.halve = ops.Split(1, 2)
 
     def construct(self, x: Tensor) -> Tensor:
@@ -66,11 +69,12 @@ class PSA(_Block):
 class C2PSA(nn.Cell):
     """`n` blocks of attention on half of the channels."""
 
-    def __init__(self, numerics: Numerics, c1: int, c2: int, n: int, e: float = 0.5) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int, n: int, e: float = 0.5) -> None:
         super().__init__()
         c = int(c1 * e)
-        self.cv1, self.cv2 = ConvNormAct(numerics, c1, 2 * c), ConvNormAct(numerics, 2 * c, c2)
-        self.m = nn.SequentialCell([_Block(numerics, c) for _ in range(n)])
+        self.cv1 = ConvNormAct(options, c1, 2 * c)
+        self.cv2 = ConvNormAct(options, 2 * c, c2)
+        self.m = nn.SequentialCell([_Block(options, c) for _ in range(n)])
         self.halve = ops.Split(1, 2)
 
     def construct(self, x: Tensor) -> Tensor:

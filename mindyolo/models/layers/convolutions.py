@@ -1,11 +1,12 @@
 """A convolution with its norm and activation, and the variants of that."""
 
 from mindyolo.config.rows import Activation
-from mindyolo.runtime.framework import Tensor, nn, ops
-from mindyolo.runtime.layers import BatchNorm, Conv2d, Numerics
+from mindyolo.models.layers.primitives import BatchNorm, Conv2d, LayerOptions
+from mindyolo.runtime.ms import Tensor, nn, ops
 
 Act = bool | Activation | None
-MOMENTUM, EPS = 0.97, 1e-3
+MOMENTUM = 0.97
+EPS = 1e-3
 
 
 def _activation(act: Act) -> nn.Cell:
@@ -17,7 +18,7 @@ def _activation(act: Act) -> nn.Cell:
 class ConvNormAct(nn.Cell):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         k: int = 1,
@@ -30,8 +31,8 @@ class ConvNormAct(nn.Cell):
         eps: float = EPS,
     ) -> None:
         super().__init__()
-        self.conv = Conv2d(numerics, c1, c2, k, s, d * (k - 1) // 2 if p is None else p, g, d)
-        self.bn = BatchNorm(numerics, c2, momentum, eps)
+        self.conv = Conv2d(options, c1, c2, k, s, d * (k - 1) // 2 if p is None else p, g, d)
+        self.bn = BatchNorm(options, c2, momentum, eps)
         self.act = _activation(act)
         self.reduction = s
 
@@ -39,8 +40,8 @@ class ConvNormAct(nn.Cell):
         return self.act(self.bn(self.conv(x)))
 
 
-def depthwise(numerics: Numerics, channels: int, k: int = 3, s: int = 1, act: Act = True) -> ConvNormAct:
-    return ConvNormAct(numerics, channels, channels, k, s, g=channels, act=act)
+def depthwise(options: LayerOptions, channels: int, k: int = 3, s: int = 1, act: Act = True) -> ConvNormAct:
+    return ConvNormAct(options, channels, channels, k, s, g=channels, act=act)
 
 
 class DWConvNormAct(nn.Cell):
@@ -48,7 +49,7 @@ class DWConvNormAct(nn.Cell):
 
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         k: int = 1,
@@ -60,8 +61,8 @@ class DWConvNormAct(nn.Cell):
         eps: float = EPS,
     ) -> None:
         super().__init__()
-        self.dconv = ConvNormAct(numerics, c1, c1, k, s, p, c1, d, act, momentum, eps)
-        self.pconv = ConvNormAct(numerics, c1, c2, act=act, momentum=momentum, eps=eps)
+        self.dconv = ConvNormAct(options, c1, c1, k, s, p, c1, d, act, momentum, eps)
+        self.pconv = ConvNormAct(options, c1, c2, act=act, momentum=momentum, eps=eps)
         self.reduction = s
 
     def construct(self, x: Tensor) -> Tensor:
@@ -71,10 +72,10 @@ class DWConvNormAct(nn.Cell):
 class SCDown(nn.Cell):
     """Changes the width with a pointwise convolution, and only then the resolution with a depthwise one."""
 
-    def __init__(self, numerics: Numerics, c1: int, c2: int, k: int, s: int) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int, k: int, s: int) -> None:
         super().__init__()
-        self.cv1 = ConvNormAct(numerics, c1, c2)
-        self.cv2 = depthwise(numerics, c2, k, s, act=False)
+        self.cv1 = ConvNormAct(options, c1, c2)
+        self.cv2 = depthwise(options, c2, k, s, act=False)
         self.reduction = s
 
     def construct(self, x: Tensor) -> Tensor:
@@ -86,7 +87,7 @@ class RepConv(nn.Cell):
 
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         k: int = 3,
@@ -101,9 +102,9 @@ class RepConv(nn.Cell):
         super().__init__()
         if k != 3 or p not in (None, 1):
             raise ValueError("its kernel must be 3, with a padding of 1")
-        self.rbr_identity = BatchNorm(numerics, c1, momentum, eps) if bn and c1 == c2 and s == 1 else None
+        self.rbr_identity = BatchNorm(options, c1, momentum, eps) if bn and c1 == c2 and s == 1 else None
         self.rbr_dense, self.rbr_1x1 = (
-            nn.SequentialCell([Conv2d(numerics, c1, c2, size, s, size // 2, g), BatchNorm(numerics, c2, momentum, eps)])
+            nn.SequentialCell([Conv2d(options, c1, c2, size, s, size // 2, g), BatchNorm(options, c2, momentum, eps)])
             for size in (3, 1)
         )
         self.act = _activation(act)
@@ -120,7 +121,7 @@ class Focus(nn.Cell):
 
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         k: int = 1,
@@ -130,7 +131,7 @@ class Focus(nn.Cell):
         eps: float = EPS,
     ) -> None:
         super().__init__()
-        self.conv = ConvNormAct(numerics, 4 * c1, c2, k, s, act=act, momentum=momentum, eps=eps)
+        self.conv = ConvNormAct(options, 4 * c1, c2, k, s, act=act, momentum=momentum, eps=eps)
         self.reduction = 2 * s
 
     def construct(self, x: Tensor) -> Tensor:

@@ -1,14 +1,15 @@
 """YOLOv9's stages."""
 
 from mindyolo.models.layers.convolutions import ConvNormAct, RepConv
-from mindyolo.runtime.framework import Tensor, nn, ops
-from mindyolo.runtime.layers import Numerics
+from mindyolo.models.layers.primitives import LayerOptions
+from mindyolo.runtime.ms import Tensor, nn, ops
 
 
 class _RepBottleneck(nn.Cell):
-    def __init__(self, numerics: Numerics, c: int) -> None:
+    def __init__(self, options: LayerOptions, c: int) -> None:
         super().__init__()
-        self.cv1, self.cv2 = RepConv(numerics, c, c, bn=False), ConvNormAct(numerics, c, c, 3)
+        self.cv1 = RepConv(options, c, c, bn=False)
+        self.cv2 = ConvNormAct(options, c, c, 3)
         self.add = ops.Add()
 
     def construct(self, x: Tensor) -> Tensor:
@@ -18,12 +19,13 @@ class _RepBottleneck(nn.Cell):
 class _RepStage(nn.Cell):
     """Shaped like C3, but its checkpoints name the parts otherwise."""
 
-    def __init__(self, numerics: Numerics, c1: int, c2: int, n: int) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int, n: int) -> None:
         super().__init__()
         c = c2 // 2
-        self.cv1, self.cv2 = ConvNormAct(numerics, c1, c), ConvNormAct(numerics, c1, c)
-        self.cv3 = ConvNormAct(numerics, 2 * c, c2)
-        self.m = nn.SequentialCell([_RepBottleneck(numerics, c) for _ in range(n)])
+        self.cv1 = ConvNormAct(options, c1, c)
+        self.cv2 = ConvNormAct(options, c1, c)
+        self.cv3 = ConvNormAct(options, 2 * c, c2)
+        self.m = nn.SequentialCell([_RepBottleneck(options, c) for _ in range(n)])
         self.concat = ops.Concat(1)
 
     def construct(self, x: Tensor) -> Tensor:
@@ -33,13 +35,18 @@ class _RepStage(nn.Cell):
 class _Elan(nn.Cell):
     """Two blocks in a row on half of a projection of `c3` channels; both outputs, of `c4`, are joined with it."""
 
-    def __init__(self, numerics: Numerics, c1: int, c2: int, c3: int, c4: int, first: nn.Cell, second: nn.Cell) -> None:
+    def __init__(
+        self, options: LayerOptions, c1: int, c2: int, c3: int, c4: int, first: nn.Cell, second: nn.Cell
+    ) -> None:
         super().__init__()
         if c3 % 2:
             raise ValueError(f"it splits c3 in halves, but c3 is {c3}")
-        self.cv1, self.cv2, self.cv3 = ConvNormAct(numerics, c1, c3), first, second
-        self.cv4 = ConvNormAct(numerics, c3 + 2 * c4, c2)
-        self.halve, self.concat = ops.Split(1, 2), ops.Concat(1)
+        self.cv1 = ConvNormAct(options, c1, c3)
+        self.cv2 = first
+        self.cv3 = second
+        self.cv4 = ConvNormAct(options, c3 + 2 * c4, c2)
+        self.halve = ops.Split(1, 2)
+        self.concat = ops.Concat(1)
 
     def construct(self, x: Tensor) -> Tensor:
         kept, used = self.halve(self.cv1(x))
@@ -48,13 +55,13 @@ class _Elan(nn.Cell):
 
 
 class ELAN1(_Elan):
-    def __init__(self, numerics: Numerics, c1: int, c2: int, c3: int, c4: int) -> None:
-        super().__init__(numerics, c1, c2, c3, c4, *(ConvNormAct(numerics, c, c4, 3) for c in (c3 // 2, c4)))
+    def __init__(self, options: LayerOptions, c1: int, c2: int, c3: int, c4: int) -> None:
+        super().__init__(options, c1, c2, c3, c4, *(ConvNormAct(options, c, c4, 3) for c in (c3 // 2, c4)))
 
 
 class RepNCSPELAN4(_Elan):
-    def __init__(self, numerics: Numerics, c1: int, c2: int, c3: int, c4: int, c5: int = 1) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int, c3: int, c4: int, c5: int = 1) -> None:
         blocks = (
-            nn.SequentialCell([_RepStage(numerics, c, c4, c5), ConvNormAct(numerics, c4, c4, 3)]) for c in (c3 // 2, c4)
+            nn.SequentialCell([_RepStage(options, c, c4, c5), ConvNormAct(options, c4, c4, 3)]) for c in (c3 // 2, c4)
         )
-        super().__init__(numerics, c1, c2, c3, c4, *blocks)
+        super().__init__(options, c1, c2, c3, c4, *blocks)

@@ -3,20 +3,21 @@
 from typing import Literal
 
 from mindyolo.models.layers.convolutions import EPS, MOMENTUM, Act, ConvNormAct
-from mindyolo.runtime.framework import Tensor, nn, ops
-from mindyolo.runtime.layers import MaxPool2d, Numerics, average_pool, zero_pad
+from mindyolo.models.layers.primitives import LayerOptions, MaxPool2d
+from mindyolo.runtime.ms import Tensor, nn, ops
+from mindyolo.runtime.operators import average_pool, zero_pad
 
 
 class MaxPool(nn.Cell):
     """MindSpore's nn.MaxPool2d, in the forms that keep the grid regular."""
 
     def __init__(
-        self, numerics: Numerics, kernel_size: int = 1, stride: int = 1, pad_mode: Literal["same", "valid"] = "valid"
+        self, options: LayerOptions, kernel_size: int = 1, stride: int = 1, pad_mode: Literal["same", "valid"] = "valid"
     ) -> None:
         super().__init__()
         if pad_mode == "valid" and kernel_size != stride:
             raise ValueError("without padding, its kernel must equal its stride; write [kernel, stride, same]")
-        self.pool = MaxPool2d(numerics, kernel_size, stride, pad_mode)
+        self.pool = MaxPool2d(options, kernel_size, stride, pad_mode)
         self.reduction = stride
 
     def construct(self, x: Tensor) -> Tensor:
@@ -24,19 +25,19 @@ class MaxPool(nn.Cell):
 
 
 class MP(MaxPool):
-    def __init__(self, numerics: Numerics, k: int = 2) -> None:
-        super().__init__(numerics, k, k)
+    def __init__(self, options: LayerOptions, k: int = 2) -> None:
+        super().__init__(options, k, k)
 
 
 class SP(nn.Cell):
     """Max pooling that pads with zeros, not minus infinity. Upstream's published weights were trained so."""
 
-    def __init__(self, numerics: Numerics, k: int = 3, s: int = 1) -> None:
+    def __init__(self, options: LayerOptions, k: int = 3, s: int = 1) -> None:
         super().__init__()
         if k % 2 == 0:
             raise ValueError("its kernel must be odd")
         self.pad = zero_pad(k // 2)
-        self.pool = MaxPool2d(numerics, k, s, "valid")
+        self.pool = MaxPool2d(options, k, s, "valid")
         self.reduction = s
 
     def construct(self, x: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ class SP(nn.Cell):
 class SPPF(nn.Cell):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         k: int = 5,
@@ -55,9 +56,9 @@ class SPPF(nn.Cell):
         eps: float = EPS,
     ) -> None:
         super().__init__()
-        self.conv1 = ConvNormAct(numerics, c1, c1 // 2, act=act, momentum=momentum, eps=eps)
-        self.conv2 = ConvNormAct(numerics, c1 // 2 * 4, c2, act=act, momentum=momentum, eps=eps)
-        self.pool = MaxPool2d(numerics, k, 1, "same")
+        self.conv1 = ConvNormAct(options, c1, c1 // 2, act=act, momentum=momentum, eps=eps)
+        self.conv2 = ConvNormAct(options, c1 // 2 * 4, c2, act=act, momentum=momentum, eps=eps)
+        self.pool = MaxPool2d(options, k, 1, "same")
 
     def construct(self, x: Tensor) -> Tensor:
         return self.conv2(_pooled_thrice(self.conv1(x), self.pool))
@@ -70,10 +71,11 @@ def _pooled_thrice(x: Tensor, pool: nn.Cell) -> Tensor:
 
 
 class SPPELAN(nn.Cell):
-    def __init__(self, numerics: Numerics, c1: int, c2: int, c3: int) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int, c3: int) -> None:
         super().__init__()
-        self.cv1, self.cv5 = ConvNormAct(numerics, c1, c3), ConvNormAct(numerics, 4 * c3, c2)
-        self.pool = SP(numerics, 5)
+        self.cv1 = ConvNormAct(options, c1, c3)
+        self.cv5 = ConvNormAct(options, 4 * c3, c2)
+        self.pool = SP(options, 5)
 
     def construct(self, x: Tensor) -> Tensor:
         return self.cv5(_pooled_thrice(self.cv1(x), self.pool))
@@ -82,14 +84,18 @@ class SPPELAN(nn.Cell):
 class SPPCSPC(nn.Cell):
     """Pools of 5, 9 and 13 between convolutions, beside a plain path."""
 
-    def __init__(self, numerics: Numerics, c1: int, c2: int, n: int) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int, n: int) -> None:
         super().__init__()
         if n != 1:
             raise ValueError("it cannot be repeated")
-        self.cv1, self.cv2 = ConvNormAct(numerics, c1, c2), ConvNormAct(numerics, c1, c2)
-        self.cv3, self.cv4 = ConvNormAct(numerics, c2, c2, 3), ConvNormAct(numerics, c2, c2)
-        self.cv5, self.cv6 = ConvNormAct(numerics, 4 * c2, c2), ConvNormAct(numerics, c2, c2, 3)
-        self.cv7, self.pool = ConvNormAct(numerics, 2 * c2, c2), SP(numerics, 5)
+        self.cv1 = ConvNormAct(options, c1, c2)
+        self.cv2 = ConvNormAct(options, c1, c2)
+        self.cv3 = ConvNormAct(options, c2, c2, 3)
+        self.cv4 = ConvNormAct(options, c2, c2)
+        self.cv5 = ConvNormAct(options, 4 * c2, c2)
+        self.cv6 = ConvNormAct(options, c2, c2, 3)
+        self.cv7 = ConvNormAct(options, 2 * c2, c2)
+        self.pool = SP(options, 5)
 
     def construct(self, x: Tensor) -> Tensor:
         pooled = _pooled_thrice(self.cv4(self.cv3(self.cv1(x))), self.pool)  # two pools of 5 are one of 9
@@ -101,9 +107,10 @@ class AConv(nn.Cell):
 
     reduction = 2
 
-    def __init__(self, numerics: Numerics, c1: int, c2: int) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int) -> None:
         super().__init__()
-        self.smooth, self.cv1 = average_pool(2), ConvNormAct(numerics, c1, c2, 3, 2)
+        self.smooth = average_pool(2)
+        self.cv1 = ConvNormAct(options, c1, c2, 3, 2)
 
     def construct(self, x: Tensor) -> Tensor:
         return self.cv1(self.smooth(x))
@@ -114,10 +121,13 @@ class ADown(nn.Cell):
 
     reduction = 2
 
-    def __init__(self, numerics: Numerics, c1: int, c2: int) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2: int) -> None:
         super().__init__()
-        self.smooth, self.halve, self.pool = average_pool(2), ops.Split(1, 2), SP(numerics, 3, 2)
-        self.cv1, self.cv2 = ConvNormAct(numerics, c1 // 2, c2 // 2, 3, 2), ConvNormAct(numerics, c1 // 2, c2 // 2)
+        self.smooth = average_pool(2)
+        self.halve = ops.Split(1, 2)
+        self.pool = SP(options, 3, 2)
+        self.cv1 = ConvNormAct(options, c1 // 2, c2 // 2, 3, 2)
+        self.cv2 = ConvNormAct(options, c1 // 2, c2 // 2)
 
     def construct(self, x: Tensor) -> Tensor:
         first, second = self.halve(self.smooth(x))

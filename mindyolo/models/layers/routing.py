@@ -4,8 +4,8 @@ import itertools
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from mindyolo.runtime.framework import Tensor, nn, ops
-from mindyolo.runtime.layers import Conv2d, Numerics
+from mindyolo.models.layers.primitives import Conv2d, LayerOptions
+from mindyolo.runtime.ms import Tensor, nn, ops
 
 
 class Enlarge(nn.Cell):
@@ -26,7 +26,8 @@ class Upsample(nn.Cell):
         super().__init__()
         if mode != "nearest" or scales < 1:
             raise ValueError("only [None, a whole factor, nearest] is built")
-        self.factor, self.enlarge = scales, Enlarge()
+        self.factor = scales
+        self.enlarge = Enlarge()
         self.reduction = 1 / scales
 
     def construct(self, x: Tensor) -> Tensor:
@@ -52,9 +53,9 @@ class Shortcut(nn.Cell):
 class CBLinear(nn.Cell):
     """One projection, cut into parts of the given widths, for CBFuse rows to take."""
 
-    def __init__(self, numerics: Numerics, c1: int, c2s: list[PositiveInt], k: int = 1) -> None:
+    def __init__(self, options: LayerOptions, c1: int, c2s: list[PositiveInt], k: int = 1) -> None:
         super().__init__()
-        self.conv = Conv2d(numerics, c1, sum(c2s), k, p=k // 2, bias=True)
+        self.conv = Conv2d(options, c1, sum(c2s), k, p=k // 2, bias=True)
         self.widths = tuple(c2s)
         self.bounds = tuple(itertools.pairwise([0, *itertools.accumulate(c2s)]))
 
@@ -71,7 +72,8 @@ class CBFuse(nn.Cell):
 
     def __init__(self, idx: list[NonNegativeInt]) -> None:
         super().__init__()
-        self.picks, self.enlarge = tuple(idx), Enlarge()
+        self.picks = tuple(idx)
+        self.enlarge = Enlarge()
 
     def construct(self, inputs: tuple[Tensor, ...]) -> Tensor:
         total = inputs[-1]

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from mindyolo.models.layers.convolutions import EPS, MOMENTUM, Act, ConvNormAct, DWConvNormAct, depthwise
-from mindyolo.runtime.framework import Tensor, nn, ops
-from mindyolo.runtime.layers import Numerics
+from mindyolo.models.layers.primitives import LayerOptions
+from mindyolo.runtime.ms import Tensor, nn, ops
 
 Pair = tuple[int, int]
 
@@ -12,7 +12,9 @@ Pair = tuple[int, int]
 class _TwoLayers(nn.Cell):
     def __init__(self, first: nn.Cell, second: nn.Cell, residual: bool) -> None:
         super().__init__()
-        self.conv1, self.conv2, self.residual = first, second, residual
+        self.conv1 = first
+        self.conv2 = second
+        self.residual = residual
         self.add = ops.Add()
 
     def construct(self, x: Tensor) -> Tensor:
@@ -23,7 +25,7 @@ class _TwoLayers(nn.Cell):
 class Bottleneck(_TwoLayers):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         shortcut: bool = True,
@@ -36,8 +38,8 @@ class Bottleneck(_TwoLayers):
     ) -> None:
         hidden = int(c2 * e)
         super().__init__(
-            ConvNormAct(numerics, c1, hidden, k[0], g=g[0], act=act, momentum=momentum, eps=eps),
-            ConvNormAct(numerics, hidden, c2, k[1], g=g[1], act=act, momentum=momentum, eps=eps),
+            ConvNormAct(options, c1, hidden, k[0], g=g[0], act=act, momentum=momentum, eps=eps),
+            ConvNormAct(options, hidden, c2, k[1], g=g[1], act=act, momentum=momentum, eps=eps),
             shortcut and c1 == c2,
         )
 
@@ -45,7 +47,7 @@ class Bottleneck(_TwoLayers):
 class Residualblock(Bottleneck):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         k: Pair = (1, 3),
@@ -56,13 +58,13 @@ class Residualblock(Bottleneck):
     ) -> None:
         if c1 != c2:
             raise ValueError(f"it adds its input to its output, but they have {c1} and {c2} channels")
-        super().__init__(numerics, c1, c2, True, k, g, 1, act, momentum, eps)
+        super().__init__(options, c1, c2, True, k, g, 1, act, momentum, eps)
 
 
 class DWBottleneck(_TwoLayers):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         shortcut: bool = True,
@@ -74,8 +76,8 @@ class DWBottleneck(_TwoLayers):
     ) -> None:
         hidden = int(c2 * e)
         super().__init__(
-            ConvNormAct(numerics, c1, hidden, k[0], act=act, momentum=momentum, eps=eps),
-            DWConvNormAct(numerics, hidden, c2, k[1], act=act, momentum=momentum, eps=eps),
+            ConvNormAct(options, c1, hidden, k[0], act=act, momentum=momentum, eps=eps),
+            DWConvNormAct(options, hidden, c2, k[1], act=act, momentum=momentum, eps=eps),
             shortcut and c1 == c2,
         )
 
@@ -85,7 +87,7 @@ class _CrossStage(nn.Cell):
 
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         hidden: int,
@@ -94,9 +96,9 @@ class _CrossStage(nn.Cell):
         eps: float = EPS,
     ) -> None:
         super().__init__()
-        self.conv1 = ConvNormAct(numerics, c1, hidden, momentum=momentum, eps=eps)
-        self.conv2 = ConvNormAct(numerics, c1, hidden, momentum=momentum, eps=eps)
-        self.conv3 = ConvNormAct(numerics, 2 * hidden, c2, momentum=momentum, eps=eps)
+        self.conv1 = ConvNormAct(options, c1, hidden, momentum=momentum, eps=eps)
+        self.conv2 = ConvNormAct(options, c1, hidden, momentum=momentum, eps=eps)
+        self.conv3 = ConvNormAct(options, 2 * hidden, c2, momentum=momentum, eps=eps)
         self.m = nn.SequentialCell(list(blocks))
         self.concat = ops.Concat(1)
 
@@ -107,7 +109,7 @@ class _CrossStage(nn.Cell):
 class C3(_CrossStage):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         n: int,
@@ -118,14 +120,14 @@ class C3(_CrossStage):
         eps: float = EPS,
     ) -> None:
         c = int(c2 * e)
-        blocks = [Bottleneck(numerics, c, c, shortcut, (1, 3), (1, g), 1, True, momentum, eps) for _ in range(n)]
-        super().__init__(numerics, c1, c2, c, blocks, momentum, eps)
+        blocks = [Bottleneck(options, c, c, shortcut, (1, 3), (1, g), 1, True, momentum, eps) for _ in range(n)]
+        super().__init__(options, c1, c2, c, blocks, momentum, eps)
 
 
 class DWC3(_CrossStage):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         n: int,
@@ -135,21 +137,23 @@ class DWC3(_CrossStage):
         eps: float = EPS,
     ) -> None:
         c = int(c2 * e)
-        blocks = [DWBottleneck(numerics, c, c, shortcut, (1, 3), 1, True, momentum, eps) for _ in range(n)]
-        super().__init__(numerics, c1, c2, c, blocks, momentum, eps)
+        blocks = [DWBottleneck(options, c, c, shortcut, (1, 3), 1, True, momentum, eps) for _ in range(n)]
+        super().__init__(options, c1, c2, c, blocks, momentum, eps)
 
 
 class C2(nn.Cell):
     """A chain of blocks on the first half of one projection, joined with the second half."""
 
     def __init__(
-        self, numerics: Numerics, c1: int, c2: int, n: int, shortcut: bool = True, g: int = 1, e: float = 0.5
+        self, options: LayerOptions, c1: int, c2: int, n: int, shortcut: bool = True, g: int = 1, e: float = 0.5
     ) -> None:
         super().__init__()
         c = int(c2 * e)
-        self.cv1, self.cv2 = ConvNormAct(numerics, c1, 2 * c), ConvNormAct(numerics, 2 * c, c2)
-        self.m = nn.SequentialCell([Bottleneck(numerics, c, c, shortcut, (3, 3), (1, g), 1) for _ in range(n)])
-        self.halve, self.concat = ops.Split(1, 2), ops.Concat(1)
+        self.cv1 = ConvNormAct(options, c1, 2 * c)
+        self.cv2 = ConvNormAct(options, 2 * c, c2)
+        self.m = nn.SequentialCell([Bottleneck(options, c, c, shortcut, (3, 3), (1, g), 1) for _ in range(n)])
+        self.halve = ops.Split(1, 2)
+        self.concat = ops.Concat(1)
 
     def construct(self, x: Tensor) -> Tensor:
         first, second = self.halve(self.cv1(x))
@@ -161,7 +165,7 @@ class _Aggregating(nn.Cell):
 
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         n: int,
@@ -171,10 +175,11 @@ class _Aggregating(nn.Cell):
         eps: float = EPS,
     ) -> None:
         super().__init__()
-        self.cv1 = ConvNormAct(numerics, c1, 2 * hidden, momentum=momentum, eps=eps)
-        self.cv2 = ConvNormAct(numerics, (2 + n) * hidden, c2, momentum=momentum, eps=eps)
+        self.cv1 = ConvNormAct(options, c1, 2 * hidden, momentum=momentum, eps=eps)
+        self.cv2 = ConvNormAct(options, (2 + n) * hidden, c2, momentum=momentum, eps=eps)
         self.m = nn.CellList([block() for _ in range(n)])
-        self.halve, self.concat = ops.Split(1, 2), ops.Concat(1)
+        self.halve = ops.Split(1, 2)
+        self.concat = ops.Concat(1)
 
     def construct(self, x: Tensor) -> Tensor:
         parts = self.halve(self.cv1(x))
@@ -186,7 +191,7 @@ class _Aggregating(nn.Cell):
 class C2f(_Aggregating):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         n: int,
@@ -199,15 +204,15 @@ class C2f(_Aggregating):
         c = int(c2 * e)
 
         def block() -> nn.Cell:
-            return Bottleneck(numerics, c, c, shortcut, (3, 3), (1, g), 1, True, momentum, eps)
+            return Bottleneck(options, c, c, shortcut, (3, 3), (1, g), 1, True, momentum, eps)
 
-        super().__init__(numerics, c1, c2, n, c, block, momentum, eps)
+        super().__init__(options, c1, c2, n, c, block, momentum, eps)
 
 
 class C3k2(_Aggregating):
     def __init__(
         self,
-        numerics: Numerics,
+        options: LayerOptions,
         c1: int,
         c2: int,
         n: int,
@@ -220,18 +225,20 @@ class C3k2(_Aggregating):
 
         def block() -> nn.Cell:
             if not c3k:
-                return Bottleneck(numerics, c, c, shortcut, (3, 3), (1, g))
-            inner = [Bottleneck(numerics, c // 2, c // 2, shortcut, (3, 3), (1, g), 1) for _ in range(2)]
-            return _CrossStage(numerics, c, c, c // 2, inner)
+                return Bottleneck(options, c, c, shortcut, (3, 3), (1, g))
+            inner = [Bottleneck(options, c // 2, c // 2, shortcut, (3, 3), (1, g), 1) for _ in range(2)]
+            return _CrossStage(options, c, c, c // 2, inner)
 
-        super().__init__(numerics, c1, c2, n, c, block)
+        super().__init__(options, c1, c2, n, c, block)
 
 
 class LargeKernel(nn.Cell):
-    def __init__(self, numerics: Numerics, channels: int) -> None:
+    def __init__(self, options: LayerOptions, channels: int) -> None:
         super().__init__()
-        self.conv, self.conv1 = depthwise(numerics, channels, 7, act=False), depthwise(numerics, channels, act=False)
-        self.add, self.act = ops.Add(), nn.SiLU()
+        self.conv = depthwise(options, channels, 7, act=False)
+        self.conv1 = depthwise(options, channels, act=False)
+        self.add = ops.Add()
+        self.act = nn.SiLU()
 
     def construct(self, x: Tensor) -> Tensor:
         return self.act(self.add(self.conv(x), self.conv1(x)))
@@ -240,17 +247,21 @@ class LargeKernel(nn.Cell):
 class _CompactInverted(nn.Cell):
     """Depthwise convolutions mix the pixels, and pointwise ones the channels, at twice the width."""
 
-    def __init__(self, numerics: Numerics, c: int, shortcut: bool, large: bool) -> None:
+    def __init__(self, options: LayerOptions, c: int, shortcut: bool, large: bool) -> None:
         super().__init__()
-        middle = LargeKernel(numerics, 2 * c) if large else depthwise(numerics, 2 * c)
-        wider, narrower = ConvNormAct(numerics, c, 2 * c), ConvNormAct(numerics, 2 * c, c)
-        self.cv1 = nn.SequentialCell([depthwise(numerics, c), wider, middle, narrower, depthwise(numerics, c)])
-        self.residual, self.add = shortcut, ops.Add()
+        middle = LargeKernel(options, 2 * c) if large else depthwise(options, 2 * c)
+        wider = ConvNormAct(options, c, 2 * c)
+        narrower = ConvNormAct(options, 2 * c, c)
+        self.cv1 = nn.SequentialCell([depthwise(options, c), wider, middle, narrower, depthwise(options, c)])
+        self.residual = shortcut
+        self.add = ops.Add()
 
     def construct(self, x: Tensor) -> Tensor:
         return self.add(x, self.cv1(x)) if self.residual else self.cv1(x)
 
 
 class C2fCIB(_Aggregating):
-    def __init__(self, numerics: Numerics, c1: int, c2: int, n: int, shortcut: bool = False, lk: bool = False) -> None:
-        super().__init__(numerics, c1, c2, n, c2 // 2, lambda: _CompactInverted(numerics, c2 // 2, shortcut, lk))
+    def __init__(
+        self, options: LayerOptions, c1: int, c2: int, n: int, shortcut: bool = False, lk: bool = False
+    ) -> None:
+        super().__init__(options, c1, c2, n, c2 // 2, lambda: _CompactInverted(options, c2 // 2, shortcut, lk))

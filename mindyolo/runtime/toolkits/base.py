@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.ms import ms
 
 _PLUGINS = {"Ascend": "libmindspore_ascend", "GPU": "libmindspore_gpu"}
 

@@ -5,7 +5,7 @@ import logging
 import os
 from pathlib import Path
 
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.ms import ms
 from mindyolo.runtime.toolkits.base import Version, first_match, unloadable
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,8 @@ def _package_problem(package: str, required: bool) -> str:
     try:
         importlib.import_module(package)
     except ModuleNotFoundError as error:
-        home, missing = _home(), str(error.name).partition(".")[0]
+        home = _home()
+        missing = str(error.name).partition(".")[0]
         if missing != package:
             return (
                 f"CANN's Python package {package} needs {missing}, which is not installed. "
@@ -82,6 +83,7 @@ def problems_before_loading() -> list[str]:
 
 def warn_of_version() -> None:
     """MindSpore's own warning is in its log, which is off."""
-    found, accepted = _version(), _releases()
+    found = _version()
+    accepted = _releases()
     if found and ".".join(found.split(".")[:2]) not in accepted:
         logger.warning("MindSpore %s is made for CANN %s, and this is %s.", ms.__version__, ", ".join(accepted), found)

@@ -7,7 +7,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from mindyolo.runtime.framework import ms
+from mindyolo.runtime.ms import ms
 from mindyolo.runtime.toolkits.base import Version, first_match, plugin_files, unloadable
 
 _DRIVER = "libcuda.so.1"

@@ -1,0 +1,106 @@
+"""A run's folder: claiming it, and finding the state to go on from."""
+
+import contextlib
+import itertools
+import logging
+import time
+from pathlib import Path
+
+from mindyolo.checkpoint.state import DamagedState, State, load_state, states_in
+from mindyolo.errors import InputError
+from mindyolo.io.files import Lock
+
+logger = logging.getLogger(__name__)
+_LOCK_WAIT = 8.0  # seconds for a run that was just stopped or killed to say so, or let go
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "cfg.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.weights = path / "weights"
+        self.best_weights = path / "weights" / "best"
+        self.states = path / "state"
+        self.last = self.weights / "last.ckpt"
+        self.best = self.weights / "best.ckpt"
+        self.plots = path / "plots"
+        self.timing = path / "timing.json"
+        # Held for the whole run; while the other ranks wait for rank 0 to score or save; during each commit.
+        self.run_lock, self.wait_lock, self.save_lock = (path / f".{name}.lock" for name in ("run", "wait", "save"))
+        self.stop_lock = path / ".stop.lock"  # held from a stop signal until the run has saved and gone
+        self._claim = Lock(self.run_lock)
+        self._stopping = Lock(self.stop_lock)
+
+    @classmethod
+    def timestamped(cls, parent: Path) -> "RunFolder":
+        """Make a new folder that is named after this moment."""
+        stamp = time.strftime("%Y.%m.%d-%H.%M.%S")
+        for name in itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2))):
+            try:
+                (parent / name).mkdir(parents=True)
+                break
+            except OSError as error:
+                if not (parent / name).exists():
+                    raise _unwritable(parent, error) from None
+        return cls(parent / name)
+
+    def member(self, name: str) -> "RunFolder":
+        """Where one model's own files lie. A run's only model has no name, and so this folder itself."""
+        return RunFolder(self.path / name)
+
+    def log(self, rank: int) -> Path:
+        return self.path / "logs" / f"rank_{rank}.log"
+
+    def holds_run(self) -> bool:
+        return self.config.exists() or self.holds_weights() or bool(states_in(self.states))
+
+    def holds_weights(self) -> bool:
+        return any(self.weights.glob("*.ckpt")) or (self.config.exists() and any(self.path.glob("*/weights/*.ckpt")))
+
+    def claim(self) -> None:
+        """Hold the folder until `release`, or until this process dies."""
+        deadline = time.monotonic() + _LOCK_WAIT
+        try:
+            while not self._claim.try_acquire():
+                if self.stop_lock.exists():
+                    deadline = time.monotonic() + _LOCK_WAIT
+                if time.monotonic() > deadline:
+                    raise InputError(f"Another live run is using {self.path}. Stop it, or choose another --name.")
+                time.sleep(0.1)
+            self.stop_lock.unlink(missing_ok=True)  # a killed run's
+        except OSError as error:
+            raise _unwritable(self.path, error) from None
+
+    def announce_stop(self) -> None:
+        """From now on, a command that wants this folder waits for it in place of being refused."""
+        with contextlib.suppress(OSError):
+            self._stopping.try_acquire()
+
+    def release(self) -> None:
+        self._stopping.release()
+        self._claim.release()
+        with contextlib.suppress(OSError):
+            self.path.rmdir()  # only a run that never started leaves it empty
+
+    def newest_state(self) -> State | None:
+        """The newest state that is whole; None if the run has saved nothing yet."""
+        paths = list(states_in(self.states).values())
+        for path in reversed(paths):
+            try:
+                state = load_state(path)
+            except DamagedState as error:
+                logger.warning("%s%s", error, " Trying the one before." if path != paths[0] else "")
+                continue
+            logger.info("Resuming from %s.", path)
+            return state
+        if paths or self.holds_weights():
+            raise InputError(
+                f"{self.states} holds no intact state, so the run cannot be resumed. "
+                f"Start another from its weights, with a new --name and --weight {self.last}."
+            )
+        return None
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write to {path}: {error.strerror}. Choose another --save_dir.")

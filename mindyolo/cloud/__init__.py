@@ -1,0 +1,1 @@
+"""Object stores, and the copies that a run keeps of its data and its folder."""

@@ -1,0 +1,1 @@
+"""Finds the splits, images and label files of a dataset."""

@@ -1,0 +1,147 @@
+"""Find the images that a list or a COCO file names, though the dataset has moved since, or came from Windows."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from mindyolo.data.datasets.discovery.folder_names import before_upload, fold, holds_labels, split_in, split_named, stem
+from mindyolo.data.datasets.discovery.fs_snapshot import Tree
+from mindyolo.data.images import IMAGE_SUFFIXES
+from mindyolo.io.text import read_text
+
+_IMAGE_THEN_MORE = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))[\s,;].*", re.IGNORECASE)
+
+
+def path_parts(path: str) -> list[str]:
+    """The steps of a path in Linux or Windows spelling."""
+    return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")]
+
+
+def list_entries(text: str) -> list[tuple[int, str]]:
+    """The line number and image of each entry in a list. A label path or a comment after the image is cut off."""
+    entries = []
+    for number, line in enumerate(text.split("\n"), 1):
+        entry = line.strip().strip('"')
+        if not entry.lower().endswith(IMAGE_SUFFIXES):
+            match = _IMAGE_THEN_MORE.fullmatch(entry)
+            entry = match[1] if match else entry.partition(" #")[0].strip()
+        if entry and not entry.startswith("#"):
+            entries.append((number, entry))
+    return entries
+
+
+def dataset_folder(file: str) -> str:
+    """The folder of a list or JSON file, or the one above if that is `annotations` or `ImageSets/Main`."""
+    folder = os.path.dirname(file)
+    for above in (folder, os.path.dirname(folder)):
+        if fold(os.path.basename(above)) == "imagesets" or holds_labels(os.path.basename(above)):
+            return os.path.dirname(above)
+    return folder
+
+
+class Locator:
+    """Looks for the images that `file` names. It never turns to a folder that is named for another split."""
+
+    def __init__(self, tree: Tree, file: str, root: str, kind: str, image_folder: str = "") -> None:
+        self._tree = tree
+        self._file = file
+        self._root = root
+        self._image_folder = image_folder
+        self._kind = split_in(stem(os.path.basename(file))) or split_named(Path(file).parent.name) or kind
+        self._lookups: dict[str, tuple[set[str], dict[str, str]]] = {}
+
+    @functools.cached_property
+    def _bases(self) -> list[str]:
+        """The folders that an entry may start from, the likeliest first."""
+        if self._image_folder:
+            return [self._image_folder]
+        own_name = stem(os.path.basename(self._file)).removeprefix("instances_")
+        tops = list(dict.fromkeys([os.path.dirname(self._file), dataset_folder(self._file), self._root]))
+        below = []
+        level = tops
+        for _ in range(3):
+            level = [
+                os.path.normpath(os.path.join(top, name))
+                for top in level
+                for name in (self._tree.child(top, own_name), *self._tree.structural_subfolders(top))
+                if name and split_named(os.path.basename(name)) in ("", self._kind)
+                if not holds_labels(os.path.basename(name))
+            ]
+            below += level
+        below.sort(key=lambda path: (Path(path).name != own_name, not any(map(split_named, Path(path).parts[-2:]))))
+        return list(dict.fromkeys([tops[0], *below, *tops]))
+
+    def _folders(self, prefix: str) -> Iterator[str]:
+        """Where entries that start with `prefix` may lie: as written, then with ever more of its start cut off."""
+        tree = self._tree
+        parts = path_parts(prefix)
+        if prefix.startswith("/"):
+            yield tree.child("/", prefix)
+        elif parts and not self._image_folder:
+            yield from (tree.descend(str(above), parts) for above in Path(self._file).parents[:3])
+        for start in range(len(parts) + 1):
+            yield from (tree.descend(base, parts[start:]) for base in self._bases)
+        if not self._image_folder:
+            yield tree.descend(tree.working_folder(), parts) if parts else ""
+            top = dataset_folder(self._file)
+            others = [name for name in tree.subfolders(top) if split_in(name) in ("", self._kind)]
+            yield from (tree.descend(top, [name, *parts]) for name in others)
+
+    def _match(self, folder: str, names: list[str]) -> list[str]:
+        """For each name, the image in `folder` that it means, or ""."""
+        if folder not in self._lookups:
+            self._lookups[folder] = set(self._tree.images(folder)), {}
+        exact, loose = self._lookups[folder]
+        if not exact:
+            return [""] * len(names)
+        if exact.issuperset(names):
+            return names
+        if not loose:
+            for spell in (stem, lambda name: fold(stem(name)), fold):
+                loose.update({spell(name): name for name in reversed(self._tree.images(folder))})
+
+        def match(name: str) -> str:
+            converted = fold(stem(name)) if name.lower().endswith(IMAGE_SUFFIXES) else ""  # a.png is now a.jpg
+            spellings = (name, fold(name), fold(unquote(name)), converted, fold(before_upload(name)))
+            return name if name in exact else next((loose[key] for key in spellings if key in loose), "")
+
+        return [match(name) for name in names]
+
+    def locate(self, entries: Sequence[str]) -> list[tuple[str, bool]]:
+        """For each entry, its image and True, or where it was expected and False.
+
+        Entries with the same folder part are taken from one folder, the one that has most of them. So a missing image
+        is not replaced by its namesake from elsewhere.
+        """
+        groups: dict[str, tuple[list[int], list[str]]] = {}
+        for position, entry in enumerate(entries):
+            prefix, slash, name = entry.replace("\\", "/").rpartition("/")
+            positions, names = groups.setdefault(prefix + slash, ([], []))
+            positions.append(position)
+            names.append(name)
+        located = [("", False)] * len(entries)
+        for prefix, (positions, names) in groups.items():
+            best = os.path.normpath(os.path.join(self._bases[0], prefix))
+            matches = [""] * len(names)
+            for folder in filter(None, self._folders(prefix)):
+                found = self._match(folder, names)
+                if found.count("") < matches.count(""):
+                    best = folder
+                    matches = found
+                as_written = path_parts(prefix) and folder == best and self._tree.images(folder)
+                if as_written or 2 * matches.count("") < len(names):
+                    break
+            for position, name, match in zip(positions, names, matches, strict=True):
+                located[position] = f"{best}/{match or name}", bool(match)
+        return located
+
+
+def listed_images(tree: Tree, list_file: str, root: str, kind: str) -> list[tuple[int, str, bool]]:
+    """For each entry of a list file: its line, its image's path, and whether that exists."""
+    tree.watch(list_file)
+    entries = list_entries(read_text(Path(list_file)))
+    located = Locator(tree, list_file, root, kind).locate([entry for _, entry in entries])
+    return [(line, path, found) for (line, _), (path, found) in zip(entries, located, strict=True)]

@@ -1,0 +1,69 @@
+"""Where a split's images and labels come from. A source holds all that its reader needs, so it keys the cache."""
+
+import os
+from dataclasses import dataclass, field
+
+from mindyolo.data.datasets.problems import Findings
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    """Images that each have a label file: YOLO text or VOC XML. All paths are absolute."""
+
+    root: str
+    """The dataset's folder."""
+    kind: str = ""
+    folders: tuple[str, ...] = ()
+    """Folders whose images are all used, without their subfolders."""
+    files: tuple[str, ...] = ()
+    """Single images."""
+    list_file: str = ""
+    without: str = ""
+    """A list whose images are left out of `list_file`: VOC's trainval less its val."""
+    names: tuple[str, ...] = ()
+    """Class names by YOLO number, from the data.yaml; "" where a number has none."""
+    spare_names: tuple[str, ...] = ()
+    """The same, for labels that have no names file near them."""
+    label_folder: str = ""
+    """Where the labels lie, when that folder's name does not say so."""
+    classes_file: str = ""
+    """The dataset's one classes.txt, which serves the label folders that have no names near them."""
+    keypoints: bool = False
+    """Whether the numbers after a box are keypoints, and not a polygon."""
+
+
+@dataclass(frozen=True)
+class CocoSource:
+    """A COCO JSON file. Its images lie in `image_folder`, or are those of `list_file`, or are looked for."""
+
+    root: str
+    kind: str
+    file: str
+    image_folder: str = ""
+    list_file: str = ""
+
+
+Source = ImageSource | CocoSource
+
+
+@dataclass
+class Layout:
+    """A dataset's splits, by key: "train", "val", "test", or "val/NAME" and "test/NAME"."""
+
+    splits: dict[str, list[Source]] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)
+    """Why a split that ought to exist has no sources. That only matters to a run that needs the split."""
+    names: tuple[str, ...] = ()
+    findings: Findings = field(default_factory=Findings)
+
+
+def origin(source: Source) -> str:
+    """The file or folder that a source reads, for people to see."""
+    if isinstance(source, CocoSource):
+        return source.file
+    return source.list_file or os.path.commonpath([*source.folders, *source.files])
+
+
+def kind_of(key: str) -> str:
+    """Return "val" for the split "val/night"."""
+    return key.partition("/")[0]

@@ -1,0 +1,78 @@
+"""One split of a dataset, as the loader and the evaluator see it."""
+
+import functools
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mindyolo.data.datasets.mmap_arrays import map_arrays
+from mindyolo.data.datasets.ragged import text_at
+
+
+class Split:
+    """N images and their M boxes, as read-only arrays that all processes share.
+
+    It pickles as the names of two cache files, which never change: an edited dataset gets new ones.
+    """
+
+    def __init__(self, index_file: str, classes_file: str) -> None:
+        self._files = index_file, classes_file
+        self._arrays, self._facts = map_arrays(Path(index_file))
+        class_arrays, class_facts = map_arrays(Path(classes_file))
+        self.names: list[str] = class_facts["names"]
+        self.category_ids: list[int | str | None] = class_facts["category_ids"]
+        """For each class, the dataset's own id: COCO's category id, YOLO's number or VOC's name; else None."""
+        self.sizes = self._arrays["sizes"]
+        """(N, 2) int32 width and height of the upright image."""
+        self.starts = self._arrays["starts"]
+        """(N + 1,) int64: image i owns rows starts[i]:starts[i + 1]."""
+        self.boxes = self._arrays["boxes"]
+        """(M, 4) float32 xyxy pixels of the upright image, inside it and never empty."""
+        self.classes = class_arrays["classes"]
+        """(M,) int32 positions in `names`."""
+        self.crowd = self._arrays["crowd"]
+        """(M,) bool, COCO's `iscrowd`."""
+        self.difficult = self._arrays["difficult"]
+        """(M,) bool, VOC's `difficult`."""
+        self.areas = self._arrays["areas"]
+        """(M,) float32 square pixels: COCO's `area` where it is given, else the box's."""
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Split, self._files
+
+    def path(self, image: int) -> str:
+        """The image's absolute path."""
+        return text_at(self._arrays, "paths", image)
+
+    def image_id(self, image: int) -> int | str:
+        """The image's id in its COCO file; in other formats, its path below the folder that the images share."""
+        return json.loads(text_at(self._arrays, "ids", image))
+
+    @property
+    def has_polygons(self) -> bool:
+        return len(self._arrays["points"]) > 0
+
+    def polygons(self, row: int) -> list[np.ndarray]:
+        """The outlines of a box row, each (points, 2) float32 pixels. Unlike the box, they are not clipped."""
+        first, last = self._arrays["outline_starts"][row : row + 2]
+        starts = self._arrays["point_starts"]
+        return [self._arrays["points"][starts[outline] : starts[outline + 1]] for outline in range(first, last)]
+
+    def rings(self, image: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All of an image's outlines: their points, how many each has, and how many outlines each of its rows has."""
+        by_row = self._arrays["outline_starts"][self.starts[image] : self.starts[image + 1] + 1]
+        by_ring = self._arrays["point_starts"][by_row[0] : by_row[-1] + 1]
+        return self._arrays["points"][by_ring[0] : by_ring[-1]], by_ring[1:] - by_ring[:-1], by_row[1:] - by_row[:-1]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest of the image names, sizes and labels, which is the same wherever the dataset lies."""
+        digest = hashlib.sha256(json.dumps([self._facts["digest"], self.names]).encode())
+        digest.update(self.classes.data)
+        return digest.hexdigest()[:32]

@@ -1,0 +1,96 @@
+"""Images laid out on a canvas that is never made: each is resized once, straight into the part that is seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mindyolo.data.transforms.sample import GREY, Sample, Shape, join
+
+TINY_SIDE = 2  # input pixels; boxes that are no wider are dropped
+
+
+@dataclass(frozen=True)
+class Tile:
+    sample: Sample
+    width: int
+    height: int
+    """On the canvas, whatever the size of the sample's image."""
+    left: int = 0
+    top: int = 0
+
+    def at(self, left: int, top: int) -> "Tile":
+        return Tile(self.sample, self.width, self.height, left, top)
+
+
+def _span(start: float, end: float, pixels: int, low: float, high: float) -> tuple[int, int, int, int]:
+    """On one axis, of `pixels` that lie from `start` to `end`: those seen from `low` to `high`, and where they go."""
+    first = round(max(start, low))
+    last = round(min(end, high))
+    step = pixels / (end - start)
+    return max(round((first - start) * step), 0), min(round((last - start) * step), pixels), first, last
+
+
+@dataclass(frozen=True)
+class Canvas:
+    tiles: Sequence[Tile]
+    shape: Shape
+
+    @classmethod
+    def of(cls, picture: "Sample | Canvas") -> "Canvas":
+        if isinstance(picture, Canvas):
+            return picture
+        height, width = picture.image.shape[:2]
+        return cls([Tile(picture, width, height)], (height, width))
+
+    def as_tile(self) -> Tile:
+        return self.tiles[0] if len(self.tiles) == 1 else Canvas.of(self.flat()).tiles[0]
+
+    def view(self, zoom: float, shift: tuple[float, float], shape: Shape) -> tuple[Sample, np.ndarray]:
+        """An image of `shape` with the canvas' point p at p * zoom + shift; and its boxes, cut to what is seen.
+
+        Each tile's edges fall on whole pixels, and its objects move exactly as its pixels do.
+        """
+        image = np.full((*shape, 3), GREY, np.uint8)
+        parts = []
+        moves = []
+        (x, y) = shift
+        (height, width) = self.shape
+        across = (max(x, 0), min(x + width * zoom, shape[1]))
+        down = (max(y, 0), min(y + height * zoom, shape[0]))
+        for tile in self.tiles:
+            source = tile.sample.image
+            left = x + tile.left * zoom
+            top = y + tile.top * zoom
+            u1, u2, x1, x2 = _span(left, left + tile.width * zoom, source.shape[1], *across)
+            v1, v2, y1, y2 = _span(top, top + tile.height * zoom, source.shape[0], *down)
+            if u1 < u2 and v1 < v2 and x1 < x2 and y1 < y2:
+                cv2.resize(source[v1:v2, u1:u2], (x2 - x1, y2 - y1), image[y1:y2, x1:x2])
+                wider = (x2 - x1) / (u2 - u1)
+                taller = (y2 - y1) / (v2 - v1)
+                parts.append(tile.sample)
+                moves.append(((wider, taller) * 2, (x1 - u1 * wider, y1 - v1 * taller) * 2, (x1, y1) * 2, (x2, y2) * 2))
+        whole = join(image, parts)
+        by_box = np.array(moves, np.float32).reshape(-1, 4, 4).repeat([len(part.boxes) for part in parts], axis=0)
+        scale, offset, low, high = by_box.transpose(1, 0, 2)
+        moved = whole.boxes * scale + offset
+        outlines = whole.outlines
+        if len(outlines.owners):
+            outlines = outlines.at(
+                outlines.points * scale[:, :2].take(outlines.owners, 0) + offset[:, :2].take(outlines.owners, 0)
+            )
+        return Sample(image, moved, whole.classes, outlines), np.minimum(np.maximum(moved, low), high)
+
+    def flat(self) -> Sample:
+        """The whole canvas, less the slivers of objects that its edge cuts."""
+        if len(self.tiles) == 1 and self.tiles[0].sample.image.shape[:2] == self.shape:
+            return self.tiles[0].sample
+        whole, seen = self.view(1, (0, 0), self.shape)
+        uncut = (np.abs(seen - whole.boxes) < 1e-2).all(axis=1)
+        sliver = (seen[:, 2:] - seen[:, :2]).min(axis=1) <= 2 * TINY_SIDE  # the canvas may yet be halved
+        return Sample(whole.image, seen, whole.classes, whole.outlines).select(uncut | ~sliver)
+
+
+def flat(picture: Sample | Canvas) -> Sample:
+    return picture.flat() if isinstance(picture, Canvas) else picture

@@ -1,0 +1,1 @@
+"""Launchers, ranks, the communication between their hosts, and the watchdog."""

@@ -1,0 +1,74 @@
+"""Where no launcher has, starts a rank on each device of this host, and starts them again after a failure."""
+
+import logging
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from mindyolo.distributed.launcher_env import Node, cloud_node, detect_rank_info
+from mindyolo.errors import InputError
+from mindyolo.io.subprocess import GRACE, STOP_SIGNALS, describe_exit, die_with_parent, python_command
+from mindyolo.runtime.host import free_port
+
+logger = logging.getLogger(__name__)
+
+
+def _wait(ranks: Sequence["subprocess.Popen[bytes]"]) -> int:
+    """Wait for all ranks and return the job's exit code. After a failure, the rest have a short time to follow."""
+    while (failed := next((rank for rank in ranks if rank.poll()), None)) is None:
+        if all(rank.returncode == 0 for rank in ranks):
+            return 0
+        time.sleep(0.1)
+    deadline = time.monotonic() + 3 * GRACE
+    while any(rank.poll() is None for rank in ranks) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    if failed.returncode < 0 and any(rank.poll() is None for rank in ranks):  # no watchdog had started to say so
+        logger.error("Rank %d %s.", ranks.index(failed), describe_exit(failed.returncode))
+    return max(1, *(rank.returncode or 0 for rank in ranks))
+
+
+def ranks_to_start(devices: Sequence[int], always: bool = False) -> Node | None:
+    """None where a launcher has started this rank, or where one process is enough."""
+    node = cloud_node() or Node(1)
+    node = replace(node, ranks=len(devices) or node.ranks)
+    return node if not detect_rank_info().launcher and (always or node.ranks * node.count > 1) else None
+
+
+def run_ranks(
+    arguments: Sequence[str], node: Node, max_restarts: int = 0, again: Callable[[], list[str]] = list
+) -> int:
+    """Run `mindyolo ARGUMENTS` as a node's ranks and return the exit code. `again` gives a restart's arguments."""
+    ranks: list[subprocess.Popen[bytes]] = []
+    signalled: list[int] = []
+
+    def forward(number: int, frame: object) -> None:
+        signalled.append(number)
+        for rank in ranks:
+            rank.send_signal(number)
+
+    handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
+    try:
+        for restarts in range(max_restarts + 1):
+            command = python_command("mindyolo.cli", *(again() if restarts else arguments))
+            job = os.environ | {"MINDYOLO_SIZE": str(node.ranks * node.count), "MINDYOLO_LOCAL_SIZE": str(node.ranks)}
+            job |= {"MINDYOLO_HOST": node.master_host, "MINDYOLO_PORT": str(node.master_port or free_port())}
+            try:
+                for rank in range(node.index * node.ranks, (node.index + 1) * node.ranks):
+                    # A session each, so that Ctrl-C reaches a rank once: through us.
+                    options = {"env": job | {"MINDYOLO_RANK": str(rank)}, "preexec_fn": die_with_parent}
+                    ranks.append(subprocess.Popen(command, start_new_session=True, **options))  # type: ignore[call-overload]
+                code = _wait(ranks)
+            finally:
+                while ranks:
+                    ranks[-1].kill()
+                    ranks.pop().wait()
+            if code in (0, InputError.exit_code) or code > 128 or signalled or restarts == max_restarts:
+                break
+            logger.warning("Restarting all ranks from the last state (%d of %d).", restarts + 1, max_restarts)
+        return code
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,131 @@
+"""Exported files: their metadata, and running them in place of the native network."""
+
+import functools
+import json
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mindyolo.checkpoint.weights import Weights
+from mindyolo.errors import InputError, check_format
+from mindyolo.export import mindir
+from mindyolo.runtime.ms import Tensor, ms, nn
+
+FORMAT_VERSION = 1
+SUFFIXES = (".onnx", ".mindir")
+_KEYS = ("format_version", "names", "img_size", "batch_size", "pixel_scale", "objectness", "settings")
+_RUN_CODE = ("PyExecute", "PyInterpret", "PyFunc", "Custom")
+
+
+def is_exported(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def as_metadata(description: Mapping[str, Any]) -> dict[str, str]:
+    """Both formats hold pairs of texts, so each value is JSON."""
+    return {key: json.dumps(value) for key, value in {"format_version": FORMAT_VERSION, **description}.items()}
+
+
+def _onnx_session(content: bytes, threads: int) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+@dataclass(frozen=True)
+class Exported(Weights):
+    """It has no `tensors`. Its description also has the other keys of the metadata."""
+
+    content: bytes
+
+    @property
+    def is_onnx(self) -> bool:
+        return self.path.suffix.lower() == ".onnx"
+
+    def runner(self, threads: int) -> Callable[[np.ndarray], np.ndarray]:
+        if self.is_onnx:
+            session = _onnx_session(self.content, threads)
+            return lambda images: session.run(None, {session.get_inputs()[0].name: images})[0]
+        with tempfile.TemporaryDirectory() as folder:  # the very bytes that were checked, under a name that it accepts
+            Path(folder, "graph.mindir").write_bytes(self.content)
+            cell = nn.GraphCell(ms.load(f"{folder}/graph.mindir"))
+        return lambda images: np.array(cell(Tensor(images)).asnumpy())
+
+
+def _metadata(path: Path, content: bytes) -> Mapping[str, str]:
+    if path.suffix.lower() == ".onnx":
+        import onnx
+
+        return {pair.key: pair.value for pair in onnx.load_model_from_string(content).metadata_props}
+    model = mindir.parse(content)
+    used = [*mindir.operators(model), *(primitive.op_type for primitive in model.primitives)]
+    if code := [word for word in _RUN_CODE if any(word in name for name in used)]:
+        raise InputError(f"{path} would run code of its own ({code[0]}), so it is not opened. Use its .ckpt file.")
+    return mindir.metadata_of(model)
+
+
+def parse_exported(path: Path, content: bytes) -> Exported:
+    hint = "Make it again with `mindyolo export`, or use the .ckpt file."
+    try:
+        metadata = _metadata(path, content)
+    except InputError:
+        raise
+    except Exception:  # protobuf's DecodeError
+        raise InputError(f"{path} is cut short, damaged, or not the format that its name states. {hint}") from None
+    try:
+        check_format(path, "export", json.loads(metadata["format_version"]), FORMAT_VERSION)
+        keys = (*_KEYS, *{"category_ids"} & metadata.keys())
+        return Exported(path, {}, {key: json.loads(metadata[key]) for key in keys}, content)
+    except (KeyError, ValueError, TypeError):
+        raise InputError(f"{path} lacks the classes and input size that our exports carry. {hint}") from None
+
+
+def load_exported(path: Path) -> Exported:
+    try:
+        return parse_exported(path, path.read_bytes())
+    except OSError as error:
+        raise InputError(f"The model file {path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+class ExportedForward:
+    """Takes any number of images, in batches of the size that the file was made for."""
+
+    def __init__(self, file: Exported, threads: int) -> None:
+        self._file = file
+        self._threads = threads
+        self.has_objectness: bool = file.description["objectness"]
+
+    @functools.cached_property
+    def _run(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self._file.runner(self._threads)
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        path = self._file.path
+        facts = self._file.description
+        size = facts["batch_size"]
+        parts = []
+        for start in range(0, len(images), size):
+            batch = np.zeros((size, *images.shape[1:]), np.float32)
+            some = images[start : start + size]
+            batch[: len(some)] = some / np.float32(facts["pixel_scale"])
+            try:
+                parts.append(self._run(batch)[: len(some)])
+            except Exception as error:  # each runtime has its own types
+                cause = str(error).strip().partition("\n")[0]
+                raise InputError(f"{path} cannot be run: {cause} Make it again with `mindyolo export`.") from None
+        if parts[0].shape[2:] != (4 + self.has_objectness + len(facts["names"]),):
+            raise InputError(
+                f"{path} gives other columns than its metadata states. Make it again with `mindyolo export`."
+            )
+        return np.concatenate(parts)

@@ -1,0 +1,1 @@
+"""Files, text, logging and helper processes."""

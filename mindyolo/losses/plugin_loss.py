@@ -1,0 +1,42 @@
+"""Runs a user's registered loss."""
+
+from mindyolo.config import registry
+from mindyolo.config.schema import Config
+from mindyolo.errors import InputError
+from mindyolo.losses.base import Loss
+from mindyolo.losses.distillation import ITEM_NAMES
+from mindyolo.metrics.table import NOT_LOSSES
+from mindyolo.models.heads import Head
+from mindyolo.runtime.ms import Tensor, ops
+from mindyolo.tasks.detect.targets import WithLabels
+
+_TAKEN = (*NOT_LOSSES, "loss", *ITEM_NAMES)
+
+
+class RegisteredLoss(Loss):
+    """The user's loss sees the outputs, the labels and the items of the family's loss, which it may keep or drop."""
+
+    def __init__(self, config: Config, head: Head, standard: Loss) -> None:
+        super().__init__(WithLabels(standard.target_builder), standard.gains, standard.per_image)
+        self.label = config.loss.name
+        self.standard = standard
+        self.own = registry.LOSSES[self.label](head.nc, list(head.strides), **config.loss.options)
+        self.item_names = names = tuple(getattr(self.own, "item_names", ()))
+        if not names or len(set(names)) < len(names) or set(names) & set(_TAKEN):
+            raise InputError(f"{self.label} needs item_names: a name for each value, and none of {', '.join(_TAKEN)}.")
+        if self.own.trainable_params():
+            raise InputError(f"{self.label} has weights of its own, which would not be trained. Put them in a layer.")
+        self.count = len(names)
+
+    @property
+    def named_gains(self) -> dict[str, float]:
+        return self.standard.named_gains
+
+    def begin_epoch(self, epoch: int) -> None:
+        self.standard.begin_epoch(epoch)
+
+    def construct(self, outputs: tuple[Tensor, ...], labels: Tensor, *targets: Tensor) -> Tensor:
+        items = self.own(outputs, labels, ops.unstack(self.standard(outputs, *targets)))
+        if len(items) != self.count:
+            raise ValueError(f"{self.label} must return a tuple with a value for each of its item_names.")
+        return ops.stack(items)

@@ -1,0 +1,131 @@
+"""Convolution, BatchNorm and max pooling, in the forms that the precision and the device need."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mindyolo.runtime.collectives import all_reduce_op
+from mindyolo.runtime.compat import sync_batch_norm_op
+from mindyolo.runtime.ms import Tensor, ms, nn, ops
+from mindyolo.runtime.operators import FusionBarrier, new_parameter
+
+
+@dataclass(frozen=True)
+class LayerOptions:
+    """How a network computes. Every convolution and norm is made through it, so that no layer can miss a setting."""
+
+    amp_level: str = "O0"
+    freeze_bn: bool = False
+    sync_ranks: int = 1
+    """BatchNorm takes its statistics over this many ranks."""
+    target: str = "CPU"
+
+    def dtype(self, *half_at: str) -> Any:
+        return ms.float16 if self.amp_level in half_at else ms.float32
+
+
+class Conv2d(nn.Cell):
+    """Its float32 weights start at zero; `Network.initial_tensors` gives them their first values."""
+
+    def __init__(
+        self,
+        options: LayerOptions,
+        c1: int,
+        c2: int,
+        k: int,
+        s: int = 1,
+        p: int = 0,
+        g: int = 1,
+        d: int = 1,
+        bias: bool = False,
+    ) -> None:
+        super().__init__()
+        if min(c2, k, s, g, d) < 1 or p < 0:
+            raise ValueError("channels, kernel, stride, groups and dilation must be at least 1, and padding at least 0")
+        if c1 % g or c2 % g:
+            raise ValueError(f"{g} groups do not divide {c1} and {c2} channels")
+        self.weight = new_parameter("weight", np.zeros((c2, c1 // g, k, k)))
+        self.bias = new_parameter("bias", np.zeros(c2)) if bias else None
+        self.convolve = ops.Conv2D(c2, k, pad_mode="pad", pad=p, stride=s, dilation=d, group=g)
+        self.add_bias = ops.BiasAdd()
+        self.cast = ops.Cast()
+        self.mixed = options.amp_level != "O0"
+        self.output_type = options.dtype("O2", "O3")
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.mixed:
+            y = self.convolve(self.cast(x, ms.float16), self.cast(self.weight, ms.float16))
+            y = self.cast(y, self.output_type)
+            return y if self.bias is None else self.add_bias(y, self.cast(self.bias, self.output_type))
+        y = self.convolve(x, self.weight)
+        return y if self.bias is None else self.add_bias(y, self.bias)
+
+
+class BatchNorm(nn.Cell):
+    """In training it leaves the batch's own statistics in `moving_mean` and `moving_variance`.
+
+    `optim.statistics` averages them, with `momentum` as the weight of the old value. All four tensors are float32.
+    """
+
+    def __init__(self, options: LayerOptions, channels: int, momentum: float, eps: float) -> None:
+        super().__init__()
+        self.moving_mean = new_parameter("moving_mean", np.zeros(channels), trained=False)
+        self.moving_variance = new_parameter("moving_variance", np.ones(channels), trained=False)
+        self.gamma = new_parameter("gamma", np.ones(channels))
+        self.beta = new_parameter("beta", np.zeros(channels))
+        self.frozen, self.ranks, self.momentum, self.eps = options.freeze_bn, options.sync_ranks, momentum, eps
+        self.by_all_reduce = self.ranks > 1 and options.target != "Ascend"
+        # On GPU a frozen norm's kernel sums the gradients of gamma and beta in the type of its input.
+        sums_in_input_type = self.by_all_reduce or (self.frozen and options.target == "GPU")
+        self.widen = options.amp_level == "O2" or (options.amp_level == "O3" and sums_in_input_type)
+        self.cast = ops.Cast()
+        # The GPU back end fuses a norm with the SiLU after it, and then takes SiLU's derivative at SiLU's output.
+        # A cast keeps the two apart as well.
+        self.barrier = FusionBarrier() if options.target == "GPU" and not self.widen else None
+        self.with_stored = ops.BatchNorm(is_training=False, epsilon=eps)
+        self.with_batch = ops.BatchNorm(is_training=True, epsilon=eps, momentum=1.0)  # the weight of the new value
+        if self.by_all_reduce:
+            self.all_reduce = all_reduce_op()
+        elif self.ranks > 1:
+            self.with_batch = sync_batch_norm_op(channels, eps)
+
+    def _over_ranks(self, x: Tensor) -> Tensor:
+        own_mean = x.mean((0, 2, 3), True)
+        own_variance = ops.square(x - own_mean).mean((0, 2, 3), True)
+        sums = self.all_reduce(ops.concat((own_mean, own_variance, ops.square(own_mean))))
+        mean, within, mean_square = ops.split(sums / self.ranks, 1)
+        variance = within + ops.relu(mean_square - ops.square(mean))
+        count = self.ranks * x.shape[0] * x.shape[2] * x.shape[3]
+        ops.assign(self.moving_mean, ops.stop_gradient(mean.reshape(-1)))
+        ops.assign(self.moving_variance, ops.stop_gradient(variance.reshape(-1) * (count / max(count - 1, 1))))
+        gain = self.gamma.reshape(1, -1, 1, 1) * ops.rsqrt(variance + self.eps)
+        return (x - mean) * gain + self.beta.reshape(1, -1, 1, 1)
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.widen:
+            x = self.cast(x, ms.float32)
+        if self.frozen or not self.training:
+            y = self.with_stored(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
+        elif self.by_all_reduce:
+            y = self._over_ranks(x)
+        else:
+            y = self.with_batch(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
+        if self.widen:
+            return self.cast(y, ms.float16)
+        return y if self.barrier is None else self.barrier(y)
+
+
+class MaxPool2d(nn.Cell):
+    """With `same`, it takes no account of the padding."""
+
+    def __init__(self, options: LayerOptions, size: int, stride: int, pad_mode: str) -> None:
+        super().__init__()
+        self.pool = ops.MaxPool(kernel_size=size, strides=stride, pad_mode=pad_mode)
+        # Where a pool feeds two convolutions, the GPU back end sums their gradients in place. Its runtime then frees
+        # that buffer twice, and stops with "Invalid new ref count".
+        self.barrier = FusionBarrier() if options.target == "GPU" else None
+
+    def construct(self, x: Tensor) -> Tensor:
+        y = self.pool(x)
+        return self.barrier(y) if self.training and self.barrier is not None else y

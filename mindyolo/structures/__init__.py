@@ -1,0 +1,1 @@
+"""Labels and predictions: boxes, polygons, and the container that holds them."""

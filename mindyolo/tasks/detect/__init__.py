@@ -1,0 +1,1 @@
+"""Object detection: an upright box and a class for each object."""

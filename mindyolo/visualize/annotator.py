@@ -1,0 +1,148 @@
+"""Draws boxes with their names on images, and lays images out on a sheet."""
+
+import colorsys
+import functools
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw
+
+from mindyolo.data.datasets import Split
+from mindyolo.data.images import ImageError, read_image
+from mindyolo.io.text import printable
+from mindyolo.visualize.fonts import HOW_TO_GET_A_FONT, Font, Fonts
+
+TILE, CAPTION, GAP, COLUMNS = 400, 22, 6, 4  # all but the last in pixels
+ALARM = (255, 45, 45)
+_BACKGROUND = (32, 33, 36)
+_INK = (232, 234, 237)
+_TEXT = 13
+_NAMED = 0.3  # the share of an image that names may cover
+
+
+def class_colour(number: int) -> tuple[int, ...]:
+    """A light RGB colour, never red. Steps of the golden angle keep neighbouring classes far apart in hue."""
+    hue = 0.07 + 0.83 * ((0.28 + number * 0.381966) % 1)
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.55, 1))
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - length // 3 - 3]}...{text[-(length // 3) :]}"
+
+
+@dataclass(frozen=True)
+class DrawnBox:
+    corners: Sequence[float]
+    number: int
+    """Its class."""
+    note: str = ""
+    faint: bool = False
+    colour: tuple[int, ...] | None = None
+
+
+def ground_truth_boxes(split: Split, image: int) -> list[DrawnBox]:
+    marks = []
+    for row in range(split.starts[image], split.starts[image + 1]):
+        note = "(crowd)" if split.crowd[row] else "(difficult)" if split.difficult[row] else ""
+        marks.append(DrawnBox(split.boxes[row].tolist(), int(split.classes[row]), note, faint=bool(note)))
+    return marks
+
+
+class Annotator:
+    def __init__(self, names: Sequence[str], kind: str = "class") -> None:
+        self.names = names
+        self._kind = kind
+        self.undrawn: list[str] = []
+        """Class names that no installed font has. They show as the class number."""
+        self._fonts = functools.cache(Fonts)
+        self._labels: dict[tuple[int, int], tuple[str, Font]] = {}
+
+    def label(self, number: int, size: int = _TEXT) -> tuple[str, Font]:
+        if (number, size) not in self._labels:
+            name = shortened(printable(self.names[number]), 30)
+            fonts = self._fonts(size)
+            font = fonts.find(name)
+            self._labels[number, size] = (name, font) if font else (f"{self._kind} {number}", fonts.default)
+            self.undrawn += [] if font or name in self.undrawn else [name]
+        return self._labels[number, size]
+
+    def notice(self) -> str:
+        names = ", ".join(sorted(self.undrawn)[:5])
+        return names and f"No installed font has {names}, so pictures show class numbers. {HOW_TO_GET_A_FONT}"
+
+    def draw(
+        self, picture: Image.Image, marks: Sequence[DrawnBox], scale: Sequence[float] = (1, 1), size: int = _TEXT
+    ) -> None:
+        """`scale` takes the marks to the picture's pixels. In a crowd, only the first get their names."""
+        draw = ImageDraw.Draw(picture)
+        line = max(round(size / 7), 2)
+        height = round(size * 1.25)
+        places = [(np.multiply(m.corners, np.tile(scale, 2))).clip(0, np.tile(picture.size, 2) - 1) for m in marks]
+        for mark, corners in reversed(list(zip(marks, places, strict=True))):
+            colour = mark.colour or class_colour(mark.number)
+            draw.rectangle(corners.tolist(), outline=colour, width=1 if mark.faint else line)
+        room = _NAMED * picture.width * picture.height
+        taken = np.zeros((0, 4))
+        for mark, (left, top, _, _) in zip(marks, places, strict=True):  # after the outlines, which would cross them
+            name, font = self.label(mark.number, size)
+            text = f"{name} {mark.note}".rstrip()
+            width = font.getlength(text) + 4
+            x, y = max(0, min(left, picture.width - width)), max(0, top - height)
+            hides = ((taken[:, :2] < (x + width - 2, y + height - 2)) & (taken[:, 2:] > (x + 2, y + 2))).all(axis=1)
+            if room > 0 and not hides.any():
+                room = room - width * height
+                taken = np.vstack([taken, (x, y, x + width, y + height)])
+                draw.rectangle(taken[-1].tolist(), fill=mark.colour or class_colour(mark.number))
+                draw.text((x + 2, y + height / 2), text, "white" if mark.colour else "black", font, anchor="lm")
+
+    def drawn(self, pixels: np.ndarray, marks: Sequence[DrawnBox]) -> Image.Image:
+        """A BGR image at its own size, with text to suit."""
+        picture = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+        self.draw(picture, marks, size=min(max(max(picture.size) // 120 * 2, _TEXT), 32))
+        return picture
+
+    def tile(self, pixels: np.ndarray | None, marks: Sequence[DrawnBox], caption: str) -> Image.Image:
+        tile = Image.new("RGB", (TILE, CAPTION), _BACKGROUND)
+        if pixels is not None:
+            sides = np.array(pixels.shape[1::-1])
+            size = np.maximum(1, (sides * (TILE / sides.max())).round().astype(int))
+            rule = cv2.INTER_AREA if sides.max() > TILE else cv2.INTER_LINEAR
+            picture = Image.fromarray(cv2.resize(pixels, size.tolist(), interpolation=rule)[..., ::-1])
+            self.draw(picture, marks, size / sides)
+            tile = Image.new("RGB", (TILE, CAPTION + picture.height), _BACKGROUND)
+            tile.paste(picture, ((TILE - picture.width) // 2, CAPTION))
+        caption = printable(caption) + " (unreadable)" * (pixels is None)
+        fonts = self._fonts(_TEXT)
+        if (font := fonts.find(caption)) is None:
+            caption = caption.encode("ascii", "replace").decode()
+            font = fonts.default
+        ImageDraw.Draw(tile).text((2, CAPTION / 2), caption, fill=_INK, font=font, anchor="lm")
+        return tile
+
+
+def image_of(split: Split, image: int) -> tuple[np.ndarray | None, str]:
+    """Its pixels, if they can be read, and its name for a caption."""
+    name = shortened(os.path.basename(split.path(image)), 40)
+    try:
+        return read_image(split.path(image)), name
+    except ImageError:
+        return None, name
+
+
+def sheet_of(tiles: Sequence[Image.Image]) -> bytes:
+    """A JPEG file; empty when there is no tile."""
+    if not tiles:
+        return b""
+    rows = [tiles[start : start + COLUMNS] for start in range(0, len(tiles), COLUMNS)]
+    tops = np.cumsum([0, *(max(tile.height for tile in row) + GAP for row in rows)]).tolist()
+    sheet = Image.new("RGB", (len(rows[0]) * (TILE + GAP) + GAP, tops[-1]), _BACKGROUND)
+    for row, top in zip(rows, tops, strict=False):
+        for column, tile in enumerate(row):
+            sheet.paste(tile, (GAP + column * (TILE + GAP), top))
+    content = io.BytesIO()
+    sheet.save(content, "JPEG", quality=85, subsampling=0)
+    return content.getvalue()

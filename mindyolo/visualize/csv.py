@@ -1,0 +1,47 @@
+"""The lines of metrics.jsonl as rows of a CSV file."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from mindyolo.io.text import printable
+from mindyolo.metrics.coco_eval import FIGURES
+
+_BY_CLASS = ("map", "map50")
+# Where a cell may begin, with whichever separator the file is opened.
+_FORMULA = re.compile(r"""(^|[,;])([\s"]*[=+\-@])""")
+
+
+def _line(cells: Iterable[Any]) -> str:
+    texts = (_FORMULA.sub(r"\1'\2", printable(cell)) if isinstance(cell, str) else cell for cell in cells)
+    csv.writer(content := io.StringIO(), lineterminator="\n").writerow(texts)
+    return content.getvalue()
+
+
+class Spreadsheet:
+    def __init__(self, losses: Sequence[str], names: Sequence[str]) -> None:
+        self._keys = [
+            "kind",
+            "epoch",
+            "step",
+            "split",
+            "loss",
+            *losses,
+            "lr",
+            "loss_scale",
+            "skipped",
+            "data_s",
+            "step_s",
+        ]
+        self._keys += [*FIGURES, "images", "boxes", "format_version"]
+        self._classes = [(figure, name) for figure in _BY_CLASS for name in names]
+
+    def header(self) -> str:
+        """With the mark by which Excel knows UTF-8."""
+        return "\ufeff" + _line([*self._keys, *(f"{figure}/{name}" for figure, name in self._classes)])
+
+    def row(self, line: Mapping[str, Any]) -> str:
+        classes = line.get("classes", {})
+        return _line([*map(line.get, self._keys), *(classes.get(name, {}).get(key) for key, name in self._classes)])

@@ -1,0 +1,74 @@
+"""A dataset in figures: the content of `mindyolo check --json`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from mindyolo.data.anchors import TINY_SIDE, anchor_matches, input_sides
+from mindyolo.data.datasets import Dataset, Split
+
+FORMAT_VERSION = 1
+SMALL_AREA, LARGE_AREA = 32**2, 96**2  # COCO's bounds, in pixels of the original image
+
+
+def _box_sizes(split: Split, img_size: int) -> dict[str, Any]:
+    areas = split.areas[~split.crowd]
+    sides = input_sides(split, img_size)
+    small, medium, large = np.bincount(np.digitize(areas, [SMALL_AREA, LARGE_AREA]), minlength=3).tolist()
+    spread = np.percentile(np.sqrt(sides.prod(axis=1)), [5, 50, 95]).round(1).tolist() if len(sides) else None
+    tiny = int((sides.min(axis=1) < TINY_SIDE).sum())
+    return {"small": small, "medium": medium, "large": large, "input_side_5_50_95": spread, "too_thin": tiny}
+
+
+def _split_figures(split: Split, dropped: int, img_size: int) -> dict[str, Any]:
+    per_image = np.diff(split.starts)
+    per_class = np.bincount(split.classes, minlength=len(split.names)).tolist()
+    return {
+        "images": len(split),
+        "boxes": len(split.boxes),
+        "classes": dict(zip(split.names, per_class, strict=True)),
+        "background_images": int((per_image == 0).sum()),
+        "most_boxes": int(per_image.max(initial=0)),
+        "crowd": int(split.crowd.sum()),
+        "difficult": int(split.difficult.sum()),
+        "dropped_boxes": dropped,
+        "box_sizes": _box_sizes(split, img_size),
+    }
+
+
+def _anchor_fit(dataset: Dataset, img_size: int, anchors: Sequence[Sequence[float]], limit: float) -> Any:
+    """How the anchors fit the first split that has boxes, which is train where there is one."""
+    key = next((key for key, split in dataset.splits.items() if not split.crowd.all()), None)
+    if key is None or not anchors:
+        return None
+    matches = anchor_matches(input_sides(dataset.splits[key], img_size), np.concatenate(anchors).reshape(-1, 2), limit)
+    return {
+        "split": key,
+        "anchor_t": limit,
+        "matched_share": float((matches > 0).mean()),
+        "anchors_per_box": float(matches.mean()),
+    }
+
+
+def summarise(dataset: Dataset, img_size: int, anchors: Sequence[Sequence[float]], anchor_t: float) -> dict[str, Any]:
+    """Plain values. `anchors` has, for each level, a flat list of width and height pairs in input pixels."""
+    found = [{"severity": problem.severity, **asdict(problem)} for problem in dataset.problems]
+    counts: dict[str, int] = {}
+    for count, (first, *_) in dataset.findings.grouped():
+        counts[first.kind] = counts.get(first.kind, 0) + count
+    return {
+        "format_version": FORMAT_VERSION,
+        "format": dataset.format,
+        "names": dataset.names,
+        "img_size": img_size,
+        "splits": {
+            key: _split_figures(split, dataset.dropped_boxes[key], img_size) | {"read_from": dataset.origins[key]}
+            for key, split in dataset.splits.items()
+        },
+        "anchor_fit": _anchor_fit(dataset, img_size, anchors, anchor_t),
+        "counts": counts,
+        "problems": [problem for problem in found if problem["severity"] != "note"],
+        "notes": [problem for problem in found if problem["severity"] == "note"],
+    }

@@ -1,0 +1,54 @@
+"""What the painter can be asked for. Each function writes its files, and returns a notice for the user or nothing."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mindyolo.data.collate import BatchMaker
+from mindyolo.data.datasets import Split
+from mindyolo.data.sampler import BatchPlan
+from mindyolo.io.files import write_atomic
+from mindyolo.metrics.coco_eval import GroundTruth
+from mindyolo.metrics.error_analysis import analyse_errors
+from mindyolo.visualize import image_grid, label_charts, score_charts
+from mindyolo.visualize.annotator import Annotator
+from mindyolo.visualize.html import write_page
+from mindyolo.visualize.run_reader import FORMAT_VERSION, PAGE, SCORED, read_runs
+
+
+def draw_batches(plots: Path, maker: BatchMaker, plans: Sequence[BatchPlan]) -> None:
+    annotator = Annotator(maker.images.split.names)
+    for number, plan in enumerate(plans, 1):
+        write_atomic(plots / f"batch_{number}.jpg", image_grid.batch(annotator, maker, plan))
+
+
+def draw_labels(plots: Path, split: Split, size: int) -> str:
+    annotator = Annotator(split.names)
+    write_atomic(plots / "labels.png", label_charts.statistics(split, size, annotator))
+    return annotator.notice()
+
+
+def draw_scores(
+    plots: Path, split: Split, count: int, truth: GroundTruth, detections: np.ndarray, about: Mapping[str, Any]
+) -> str:
+    annotator = Annotator(split.names)
+    mistakes = analyse_errors(truth, detections, count, len(split.names))
+    (plots / SCORED).unlink(missing_ok=True)  # it vouches for the others, so it is written last
+    write_atomic(plots / "precision_recall.png", score_charts.precision_recall(mistakes, annotator))
+    write_atomic(plots / "f1.png", score_charts.f1(mistakes, annotator))
+    write_atomic(plots / "confusion.png", score_charts.confusion(mistakes, annotator))
+    write_atomic(plots / "predictions.jpg", image_grid.typical(annotator, split, mistakes))
+    if worst := image_grid.worst(annotator, split, mistakes):
+        write_atomic(plots / "worst.jpg", worst)
+    else:
+        (plots / "worst.jpg").unlink(missing_ok=True)
+    best = {"threshold": mistakes.threshold, "f1": float(mistakes.f1.mean(axis=0).max())}
+    write_atomic(plots / SCORED, json.dumps({"format_version": FORMAT_VERSION, **about, **best}))
+    return annotator.notice()
+
+
+def draw_page(folder: Path) -> None:
+    write_page(read_runs([str(folder)]), folder / PAGE, keep_curves=True)

@@ -1,0 +1,125 @@
+"""The files of `mindyolo predict`."""
+
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mindyolo.config.commands import PredictOptions
+from mindyolo.data.inference_sources import DRAWN_FOLDER, Frame, Source, path_of
+from mindyolo.data.video import Video, video_writer
+from mindyolo.io.files import atomic_path, distinct_ends, write_atomic
+from mindyolo.io.text import printable
+from mindyolo.tasks.detect import writers
+from mindyolo.visualize.annotator import Annotator, DrawnBox
+
+logger = logging.getLogger(__name__)
+FORMAT_VERSION = 1
+_KEPT = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
+_LONGEST_JPEG = 65500
+
+
+def _relative_names(sources: Sequence[Source]) -> list[Path]:
+    paths = [Path(os.path.abspath(path_of(each) or f"image_{place}.jpg")) for place, each in enumerate(sources)]
+    return distinct_ends(paths)
+
+
+def _image_ids(names: Sequence[Path]) -> Sequence[int | str]:
+    """Numbers, where the files are named by them as COCO's are."""
+    numbers = [int(name.stem) for name in names if name.stem.isascii() and name.stem.isdigit()]
+    return numbers if len(set(numbers)) == len(names) else list(map(str, names))
+
+
+class PredictionFiles(contextlib.ExitStack):
+    """Takes the frames in order. The JSON files and each video get their names once they are whole."""
+
+    def __init__(
+        self,
+        folder: Path,
+        sources: Sequence[Source],
+        names: Sequence[str],
+        category_ids: Sequence[int],
+        options: PredictOptions,
+        skipped: Sequence[str],
+    ) -> None:
+        super().__init__()
+        self._folder = folder
+        self._sources = sources
+        self._category_ids = category_ids
+        self._options = options
+        self._pen = Annotator(names)
+        self._files = _relative_names(sources)
+        self._taken = set[Path]()
+        self._image_ids = _image_ids(self._files)
+        self._head = {"format_version": FORMAT_VERSION, "names": names}
+        self._tail = lambda: f', "skipped": {json.dumps(skipped)}}}'
+        self._video = contextlib.ExitStack()
+        self._write_frame: Callable[[np.ndarray], None] = lambda pixels: None
+
+    def __enter__(self) -> "PredictionFiles":
+        folder = self._folder
+        formats = self._options.format
+        folder.mkdir(parents=True, exist_ok=True)
+        if "json" in formats:
+            before = json.dumps(self._head, ensure_ascii=False).removesuffix("}") + ', "images": '
+            self._add_plain = self.enter_context(writers.json_list(folder / "predictions.json", before, self._tail))
+        if "coco" in formats:
+            self._add_coco = self.enter_context(writers.json_list(folder / "coco_results.json"))
+        if "yolo" in formats:
+            write_atomic(folder / "classes.txt", "".join(f"{printable(name)}\n" for name in self._pen.names))
+        self.enter_context(self._video)
+        self.callback(self._mention_fonts)
+        return self
+
+    def _mention_fonts(self) -> None:
+        if notice := self._pen.notice():
+            logger.warning("%s", notice)
+
+    def _free(self, folder: str, name: Path, suffix: str, tag: str = "") -> Path:
+        """a.jpg and a.png would both have a.txt, so the later keeps its own suffix too."""
+        path = self._folder / folder / name.with_name(name.stem + tag + suffix)
+        while path in self._taken:
+            path = path.with_name(path.stem + (name.suffix or "_") + suffix)
+        self._taken.add(path)
+        return path
+
+    def _draw(self, frame: Frame, rows: np.ndarray) -> None:
+        source = self._sources[frame.source]
+        name = self._files[frame.source]
+        marks = [DrawnBox(corners, int(number), f"{score:.2f}") for *corners, score, number in rows.tolist()]
+        picture = self._pen.drawn(frame.pixels, marks)
+        if not frame.number:
+            self._video.close()
+        if isinstance(source, Video):
+            if not frame.number:
+                writer = video_writer(self._free(DRAWN_FOLDER, name, ".mp4"), source.rate, *picture.size)
+                self._write_frame = self._video.enter_context(writer)
+            self._write_frame(cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR))
+            return
+        suffix = (
+            ".png" if max(picture.size) > _LONGEST_JPEG else name.suffix if name.suffix.lower() in _KEPT else ".jpg"
+        )
+        with atomic_path(self._free(DRAWN_FOLDER, name, suffix)) as partial:
+            picture.save(partial, _KEPT[suffix.lower()], quality=92, compress_level=1)
+
+    def add(self, frame: Frame, rows: np.ndarray) -> None:
+        (height, width, _) = frame.pixels.shape
+        formats = self._options.format
+        name = self._files[frame.source]
+        tag = "" if frame.number is None else f"_{frame.number:06d}"
+        if "json" in formats:
+            path = path_of(self._sources[frame.source])
+            about = {"source": path and str(path), "frame": frame.number, "width": width, "height": height}
+            self._add_plain([about | {"detections": writers.plain_entries(rows, self._pen.names)}])
+        if "coco" in formats:
+            image_id = f"{name}{tag}" if tag else self._image_ids[frame.source]
+            self._add_coco(writers.coco_entries(rows, image_id, self._category_ids))
+        if "yolo" in formats:
+            write_atomic(self._free("labels", name, ".txt", tag), writers.yolo_text(rows, width, height))
+        if self._options.save_result:
+            self._draw(frame, rows)

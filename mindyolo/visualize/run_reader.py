@@ -1,0 +1,124 @@
+"""Reads what a run has written about itself. It may still be running."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mindyolo.errors import InputError, check_format
+from mindyolo.io.files import distinct_ends
+from mindyolo.io.text import read_text, read_yaml
+from mindyolo.metrics.table import NOT_LOSSES
+
+FORMAT_VERSION = 1  # of metrics.jsonl, timing.json and scored.json
+PAGE = "report.html"
+SCORED = "scored.json"
+_NEEDS = {"train": {"epoch", "step"}, "eval": {"epoch", "step", "split", "map", "map50", "classes"}}
+Line = dict[str, Any]
+
+
+def _check_version(path: Path, document: Line) -> None:
+    check_format(path, "record", document.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+
+
+def read_document(path: Path) -> Line:
+    """One of the small files that a run can do without: empty if it is absent or damaged."""
+    try:
+        _check_version(path, document := dict(json.loads(path.read_bytes())))
+    except (OSError, ValueError, TypeError):
+        return {}
+    return document
+
+
+def read_lines(path: Path) -> list[Line]:
+    """metrics.jsonl, less a last line that is still being written."""
+    texts = read_text(path, 1 << 30).split("\n") if path.exists() else []
+    lines = []
+    for number, text in enumerate(texts, 1):
+        try:
+            _check_version(path, line := json.loads(text))
+            if not _NEEDS[line["kind"]] <= line.keys():
+                raise KeyError
+            lines.append(line)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            if text.strip() and number < len(texts):
+                raise InputError(f"{path}, line {number}, is damaged. Remove it, or resume the run.") from None
+    return lines
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    name: str
+    folder: Path
+    settings: dict[str, Any]
+    lines: list[Line]
+    timing: Line
+    scored: Line
+    """Which evaluation the pictures of scores show, and its best threshold."""
+
+    @property
+    def training(self) -> list[Line]:
+        return [line for line in self.lines if line["kind"] == "train"]
+
+    @property
+    def loss_names(self) -> list[str]:
+        return [key for line in self.training[:1] for key in line if key not in NOT_LOSSES]
+
+    @property
+    def splits(self) -> list[str]:
+        """Those that were scored during training. The first decides which weights are best."""
+        scored = dict.fromkeys(line["split"] for line in self.lines if line["kind"] == "eval")
+        return [name for name in scored if not name.startswith("test")]
+
+    def scores(self, split: str | None = None) -> list[Line]:
+        wanted = [split] if split else self.splits[:1]
+        return [line for line in self.lines if line["kind"] == "eval" and line["split"] in wanted]
+
+    @property
+    def best(self) -> Line | None:
+        return max(self.scores(), key=lambda line: line["map"], default=None)
+
+    @property
+    def results(self) -> list[Line]:
+        """The best weights' scores on every set."""
+        step = self.best and self.best["step"]
+        scored = [line for line in self.lines if line["kind"] == "eval"]
+        return list({n["split"]: n for n in scored if n["step"] == step or n["split"].startswith("test")}.values())
+
+    def epochs_at(self, lines: Sequence[Line]) -> np.ndarray:
+        """How many epochs were done at each line. Every whole epoch ends with a line."""
+        ends = {0: 0.0} | {line["step"]: float(line["epoch"]) for line in {n["epoch"]: n for n in self.lines}.values()}
+        if self.timing.get("step") in ends:  # the last may be under way
+            ends[self.timing["step"]] = self.timing["epochs_done"]
+        return np.interp([line["step"] for line in lines], list(ends), list(ends.values()))
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    if not (folder / "cfg.yaml").is_file():
+        inner = sorted(path.parent for path in folder.glob("*/cfg.yaml"))
+        hint = f"Name a run in it, such as {inner[-1]}" if inner else "Give a folder such as runs/NAME"
+        raise InputError(f"{folder} is not a run's folder: it has no cfg.yaml. {hint}.")
+    if not isinstance(settings := read_yaml(folder / "cfg.yaml"), dict):
+        raise InputError(f"{folder / 'cfg.yaml'} is not a config. Restore the file.")
+    return settings
+
+
+def _read(folder: Path, name: str) -> RunRecord:
+    documents = (read_document(folder / path) for path in ("timing.json", f"plots/{SCORED}"))
+    return RunRecord(name, folder, _settings(folder), read_lines(folder / "metrics.jsonl"), *documents)
+
+
+def read_runs(folders: Sequence[str]) -> list[RunRecord]:
+    """A joint run gives its members. Each is named by as much of its path as tells it from the others."""
+    if any("://" in written for written in folders):
+        raise InputError(
+            "A run must be on this machine to be reported on. Copy its folder here; weights are not needed."
+        )
+    paths: dict[Path, None] = {}
+    for folder in (Path(os.path.abspath(os.path.expanduser(written))) for written in folders):
+        paths |= dict.fromkeys(folder / entry["name"] for entry in _settings(folder).get("models", [{"name": ""}]))
+    return [_read(path, str(name)) for path, name in zip(paths, distinct_ends(list(paths)), strict=True)]

@@ -1,0 +1,95 @@
+"""Charts of one evaluation: precision against recall, F1 against the threshold, and the confusion matrix."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mindyolo.metrics.coco_eval import RECALLS
+from mindyolo.metrics.error_analysis import THRESHOLDS, ErrorAnalysis
+from mindyolo.visualize.annotator import Annotator
+from mindyolo.visualize.charts import COLOURS, as_png, chart, legend
+
+_BEST = 3  # among many classes, these and the weakest are named
+_MOST_GREY = 200
+_MOST_CLASSES = 80
+_MOST_WITH_COUNTS = 25
+
+
+def _curves(
+    mistakes: ErrorAnalysis,
+    annotator: Annotator,
+    x: np.ndarray,
+    rows: np.ndarray,
+    figures: np.ndarray,
+    finish: Callable[[Any], None],
+) -> bytes:
+    """`figures` ranks the classes, and stands beside their names."""
+    order = np.argsort(-figures, kind="stable")
+    named = order if len(order) <= len(COLOURS) else np.concatenate([order[:_BEST], order[_BEST - len(COLOURS) :]])
+    others = order[~np.isin(order, named)]
+    with chart(7.5, 4.4, annotator, mistakes.classes[named]) as figure:
+        axes = figure.subplots()
+        grey = axes.plot(x, rows[others[:: len(others) // _MOST_GREY + 1]].T, color="#d0d4d9", linewidth=0.6)
+        lines = [axes.plot(x, rows[row], color=colour)[0] for row, colour in zip(named, COLOURS, strict=False)]
+        labels = [f"{figures[row]:.3f}  {annotator.label(mistakes.classes[row])[0]}" for row in named]
+        if len(others):
+            lines.insert(_BEST, grey[0])
+            labels.insert(_BEST, f"{len(others)} more")
+        if len(rows) > 1:
+            lines.insert(0, axes.plot(x, rows.mean(axis=0), color="black", linewidth=2.5)[0])
+            labels.insert(0, f"{figures.mean():.3f}  mean")
+        axes.set(xlim=(0, 1), ylim=(0, 1.02))
+        axes.grid()
+        finish(axes)
+        legend(figure, lines, labels, loc="outside right center")
+        return as_png(figure)
+
+
+def precision_recall(mistakes: ErrorAnalysis, annotator: Annotator) -> bytes:
+    def finish(axes: Any) -> None:
+        axes.set(title="Precision and recall at IoU 0.5, with each class's mAP50", xlabel="recall", ylabel="precision")
+
+    return _curves(mistakes, annotator, RECALLS, mistakes.precision, mistakes.precision.mean(axis=1), finish)
+
+
+def f1(mistakes: ErrorAnalysis, annotator: Annotator) -> bytes:
+    at_best = mistakes.f1[:, THRESHOLDS.searchsorted(mistakes.threshold)]
+
+    def finish(axes: Any) -> None:
+        axes.axvline(mistakes.threshold, color="black", linestyle=":", linewidth=1)
+        title = f"F1 is best, {at_best.mean():.3f}, at a threshold of {mistakes.threshold:g}"
+        axes.set(title=title, xlabel="score threshold (conf_thres)", ylabel="F1 at IoU 0.5")
+
+    return _curves(mistakes, annotator, THRESHOLDS, mistakes.f1, at_best, finish)
+
+
+def confusion(mistakes: ErrorAnalysis, annotator: Annotator) -> bytes:
+    """Of very many classes it shows those with the most mistakes."""
+    table = mistakes.confusion
+    errors = (table.sum(axis=0) + table.sum(axis=1) - 2 * table.diagonal())[:-1]
+    chosen = np.sort(np.argsort(-errors, kind="stable")[:_MOST_CLASSES])
+    which = f", for the {len(chosen)} classes with most mistakes" * (len(chosen) < len(errors))
+    cells = np.ix_(*[np.append(chosen, len(errors))] * 2)
+    counts = table[cells]
+    shares = (table / np.maximum(table.sum(axis=1, keepdims=True), 1))[cells]
+    counted = len(chosen) <= _MOST_WITH_COUNTS
+    side = max(2.2 + len(counts) * (0.4 if counted else 0.135), 4.6)
+    names = [annotator.label(number)[0] for number in chosen]
+    with chart(side + 1.4, side, annotator, chosen) as figure:
+        axes = figure.subplots()
+        size = 9 if counted else 7.5
+        image = axes.imshow(np.ma.masked_equal(shares, 0), cmap="YlGnBu", vmin=0, vmax=1)
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if counted else {"rotation": 90}
+        axes.set_xticks(range(len(counts)), [*names, "(missed)"], fontsize=size, **slant)
+        axes.set_yticks(range(len(counts)), [*names, "(no object)"], fontsize=size)
+        axes.set(xlabel="found as", ylabel="truth")
+        figure.suptitle(f"Confusions at a threshold of {mistakes.threshold:g}{which}", fontsize=10, fontweight="bold")
+        if counted:
+            for row, column in zip(*counts.nonzero(), strict=True):
+                ink = "white" if shares[row, column] > 0.55 else "black"
+                axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=ink, fontsize=8)
+        else:
+            axes.grid(linewidth=0.3)
+        figure.colorbar(image, label="share of the row", shrink=min(3 / side, 0.7))
+        return as_png(figure)

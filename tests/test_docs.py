@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a server or an install, which the file beside each has. Scripts are run by their readers.
 ELSEWHERE = {
     "pip install": ("scripts/setup.sh", 'pip" install'),
-    "obs://": ("tests/storage/test_jobs.py", "train_url"),
+    "obs://": ("tests/cloud/test_jobs.py", "train_url"),
     "--weight coco": ("tests/jobs/test_fetching.py", "coco"),
 }
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindyolo.checkpoint import writer
+from mindyolo.checkpoint.retention import Retention
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.state import State, load_state, save_state
 from mindyolo.checkpoint.weights import load_weights, save_weights
@@ -65,7 +66,7 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, kind):
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(scores=st.lists(st.sampled_from([0, 0.1, 0.2, 0.3]), min_size=1, max_size=12), keep=st.integers(1, 4))
 def test_retention_keeps_the_best_and_the_earlier_of_equals(scores, keep):
-    retention = writer.Retention()
+    retention = Retention()
     for number, score in enumerate(scores):
         retention.add_scored(str(number), score, keep)
     expected = sorted(range(len(scores)), key=lambda number: (-scores[number], number))[:keep]

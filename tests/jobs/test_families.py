@@ -91,7 +91,7 @@ def test_fine_tuning_resets_a_class_branch_whose_width_changes(caplog):
 
 def test_a_loss_of_another_family_is_refused():
     config = load_config(TINY, {"loss.name": "YOLOv8Loss", "ms_amp_level": "O0"})
-    with pytest.raises(InputError, match=r"YOLOv8Loss cannot train .* Set loss\.name to YOLOv3Loss or YOLOv5Loss"):
+    with pytest.raises(InputError, match=r"YOLOv8Loss cannot train .* Set loss\.name to YOLOv5Loss"):
         build.create_step(config, 3, 4, "CPU", 1, print)
 
 

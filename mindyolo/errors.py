@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class MindYoloError(Exception):
-    """A failure whose message names the cause and the mend."""
+    """A failure whose message names the cause and the fix."""
 
     exit_code = 1
 
@@ -17,7 +17,7 @@ class InputError(MindYoloError):
 
 
 class RunError(MindYoloError):
-    """A run that was set up correctly could not go on."""
+    """A run that was set up correctly could not continue."""
 
 
 class Reported(MindYoloError):
@@ -28,14 +28,20 @@ class Reported(MindYoloError):
         self.exit_code = exit_code
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that is spelt most like `word`, or None if none is close."""
+    by_folded_case = {choice.casefold(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.casefold(), by_folded_case, n=1, cutoff=0.6)
+    return by_folded_case[matches[0]] if matches else None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """Return " Did you mean 'x'?" for the choice nearest to `word`, or "" when none is near."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.6)
-    return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+    """Return " Did you mean 'x'?" for the choice nearest to `word`, or "" if none is close."""
+    choice = nearest(word, choices)
+    return "" if choice is None else f" Did you mean '{choice}'?"
 
 
 def check_format(path: object, kind: str, found: int, newest: int) -> None:
-    """Refuse a file of a later release."""
+    """Refuse a file that a later release wrote in a newer format."""
     if found > newest:
         raise InputError(f"{path} has {kind} format {found}; this release reads {newest}. Upgrade MindYOLO.")

@@ -6,7 +6,8 @@ from mindyolo.cli.flags import Flag, config_flags, parse_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.config.auto import refuse_auto_batch
 from mindyolo.config.load import load_config
-from mindyolo.config.settings import CloudSettings, DeviceSettings, RetiredSettings
+from mindyolo.config.settings import CloudSettings, DeviceSettings
+from mindyolo.config.upstream_compat import RetiredSettings
 from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 from mindyolo.jobs.doctor import run_doctor
 from mindyolo.jobs.doctor.report import DEFAULT_NAME

@@ -7,17 +7,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from mindyolo.config.errors import models_in, nearest_key
+from mindyolo.config.base import Section
+from mindyolo.config.errors import nearest_key
+from mindyolo.config.roles import all_keys
 from mindyolo.config.schema import Config
-from mindyolo.config.settings import GROUPS, CloudSettings, DeviceSettings, RetiredSettings
+from mindyolo.config.settings import CloudSettings, DeviceSettings
+from mindyolo.config.upstream_compat import RetiredSettings
 from mindyolo.errors import InputError
 from mindyolo.io.text import parse_yaml
 
 _ADD_UP = ("config", "format", "image_path")  # when repeated; of any other flag, the last holds
-_SECTIONS = ("data", "optimizer", "loss", "network")
 _ALIASES = {"c": "config", "gpu_ids": "devices", "file_format": "format"}
 # Upstream accepts any unique prefix of a flag. Among its flags a prefix stays unique, whatever we add.
 _UPSTREAMS = """
@@ -56,31 +57,27 @@ class Flag:
         return set(visit(self.annotation))
 
 
-_STAYING = [group.__doc__ for group in (DeviceSettings, CloudSettings, RetiredSettings)]
+_STAYING = [group.help_title for group in (DeviceSettings, CloudSettings, RetiredSettings)]
 _OF_TRAINED = [
     Flag("weight", "Input", "A .ckpt file or URL, ours or upstream's; or an exported .onnx or .mindir file."),
     Flag("config", "Input", "A YAML file or a shipped recipe, in place of the settings in the weights. Also spelt -c."),
     Flag("plugins", "Input", "Python files or modules that register the network's own layers.", list[str]),
     Flag("name", "Output", "The output folder's name; a timestamp when absent."),
     Flag("img_size", "Detection", "Long side of the network's input; that of training when absent.", int),
-    Flag("seed", str(RetiredSettings.__doc__), "nothing here is random"),
+    Flag("seed", RetiredSettings.help_title, "nothing here is random"),
 ]
 
 
-def _flag(name: str, group: type[BaseModel], field: FieldInfo) -> Flag:
+def _flag(name: str, group: type[Section], field: FieldInfo) -> Flag:
     default = None if field.is_required() or field.default_factory else field.default
-    return Flag(name, group.__doc__ or "", field.description or "", field.annotation, default)
+    return Flag(name, group.help_title, field.description or "", field.annotation, default)
 
 
 def config_flags() -> list[Flag]:
-    flags = [_flag(name, group, field) for group in GROUPS for name, field in group.model_fields.items()]
-    for section in _SECTIONS:
-        (model,) = models_in(Config.model_fields[section].annotation)
-        flags += [_flag(f"{section}.{name}", model, field) for name, field in model.model_fields.items()]
-    return flags
+    return [_flag(key.name, key.group, key.field) for key in all_keys().values() if key.group is not Config]
 
 
-def own_flags(options: type[BaseModel]) -> list[Flag]:
+def own_flags(options: type[Section]) -> list[Flag]:
     return [_flag(field.alias or name, options, field) for name, field in options.model_fields.items()]
 
 
@@ -109,7 +106,8 @@ def _find(written: str, flags: Mapping[str, Flag]) -> Flag:
         return flags[starting[0]]
     if starting:
         raise InputError(f"--{written} could be {' or '.join(f'--{key}' for key in starting)}. Write it out.")
-    hint = nearest_key(name, list(flags)).replace("mean '", "mean '--").replace(", at the top level", "")
+    meant = nearest_key(name, flags)
+    hint = f" Did you mean '--{meant}'?" if meant else ""
     raise InputError(f"Unknown flag --{written}.{hint} See --help.")
 
 

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Sequence
 
 from mindyolo.cli.flags import Flag
-from mindyolo.config.settings import RetiredSettings
+from mindyolo.config.upstream_compat import RetiredSettings
 
 _INDENT = 34
 
@@ -39,7 +39,7 @@ def format_help(introduction: str, flags: Sequence[Flag]) -> str:
     for flag in flags:
         if flag.help:
             groups.setdefault(flag.group, []).append(flag)
-    retired = groups.pop(str(RetiredSettings.__doc__), [])
+    retired = groups.pop(RetiredSettings.help_title, [])
     lines = [introduction.strip()]
     for title, members in groups.items():
         lines += ["", f"{title}:"]
@@ -49,5 +49,5 @@ def format_help(introduction: str, flags: Sequence[Flag]) -> str:
             lines.append(head.ljust(_INDENT) + text.pop(0) if len(head) < _INDENT - 1 else head)
             lines += [" " * _INDENT + line for line in text]
     names = " ".join(f"--{flag.name}" for flag in retired)
-    lines += ["", f"{RetiredSettings.__doc__}:", textwrap.indent(textwrap.fill(names, width - 2), "  ")]
+    lines += ["", f"{RetiredSettings.help_title}:", textwrap.indent(textwrap.fill(names, width - 2), "  ")]
     return "\n".join(lines)

@@ -1,46 +1,39 @@
-"""The value `auto`: a key keeps what it inherited for now, and is marked as one that the run may choose."""
+"""The value `auto`. A key that is `auto` keeps its inherited value for now, and the run may choose another."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from mindyolo.config.roles import Auto, keys_marked
 from mindyolo.errors import InputError
 
-# Each key that takes `auto`, with the keys that settle it too when they are written: their values were meant for it.
-AUTO_KEYS = {
-    "per_batch_size": ("batch_size",),
-    "optimizer.optimizer": (),
-    "optimizer.lr_init": (),
-    "optimizer.gp_weight_decay": (),
-    "optimizer.warmup_epochs": (),
-    "optimizer.min_warmup_step": (),
-    "optimizer.warmup_bias_lr": (),
-    "optimizer.cooldown_epochs": (),
-    "ema_ramp": (),
-    "bn_momentum": (),
-    "loss.scale_gains": ("loss.box", "loss.obj", "loss.cls"),
-    "close_mosaic": ("data.train_transforms",),
-    "network.anchors": (),
-}
 ABSENT = object()
 
 
 def value_at(values: Mapping[str, Any], key: str) -> Any:
-    """The value of a key such as `optimizer.lr_init` in nested settings."""
+    """The value of a key such as `optimizer.lr_init` in nested settings, or `ABSENT`."""
     section, _, name = key.rpartition(".")
     owner = values.get(section) if section else values
     return owner.get(name, ABSENT) if isinstance(owner, Mapping) else ABSENT
 
 
-def take_auto(layer: dict[str, Any], before: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """`layer` without its `auto` values, and the keys that are `auto` once it lies over those `before`."""
-    written = {key: value_at(layer, key) for key in AUTO_KEYS}
-    marked = [key for key, value in written.items() if value in ("auto", ["auto"])]  # a list flag gives a list
-    layer = {key: dict(value) if isinstance(value, dict) else value for key, value in layer.items()}
-    for key in marked:
-        section, _, name = key.rpartition(".")
-        del (layer[section] if section else layer)[name]
-    still = [key for key in before if all(value_at(layer, other) is ABSENT for other in (key, *AUTO_KEYS[key]))]
-    return layer, [key for key in AUTO_KEYS if key in marked or key in still]
+def take_auto(overlay: dict[str, Any], inherited: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """Return `overlay` without its `auto` values, and the keys that are `auto` after it is applied.
+
+    `inherited` are the keys that were `auto` before it.
+    """
+    rest = {key: dict(value) if isinstance(value, dict) else value for key, value in overlay.items()}
+    auto_keys = []
+    for key, auto in keys_marked(Auto).items():
+        if value_at(overlay, key) in ("auto", ["auto"]):  # a list flag gives a list
+            section, _, name = key.rpartition(".")
+            owner = rest[section] if section else rest
+            del owner[name]
+            auto_keys.append(key)
+        elif key in inherited:
+            is_overridden = any(value_at(overlay, other) is not ABSENT for other in (key, *auto.cancelled_by))
+            if not is_overridden:
+                auto_keys.append(key)
+    return rest, auto_keys
 
 
 def refuse_auto_batch(flags: Mapping[str, Any]) -> None:

@@ -1,110 +1,124 @@
-"""Which of the config's keys each command that uses trained weights takes, and the settings that are its own."""
+"""The keys that `eval`, `predict`, `export` and `load` take: some of the config's, and options of their own."""
 
+import os
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from mindyolo.config.base import Section
-from mindyolo.config.dataset import DatasetConfig
-from mindyolo.config.errors import explain, nearest_key
-from mindyolo.config.sections import NetworkConfig
-from mindyolo.config.settings import CloudSettings, DeviceSettings, RetiredSettings
+from mindyolo.config.errors import COMMAND_LINE, explain, nearest_key
+from mindyolo.config.roles import Role, keys_used_by
 from mindyolo.config.values import Text, any_case, as_list
 from mindyolo.errors import InputError
 
-_OF_A_MODEL = {
-    *("config", "weight", "plugins", "img_size", "per_batch_size", "single_cls", "task", "exec_nms", "iou_thres"),
-    *("seed", "data.names", "data.cache_dir", "data.test_transforms", "conf_free", "nms_time_limit"),
-    *(DeviceSettings.model_fields.keys() - {"opencv_threads_num"}),
-    *(f"network.{key}" for key in NetworkConfig.model_fields),
-}
-_OF_A_JOB = {"save_dir", "name", "log_level"}
-LOAD_KEYS = {*_OF_A_MODEL, "conf_thres", "ms_amp_level"}
-PREDICT_KEYS = LOAD_KEYS | _OF_A_JOB
-EXPORT_KEYS = _OF_A_MODEL | _OF_A_JOB
-EVAL_KEYS = {
-    *PREDICT_KEYS,
-    *("data", "batch_size", "rect", "limit_val_batches", "limit_test_batches", "hang_timeout", "plots"),
-    *CloudSettings.model_fields,
-    *RetiredSettings.model_fields,
-    *(f"data.{key}" for key in DatasetConfig.model_fields),
-}
+LOAD_KEYS = keys_used_by("load") | {"config"}
+PREDICT_KEYS = keys_used_by("predict") | {"config"}
+EXPORT_KEYS = keys_used_by("export") | {"config"}
+EVAL_KEYS = keys_used_by("eval") | {"config", "data"}
+
+_ExportFormat = Literal["onnx", "mindir"]
+_MIN_TILE = 32
 
 
 class EvalOptions(Section):
-    """Output"""
+    """What `eval` scores, and the files that it writes."""
+
+    help_title = "Output"
+    default_roles = (Role.SHORT_HELP,)
 
     split: str = "val"
-    """train, val, test, or a named set such as val/night."""
+    """The split to evaluate: train, val, test, or a named set such as val/night."""
     json_file: Text = Field("", alias="json")
-    """Also write the scores to this file."""
+    """Also write the scores to this JSON file."""
     coco_json: Text = ""
-    """Write the detections to this file as COCO results, under the dataset's own ids. The split needs no labels."""
+    """Write the detections to this file as COCO results, with the dataset's own ids. The split needs no labels."""
 
     @field_validator("split")
     @classmethod
-    def _known(cls, split: str) -> str:
+    def _check_split(cls, split: str) -> str:
         if split.partition("/")[0] not in ("train", "val", "test"):
             raise ValueError(f"'{split}' is not one of train, val, test, or a named set such as val/night")
         return split
 
 
 class TileOptions(Section):
-    """Large images"""
+    """Tiled (sliced) inference, for small objects in large images."""
+
+    help_title = "Large images"
+    default_roles = (Role.SHORT_HELP,)
 
     tile: bool | int = False
-    """Also look at overlapping tiles of the image: with this side in its own pixels, or if bare, with img_size."""
+    """Tiled inference: also predict on overlapping tiles of N x N image pixels. Without N, the side is img_size."""
     tile_overlap: Annotated[float, Field(ge=0, le=0.8)] = 0.2
-    """The share of a tile's side that its neighbour has too."""
+    """Overlap of neighbouring tiles, as a fraction of their side."""
 
     @model_validator(mode="after")
-    def _consistent(self) -> "TileOptions":
-        if self.tile is not True and self.tile and self.tile < 32:
-            raise ValueError(f"tile {self.tile} is too small; give a side of 32 pixels or more")
+    def _check_tile(self) -> "TileOptions":
+        if self.tile is not True and self.tile and self.tile < _MIN_TILE:
+            raise ValueError(f"tile {self.tile} is too small; give a side of {_MIN_TILE} pixels or more")
         if "tile_overlap" in self.model_fields_set and not self.tile:
             raise ValueError("tile_overlap needs --tile")
         return self
 
 
 class PredictOptions(Section):
-    """Output"""
+    """The files that `predict` writes."""
 
-    save_result: bool = True
-    """Write each image or video with its boxes drawn."""
+    help_title = "Output"
+    default_roles = (Role.SHORT_HELP,)
+
+    save_result: Annotated[bool, Role.UPSTREAM_FLAG] = True
+    """Save each image or video with its boxes drawn."""
     format: Annotated[list[Literal["json", "coco", "yolo"]], BeforeValidator(as_list)] = ["json"]  # noqa: RUF012
-    """How detections are written; several may be listed."""
+    """File formats for the detections. Several may be listed."""
 
 
 class ExportOptions(Section):
-    """Output"""
+    """The file that `export` writes."""
 
-    format: Annotated[Literal["onnx", "mindir"], any_case("onnx", "mindir")] = "mindir"
-    """Also spelt --file_format."""
+    help_title = "Output"
+    default_roles = (Role.SHORT_HELP,)
+
+    format: Annotated[_ExportFormat, any_case(_ExportFormat)] = "mindir"
+    """File format of the exported model. Also spelt --file_format."""
 
 
 Options = TypeVar("Options", bound=Section)
 
 
 def take_options(kind: type[Options], settings: dict[str, Any]) -> Options:
-    """Remove a command's own settings from `settings`."""
+    """Remove a command's own options from `settings`, and return them validated."""
     if "file_format" in settings and kind is ExportOptions:
         settings["format"] = settings.pop("file_format")
-    keys = [field.alias or name for name, field in kind.model_fields.items()]
-    own = {key: settings.pop(key) for key in keys if key in settings}
-    own = {key: str(value) if hasattr(value, "__fspath__") else value for key, value in own.items()}
+    options = {}
+    for name, field in kind.model_fields.items():
+        key = field.alias or name
+        if key in settings:
+            value = settings.pop(key)
+            options[key] = str(value) if isinstance(value, os.PathLike) else value
     try:
-        return kind.model_validate(own)
+        return kind.model_validate(options)
     except ValidationError as error:
-        raise explain(error, [("The command line", own)]) from None
+        raise explain(error, kind, [(COMMAND_LINE, options)]) from None
+
+
+def _dotted_keys(settings: Mapping[str, Any]) -> list[str]:
+    keys = []
+    for key, value in settings.items():
+        if key in ("data", "network") and isinstance(value, dict):
+            keys += [f"{key}.{inner}" for inner in value]
+        else:
+            keys.append(key)
+    return keys
 
 
 def check_keys(settings: Mapping[str, Any], known: Collection[str], job: str) -> None:
-    """Refuse a key that would be accepted by the config, and do nothing."""
-    for key, value in settings.items():
-        inner = [f"{key}.{each}" for each in value] if key in ("data", "network") and isinstance(value, dict) else [key]
-        for name in inner:
-            if ".".join(name.split(".")[:2]) not in (*known, "gpu_ids"):
-                hint = nearest_key(name, list(known))
-                hint = hint if any(f"'{each}'" in hint for each in known) else " Leave it out."
-                raise InputError(f"'{name}' is not a setting of {job}.{hint}")
+    """Refuse a key that the config would accept, but that `job` would ignore."""
+    for key in _dotted_keys(settings):
+        setting = ".".join(key.split(".")[:2])  # data.val_set, for data.val_set.night
+        if setting in known or setting == "gpu_ids":
+            continue
+        meant = nearest_key(key, known)
+        hint = f"Did you mean '{meant}'?" if meant in known else "Leave it out."
+        raise InputError(f"'{key}' is not a setting of {job}. {hint}")

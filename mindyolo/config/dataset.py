@@ -1,51 +1,60 @@
 """The keys under `data` that say where a dataset is and what its classes are."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import PositiveInt, ValidationInfo, field_validator
 
 from mindyolo.config.base import Section
+from mindyolo.config.roles import EVAL, INFERENCE, Except, Role
 
 Sources = str | list[str]
 
 
 class DatasetConfig(Section):
+    """Where the dataset is, and its classes."""
+
+    help_title = "Dataset"
+    # A dataset may move between two parts of a run. Resuming compares its images and labels instead of its paths.
+    default_roles = (EVAL, Role.MAY_CHANGE_ON_RESUME)
+
     path: str = ""
-    """A dataset folder or archive, a YOLO data.yaml or a COCO JSON file; the same as --data."""
+    """A dataset folder or archive, a YOLO data.yaml or a COCO JSON file. The same as --data."""
     dataset_name: str = ""
-    """A name for logs."""
+    """The dataset's name in logs."""
     train_set: Sources = ""
-    """Training images: a list file, a folder or a COCO JSON file, or a list of them."""
+    """Training images: a text file of paths, a folder or a COCO JSON file, or a list of these."""
     val_set: Sources | dict[str, Sources] = ""
-    """Validation images, as train_set. A mapping gives several named sets; the first picks the best weights."""
+    """Validation images, like train_set. A mapping gives several named sets; the first selects the best weights."""
     test_set: Sources | dict[str, Sources] = ""
-    """Test images, as val_set."""
+    """Test images, like val_set."""
     dataset_dir: str = ""
     """The folder that the *_set, *_img_dir and *_anno_path keys are relative to."""
     train_img_dir: str = ""
-    """The folder of the images that train_anno_path describes."""
+    """Folder of the images in train_anno_path."""
     train_anno_path: str = ""
-    """COCO JSON file of the training split."""
+    """COCO JSON annotations of the training split."""
     val_img_dir: str = ""
-    """The folder of the images that val_anno_path describes."""
+    """Folder of the images in val_anno_path."""
     val_anno_path: str = ""
-    """COCO JSON file of the validation split."""
+    """COCO JSON annotations of the validation split."""
     test_img_dir: str = ""
-    """The folder of the images that test_anno_path describes."""
+    """Folder of the images in test_anno_path."""
     test_anno_path: str = ""
-    """COCO JSON file of the test split."""
-    nc: PositiveInt | None = None
-    """The number of classes; found from the dataset when absent."""
-    names: list[str] | None = None
-    """Class names, in the order of the network's outputs; found from the dataset when absent."""
-    cache_dir: str = ""
-    """Where dataset indexes and unpacked archives are kept; $MINDYOLO_CACHE_DIR or ~/.cache/mindyolo when absent."""
+    """COCO JSON annotations of the test split."""
+    nc: Annotated[PositiveInt | None, Except(Role.MAY_CHANGE_ON_RESUME)] = None
+    """Number of classes. If not set: read from the dataset."""
+    names: Annotated[list[str] | None, INFERENCE, Except(Role.MAY_CHANGE_ON_RESUME)] = None
+    """Class names, in the order of the network's outputs. If not set: read from the dataset."""
+    cache_dir: Annotated[str, INFERENCE] = ""
+    """Cache of dataset indexes, unpacked archives and downloads. If not set: $MINDYOLO_CACHE_DIR, or
+    ~/.cache/mindyolo."""
 
     @field_validator("*", mode="before")
     @classmethod
-    def _left_empty(cls, value: Any, info: ValidationInfo) -> Any:
+    def _allow_empty(cls, value: Any, info: ValidationInfo) -> Any:
         """`test_set:` with nothing after it names no split."""
-        return "" if value is None and cls.model_fields[str(info.field_name)].default == "" else value
+        default = cls.model_fields[str(info.field_name)].default
+        return "" if value is None and default == "" else value
 
     @field_validator("names", mode="before")
     @classmethod

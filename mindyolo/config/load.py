@@ -14,6 +14,7 @@ from mindyolo.config.cloud_flags import apply_cloud_paths
 from mindyolo.config.data_paths import SOURCE_KEYS, map_paths
 from mindyolo.config.errors import Overlay, explain, source_of
 from mindyolo.config.recipes import SHIPPED, find_config, is_local
+from mindyolo.config.roles import Role, keys_with
 from mindyolo.config.schema import FORMAT_VERSION, Config
 from mindyolo.errors import InputError, check_format
 from mindyolo.io.addresses import is_remote
@@ -21,7 +22,6 @@ from mindyolo.io.text import read_yaml
 
 _ALIASES = {"gpu_ids": "devices"}
 _DESCRIPTION_KEYS = ("dataset_name", "dataset_dir", "nc", "names")
-_NEEDS_EVAL = ("val_check_interval", "overfit_batches", "patience")
 
 
 def read_layers(path: Path, including: tuple[Path, ...] = ()) -> list[Overlay]:
@@ -134,21 +134,21 @@ def build_config(layers: Sequence[Overlay], check_names: bool = True) -> Config:
     try:
         config = Config.model_validate(merged | {"auto_keys": auto})
     except ValidationError as error:
-        raise explain(error, layers) from None
+        raise explain(error, Config, layers) from None
     if check_names and not config.plugins:  # else the job checks them, once it has run the plugins
         for key, problem in name_problems(config):
             raise InputError(f"{source_of(key, layers)}: {problem}")
-    if needs_eval := [key for key in _NEEDS_EVAL if getattr(config, key)]:
+    if needs_eval := [key for key in sorted(keys_with(Role.NEEDS_EVALUATION)) if getattr(config, key)]:
         if not config.run_eval and "run_eval" in layers[-1][1]:
             raise InputError(f"{needs_eval[0]} needs evaluation, but run_eval is False. Remove one of the two.")
-        config = config.model_copy(update={"run_eval": True})
+        config = config.with_values({"run_eval": True})
     return apply_cloud_paths(config)
 
 
 def named_config(layers: Sequence[Overlay], recipe_name: str) -> Config:
     """`build_config`, with `recipe_name` where no layer gives one."""
     config = build_config(layers)
-    return config.model_copy(update={"recipe_name": config.recipe_name or recipe_name})
+    return config.with_values({"recipe_name": config.recipe_name or recipe_name})
 
 
 def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:

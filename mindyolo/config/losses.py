@@ -14,50 +14,55 @@ from pydantic import (
 
 from mindyolo.config.base import Section
 from mindyolo.config.families import FAMILY_BY_LOSS
+from mindyolo.config.roles import Auto
 from mindyolo.config.values import Share
 
 
 class LossConfig(Section):
-    """Loss"""
+    """The loss function and the weights (gains) of its terms."""
+
+    help_title = "Loss"
 
     name: str = "YOLOv5Loss"
-    """The loss: that of the network's family when absent, or a registered one."""
+    """The loss function: a built-in or a registered one. If not set: that of the model family."""
     box: NonNegativeFloat = 0.05
-    """Gain of the box term. When absent, 7.5 from YOLOv8 on, 10 for YOLOv4 and 5 for YOLOX."""
+    """Weight of the box (IoU) loss. If not set: 7.5 for YOLOv8 and later, 10 for YOLOv4, 5 for YOLOX, else 0.05."""
     obj: NonNegativeFloat = 1.0
-    """Gain of the objectness term."""
+    """Weight of the objectness loss."""
     cls: NonNegativeFloat = 0.5
-    """Gain of the class term. When absent, 1 for YOLOv4 and YOLOX."""
+    """Weight of the classification loss. If not set: 1 for YOLOv4 and YOLOX, else 0.5."""
     dfl: NonNegativeFloat = 1.5
-    """From YOLOv8 on: gain of the distribution term."""
-    scale_gains: bool = False
-    """YOLOv3, v5, v7: scale the gains by class count, level count and image size, as the original YOLOv5 does."""
+    """YOLOv8 and later: weight of the distribution focal loss (DFL)."""
+    scale_gains: Annotated[bool, Auto(cancelled_by=("loss.box", "loss.obj", "loss.cls"))] = False
+    """YOLOv3, v5, v7: scale the loss weights by the number of classes and levels and the image size, as the
+    original YOLOv5 does."""
     anchor_t: Annotated[float, Field(gt=1)] = 4.0
-    """YOLOv3, v5, v7: a box matches an anchor when no side ratio reaches this."""
+    """YOLOv3, v5, v7: a ground truth box matches an anchor if their width and height ratios are below this."""
     label_smoothing: Share = 0.0
-    """YOLOv3 to v7: class targets become 1 - e/2 and e/2."""
+    """YOLOv3 to v7: label smoothing e. Class targets become 1 - e/2 and e/2."""
     fl_gamma: NonNegativeFloat = 0.0
-    """YOLOv3, v5, v7: focal-loss exponent; 0 is plain cross-entropy."""
+    """YOLOv3, v5, v7: focal loss gamma. 0 is plain cross-entropy."""
     cls_pw: PositiveFloat = 1.0
-    """YOLOv3, v5, v7: weight of positives in the class term."""
+    """YOLOv3, v5, v7: weight of positives in the classification loss."""
     obj_pw: PositiveFloat = 1.0
-    """YOLOv3, v5, v7: weight of positives in the objectness term."""
+    """YOLOv3, v5, v7: weight of positives in the objectness loss."""
     tal_topk: PositiveInt = 10
-    """From YOLOv8 on: the most cells that a box is assigned."""
+    """YOLOv8 and later: maximum cells that the task-aligned assigner gives to a ground truth box."""
     round_distances: bool = False
-    """From YOLOv8 on: round the predicted sides to float16, as upstream does."""
+    """YOLOv8 and later: round the predicted distances to the box sides to float16, as upstream does."""
     ignore_threshold: Share = 0.7
-    """YOLOv4: a prediction that overlaps a box by this much is not counted as background."""
+    """YOLOv4: a prediction with this IoU with a ground truth box is not counted as background."""
     iou_threshold: Share = 0.213
-    """YOLOv4: a box matches its best anchor, and each that it overlaps by more than this."""
+    """YOLOv4: a ground truth box matches its best anchor, and every anchor with an IoU above this."""
     num_candidate_ota: PositiveInt = 10
-    """YOLOX: the most cells that a box is assigned."""
+    """YOLOX: maximum cells that SimOTA gives to a ground truth box."""
     use_l1: bool | Literal["last_stage"] = False
-    """YOLOX: add the L1 term; last_stage adds it in train_transforms' last stage, or the run's last 5%."""
+    """YOLOX: add the L1 loss. last_stage adds it in the last stage of train_transforms, or the last 5% of epochs."""
     mean_over: PositiveInt | None = None
-    """YOLOv4, YOLOX: the gradient is a sum of means over this many images. When absent, the run's batch on a rank."""
+    """YOLOv4, YOLOX: the gradient is a sum of means over this many images. If not set: the batch size per device."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Arguments of a registered loss."""
+    # Upstream's configs have these. They are accepted and ignored.
     reg_max: Any = Field(None, exclude=True)
     input_size: Any = Field(None, exclude=True)
     strides: Any = Field(None, exclude=True)
@@ -66,15 +71,13 @@ class LossConfig(Section):
     loss_item_name: Any = Field(None, exclude=True)
 
     @model_validator(mode="after")
-    def _options_have_a_reader(self) -> "LossConfig":
+    def _check_options_are_for_a_registered_loss(self) -> "LossConfig":
         if self.options and self.name in FAMILY_BY_LOSS:
-            raise ValueError(f"options is for a registered loss; the keys of {self.name} stand beside its name")
+            raise ValueError(f"options is for a registered loss; write the keys of {self.name} directly under loss")
         return self
 
     @model_serializer(mode="wrap")
-    def _own_keys(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        if self.name not in FAMILY_BY_LOSS:
-            return {key: value for key, value in write(self).items() if key in self.model_fields_set}
-        return {
-            key: value for key, value in write(self).items() if key in ("name", *FAMILY_BY_LOSS[self.name].loss_keys)
-        }
+    def _write_only_used_keys(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        family = FAMILY_BY_LOSS.get(self.name)
+        used = {"name", *family.loss_keys} if family else self.model_fields_set
+        return {key: value for key, value in write(self).items() if key in used}

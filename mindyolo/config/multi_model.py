@@ -17,22 +17,16 @@ from mindyolo.config.load import (
     with_bases,
 )
 from mindyolo.config.recipes import SHIPPED, find_config
+from mindyolo.config.roles import Role, keys_with
 from mindyolo.config.schema import FORMAT_VERSION, Config
-from mindyolo.config.settings import EvalSettings, StepSettings, WeightSettings
 from mindyolo.errors import InputError
 
 MODES = ("parallel", "sequential")
 _MODE = "models_interact_mode"
 _MODELS = "models"
 _FLAGS = "The command line"
-# What members may differ in. Every other key, a new one too, belongs to the data stream or the whole run.
-_OF_A_MEMBER = {
-    *(key for part in (WeightSettings, StepSettings, EvalSettings) for key in part.model_fields),
-    *("network", "loss", "optimizer", "recipe_name", "plugins", "hooks", "callback", "patience"),
-    *("limit_val_batches", "limit_test_batches", "data.test_transforms"),
-    *("log_interval", "save_interval", "keep_checkpoint_max", "keep_best_max", "summary", "plots"),
-}
-_OF_A_MODEL = {"network", "loss", "optimizer", "recipe_name", "weight", "ema_weight", "freeze", "teacher", "exec_nms"}
+_OF_A_MEMBER = keys_with(Role.PER_MODEL)
+_OF_A_MODEL = keys_with(Role.DEFINES_MODEL)
 _FOLDERS = ("state", "logs", "weights", "plots", "summary")
 
 
@@ -52,7 +46,7 @@ class Job:
     def shared(self) -> Config:
         """For the keys that are no member's own."""
         first = next(iter(self.members.values()))
-        return first.model_copy(update={"recipe_name": self.name or first.recipe_name})
+        return first.with_values({"recipe_name": self.name}) if self.name else first
 
     def settings(self) -> dict[str, Any]:
         """What cfg.yaml holds."""

@@ -1,8 +1,8 @@
-"""Where a config's run lies, worked out without loading MindSpore."""
+"""Finds a run's folder from its settings, without loading MindSpore."""
 
 from pathlib import Path
 
-from mindyolo.config.schema import Config
+from mindyolo.config.settings import RunSettings
 from mindyolo.errors import InputError
 
 
@@ -13,15 +13,17 @@ def state_folder(resume: str) -> Path:
         raise InputError(f"--resume {resume} is a weight file. Give the run's folder; to fine-tune, use --weight.")
     if not path.exists():
         raise InputError(f"--resume {resume} does not exist. Give 'auto', a run's folder, or a file in its state/.")
-    inside = next((folder for folder in (path, *path.parents[:2]) if folder.name == "state"), None)
-    return inside.parent if inside else path if path.is_dir() else path.parent
+    for folder in (path, *path.parents[:2]):
+        if folder.name == "state":
+            return folder.parent
+    return path if path.is_dir() else path.parent
 
 
-def run_folder(config: Config) -> Path | None:
-    """None when the run is to be named after the moment it starts."""
-    if config.name or config.resume == "auto":
-        return Path(config.save_dir).expanduser() / (config.name or config.recipe_name)
-    if not config.resume:
+def run_folder(run: RunSettings) -> Path | None:
+    """The run's folder, or None if it is to be named with a timestamp."""
+    if run.name or run.resume == "auto":
+        return Path(run.save_dir).expanduser() / (run.name or run.recipe_name)
+    if not run.resume:
         return None
-    source = state_folder(config.resume)
+    source = state_folder(run.resume)
     return source if (source / "cfg.yaml").exists() else None

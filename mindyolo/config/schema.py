@@ -1,34 +1,33 @@
 """The whole config of one model: all groups of settings, and the checks between them."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, ValidationError, model_validator
 
+from mindyolo.config.errors import explain
 from mindyolo.config.families import FAMILIES, FAMILY_BY_LOSS, Family
 from mindyolo.config.losses import LossConfig
-from mindyolo.config.sections import (
-    DataConfig,
-    EvalWhileTrain,
-    NetworkConfig,
-    OptimizerConfig,
-    YoloxSwitchTrain,
-)
+from mindyolo.config.roles import SECTIONS, Role
+from mindyolo.config.sections import DataConfig, NetworkConfig, OptimizerConfig
 from mindyolo.config.settings import (
     CloudSettings,
     ControlSettings,
     DeviceSettings,
     EvalSettings,
     OutputSettings,
-    RetiredSettings,
     RunSettings,
     StepSettings,
     WeightSettings,
 )
 from mindyolo.config.transforms import Stages
+from mindyolo.config.upstream_compat import EvalWhileTrain, RetiredSettings, YoloxSwitchTrain
 
 FORMAT_VERSION = 1
+_MULTI_SCALE_FACTORS = (0.5, 0.75, 1, 1.25, 1.5)
 
 
+# The keys of the last base come first in cfg.yaml.
 class Config(
     RetiredSettings,
     CloudSettings,
@@ -40,17 +39,96 @@ class Config(
     WeightSettings,
     RunSettings,
 ):
-    format_version: PositiveInt = FORMAT_VERSION
-    network: NetworkConfig
-    data: DataConfig = Field(default_factory=DataConfig)
-    loss: LossConfig = Field(default_factory=LossConfig)
-    optimizer: OptimizerConfig = Field(default_factory=OptimizerConfig)
+    """Every setting of one model's run. `RunSettings.of(config)` gives one group, and `with_values` a changed copy."""
+
+    format_version: Annotated[PositiveInt, Role.MAY_CHANGE_ON_RESUME] = FORMAT_VERSION
+    network: Annotated[
+        NetworkConfig, Role.STORED_WITH_WEIGHTS, Role.FIXED_BY_EXPORT, Role.PER_MODEL, Role.DEFINES_MODEL
+    ]
+    data: Annotated[DataConfig, Role.NOT_IN_GRAPH] = Field(default_factory=DataConfig)
+    loss: Annotated[LossConfig, Role.PER_MODEL, Role.DEFINES_MODEL] = Field(default_factory=LossConfig)
+    optimizer: Annotated[OptimizerConfig, Role.PER_MODEL, Role.DEFINES_MODEL] = Field(default_factory=OptimizerConfig)
     auto_keys: list[str] = Field(default_factory=list, exclude=True)
     """Set by the loader: the keys that are `auto`. They hold their inherited values until the run has chosen."""
 
+    def with_values(self, values: Mapping[str, Any]) -> "Config":
+        """A validated copy with `values` changed. A key inside a section is dotted, as in `optimizer.lr_init`.
+
+        `model_fields_set` gains the changed keys and no others. `auto_keys` changes only if it is among `values`.
+        Raises `InputError` for a wrong key or value.
+        """
+        merged = self.explicit_values()
+        merged |= {key: value for key, value in values.items() if "." not in key}
+        for key, value in values.items():
+            section, dot, name = key.partition(".")
+            if not dot:
+                continue
+            if section not in SECTIONS:
+                merged[key] = value  # which the schema refuses, with a hint
+                continue
+            current = merged.get(section, {})
+            if not isinstance(current, dict):
+                current = current.explicit_values()
+            merged[section] = current | {name: value}
+        try:
+            return Config.model_validate(merged)
+        except ValidationError as error:
+            raise explain(error, Config) from None
+
+    @property
+    def loss_family(self) -> Family:
+        """The family whose loss runs. A registered loss is given the items of the network's family."""
+        return FAMILY_BY_LOSS.get(self.loss.name, FAMILIES[self.network.model_name])
+
+    @property
+    def stages(self) -> Stages:
+        """The augmentation stages that the run goes through."""
+        stages = self.data.train_transforms
+        return stages if self.close_mosaic is None else stages.closing(self.close_mosaic, self.epochs)
+
+    @property
+    def first_l1_epoch(self) -> int | None:
+        """The epoch in which YOLOX's L1 loss begins, counted from 1."""
+        if self.loss.use_l1 is True:
+            return 1
+        for callback in self.callback:
+            if isinstance(callback, YoloxSwitchTrain):
+                return callback.switch_epoch_num + 1 if callback.is_switch_loss else None
+        if not self.loss.use_l1:
+            return None
+        lengths = self.stages.lengths(self.epochs)
+        l1_epochs = lengths[-1] if len(lengths) > 1 else self.epochs // 20
+        return self.epochs - l1_epochs + 1
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the network runs as a compiled graph, not eagerly."""
+        return self.ms_jit and self.ms_mode == 0
+
+    @property
+    def train_sizes(self) -> list[int]:
+        """The input sizes that training draws from: multiples of the largest stride."""
+        if not self.multi_scale:
+            return [self.img_size]
+        if self.multi_scale_sizes:
+            return sorted(set(self.multi_scale_sizes))
+        stride = max(self.network.stride)
+        cell_counts = {max(round(self.img_size * factor / stride), 1) for factor in _MULTI_SCALE_FACTORS}
+        return [cells * stride for cells in sorted(cell_counts)]
+
+    @property
+    def eval_plan(self) -> EvalWhileTrain:
+        """When to evaluate and how many best files to keep: upstream's callback if it is listed, else the flags."""
+        for callback in self.callback:
+            if isinstance(callback, EvalWhileTrain):
+                return callback
+        return EvalWhileTrain(
+            name="EvalWhileTrain", stage_intervals=[self.run_eval_interval], keep_checkpoint_max=self.keep_best_max
+        )
+
     @model_validator(mode="before")
     @classmethod
-    def _loss_follows_the_family(cls, values: Any) -> Any:
+    def _default_loss_from_family(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
         network = values.get("network")
@@ -64,64 +142,26 @@ class Config(
         gains = FAMILY_BY_LOSS.get(str(loss["name"]), family).default_gains
         return values | {"loss": {**gains, **loss}}
 
-    @property
-    def loss_family(self) -> Family:
-        """The family whose loss runs. A registered loss is given the items of the network's family."""
-        return FAMILY_BY_LOSS.get(self.loss.name, FAMILIES[self.network.model_name])
-
-    @property
-    def stages(self) -> Stages:
-        """The stages that the run goes through."""
-        stages = self.data.train_transforms
-        return stages if self.close_mosaic is None else stages.closing(self.close_mosaic, self.epochs)
-
-    @property
-    def first_l1_epoch(self) -> int | None:
-        """When YOLOX's L1 term begins, counted from 1."""
-        if self.loss.use_l1 is True:
-            return 1
-        for entry in self.callback:
-            if isinstance(entry, YoloxSwitchTrain):
-                return entry.switch_epoch_num + 1 if entry.is_switch_loss else None
-        lengths = self.stages.lengths(self.epochs)
-        last = lengths[-1] if len(lengths) > 1 else self.epochs // 20
-        return self.epochs - last + 1 if self.loss.use_l1 else None
-
-    @property
-    def compiled(self) -> bool:
-        return self.ms_jit and self.ms_mode == 0
-
-    @property
-    def train_sizes(self) -> list[int]:
-        """The input sizes that training draws from: multiples of the largest stride."""
-        if not self.multi_scale:
-            return [self.img_size]
+    @model_validator(mode="after")
+    def _check_image_sizes(self) -> "Config":
         stride = max(self.network.stride)
-        spread = {max(round(self.img_size * factor / stride), 1) * stride for factor in (0.5, 0.75, 1, 1.25, 1.5)}
-        return sorted(set(self.multi_scale_sizes) or spread)
-
-    @property
-    def eval_plan(self) -> EvalWhileTrain:
-        """When to evaluate and how many best files to keep: upstream's callback where listed, else the flags."""
-        listed = next((entry for entry in self.callback if isinstance(entry, EvalWhileTrain)), None)
-        return listed or EvalWhileTrain(
-            name="EvalWhileTrain", stage_intervals=[self.run_eval_interval], keep_checkpoint_max=self.keep_best_max
-        )
+        _check_multiple_of_stride("img_size", self.img_size, stride)
+        for size in self.multi_scale_sizes:
+            _check_multiple_of_stride("multi_scale_sizes", size, stride)
+        return self
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Config":
-        stride = max(self.network.stride)
-        for key, size in [("img_size", self.img_size), *(("multi_scale_sizes", s) for s in self.multi_scale_sizes)]:
-            if size % stride:
-                below = max(size // stride, 1) * stride
-                raise ValueError(
-                    f"{key} {size} is not a multiple of the stride {stride}; use {below} or {below + stride}"
-                )
-        rows = len(self.network.backbone) + len(self.network.head)
-        if beyond := [index for index in self.freeze if index >= rows]:
-            raise ValueError(f"freeze names row {beyond[0]}, but the network's rows are 0 to {rows - 1}")
-        if len(set(self.freeze)) == rows:
+    def _check_frozen_rows(self) -> "Config":
+        row_count = len(self.network.backbone) + len(self.network.head)
+        missing = [index for index in self.freeze if index >= row_count]
+        if missing:
+            raise ValueError(f"freeze names row {missing[0]}, but the network's rows are 0 to {row_count - 1}")
+        if len(set(self.freeze)) == row_count:
             raise ValueError("freeze names every row, so nothing is left to train")
+        return self
+
+    @model_validator(mode="after")
+    def _check_conflicts(self) -> "Config":
         if self.auto_accumulate and self.accumulate > 1:
             raise ValueError("accumulate and auto_accumulate are both set; choose one")
         if self.ema_weight and not self.ema:
@@ -133,3 +173,9 @@ class Config(
         if self.val_check_interval == 0:
             raise ValueError("val_check_interval must be above 0")
         return self
+
+
+def _check_multiple_of_stride(key: str, size: int, stride: int) -> None:
+    if size % stride:
+        below = max(size // stride, 1) * stride
+        raise ValueError(f"{key} {size} is not a multiple of the stride {stride}; use {below} or {below + stride}")

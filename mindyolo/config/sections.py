@@ -1,4 +1,4 @@
-"""The nested sections of a config: data, network, loss, optimizer and callbacks."""
+"""The nested sections of a config: `data`, `network` and `optimizer`, and an entry of `hooks`."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -18,32 +18,41 @@ from pydantic import (
 from mindyolo.config.base import Section
 from mindyolo.config.dataset import DatasetConfig
 from mindyolo.config.families import FAMILIES
+from mindyolo.config.roles import DOCTOR, INFERENCE, Auto, Role
 from mindyolo.config.rows import Row, parse_rows
 from mindyolo.config.transforms import EvalSteps, ImageNorm, ImageTranspose, Stages, Step, walk
-from mindyolo.config.values import Counts, Text, any_case
+from mindyolo.config.upstream_compat import ProfilerCallback as ProfilerCallback
+from mindyolo.config.upstream_compat import SummaryCallback as SummaryCallback
+from mindyolo.config.values import Momentum, Text, any_case
 
-_OPTIMIZERS = ("sgd", "momentum", "nesterov", "adamw", "muon")
-# These `group_param` values scale SGD's decay with the batch, and warm the biases up from a rate of their own.
+_Optimizer = Literal["sgd", "momentum", "nesterov", "adamw", "muon"]
 YOLO_STYLE = ("yolov3", "yolov5", "yolov7", "yolov8")
-Momentum = Annotated[float, Field(ge=0, lt=1)]
+"""These `group_param` values scale SGD's weight decay with the batch size, and give the biases their own warm-up."""
 
 
 class DataConfig(DatasetConfig):
-    """Data"""
+    """The dataset, the dataloader and the augmentation."""
 
-    num_parallel_workers: NonNegativeInt | None = None
-    """Loader processes per rank; 0 loads in the trainer itself. When absent, one for each core of the rank, up to 8."""
-    ram_cache: NonNegativeFloat | None = None
-    """GB of decoded images that a host keeps in RAM for all its ranks. When absent, up to half of what is free."""
+    help_title = "Dataloader and augmentation"
+
+    num_parallel_workers: Annotated[NonNegativeInt | None, DOCTOR, Role.MAY_CHANGE_ON_RESUME, Role.SHORT_HELP] = None
+    """Dataloader workers per device. 0 loads in the main process. If not set: one per CPU core, up to 8."""
+    ram_cache: Annotated[NonNegativeFloat | None, Role.MAY_CHANGE_ON_RESUME] = None
+    """GB of RAM for caching decoded images, shared by a host's ranks. If not set: up to half of the free RAM."""
     max_boxes: PositiveInt | None = None
-    """Room for boxes in one augmented sample; chosen from the dataset and its augmentation when absent."""
+    """Maximum boxes per image, after augmentation. If not set: chosen from the dataset and its augmentation."""
     train_transforms: Stages = Field(default_factory=lambda: Stages(stage_epochs=[1], trans_list=[[]]))
-    """Augmentation: a list of steps, or stage_epochs and trans_list."""
-    test_transforms: EvalSteps = Field(default_factory=list)
-    """Steps for evaluation; images are letterboxed whether or not it is listed."""
+    """Data augmentation: a list of steps, or stage_epochs and trans_list for several stages."""
+    test_transforms: Annotated[EvalSteps, INFERENCE, Role.FIXED_BY_EXPORT, Role.PER_MODEL] = Field(default_factory=list)
+    """Preprocessing for evaluation. Images are letterboxed even if that step is not listed."""
 
     def all_steps(self) -> list[Step]:
-        return [*(step for steps in self.train_transforms.trans_list for step in walk(steps)), *self.test_transforms]
+        """The steps of every training stage, nested ones too, and those of evaluation."""
+        steps: list[Step] = []
+        for stage in self.train_transforms.trans_list:
+            steps.extend(walk(stage))
+        steps.extend(self.test_transforms)
+        return steps
 
     @property
     def pixel_scale(self) -> float:
@@ -52,10 +61,11 @@ class DataConfig(DatasetConfig):
 
     @property
     def rgb(self) -> bool:
+        """Whether the network's input is RGB, not BGR."""
         return next((step.bgr2rgb for step in self.all_steps() if isinstance(step, ImageTranspose)), True)
 
     @model_validator(mode="after")
-    def _one_input_format(self) -> "DataConfig":
+    def _check_one_input_format(self) -> "DataConfig":
         for step in self.all_steps():
             if isinstance(step, ImageNorm) and step.scale != self.pixel_scale:
                 raise ValueError("the image_norm steps give different scales; make them equal")
@@ -65,32 +75,36 @@ class DataConfig(DatasetConfig):
 
 
 class NetworkConfig(Section):
-    """Network"""
+    """The model's architecture."""
+
+    help_title = "Network"
+    default_roles = (INFERENCE,)
 
     model_name: Literal[tuple(FAMILIES)]  # type: ignore[valid-type]
-    """The family, which gives the default loss."""
+    """The model family, which gives the default loss."""
     depth_multiple: PositiveFloat
-    """Scales the repeats of each row."""
+    """Model depth: scales the repeats of each layer row."""
     width_multiple: PositiveFloat
-    """Scales the channels of each row."""
+    """Model width: scales the channels of each layer row."""
     max_channels: PositiveInt | None = None
-    """Caps channels before width_multiple."""
+    """Maximum channels of a layer, before width_multiple."""
     stride: list[PositiveInt] = Field(min_length=1, max_length=5)
     """The stride of each output level."""
-    anchors: list[list[PositiveFloat]] = Field(default_factory=list)
-    """YOLOv3 to v7: for each level, a flat list of width and height pairs in pixels."""
+    anchors: Annotated[list[list[PositiveFloat]], Auto()] = Field(default_factory=list)
+    """YOLOv3 to v7: anchor boxes. For each level, a flat list of width and height pairs in pixels."""
     reg_max: Annotated[int, Field(ge=2)] = 16
-    """From YOLOv8 on: the bins of each side's distribution."""
+    """YOLOv8 and later: bins of the distribution (DFL) of each box side."""
     scale: Literal["n", "s", "m", "b", "l", "x"] | None = None
-    """YOLO11's size letter; from m on, every C3k2 holds C3 blocks."""
+    """YOLO11's size letter. From m up, every C3k2 holds C3 blocks."""
     backbone: list[Any]
-    """Layer rows."""
+    """Layer rows of the backbone."""
     head: list[Any] = Field(min_length=1)
-    """Layer rows; the last is the detection head."""
+    """Layer rows of the neck and head. The last is the detection head."""
     replace_rows: dict[NonNegativeInt, Any] = Field(default_factory=dict)
-    """Rows that take the place of those with these numbers."""
-    verbose_log: bool = False
-    """Print the layer table."""
+    """Layer rows that replace the rows with these numbers."""
+    verbose_log: Annotated[bool, Role.MAY_CHANGE_ON_RESUME] = False
+    """Print the table of layers."""
+    # Upstream's configs have these. They are accepted and ignored.
     nc: Any = Field(None, exclude=True)
     input_size: Any = Field(None, exclude=True)
 
@@ -102,127 +116,92 @@ class NetworkConfig(Section):
         return re.search(rf"\b{word}\b", str(self._written_rows())) is not None
 
     def rows(self, nc: int) -> list[Row]:
+        """The parsed layer rows, for `nc` classes."""
         symbols = {"nc": nc, "anchors": self.anchors, "stride": self.stride, "reg_max": self.reg_max}
         return parse_rows(self._written_rows(), self.depth_multiple, symbols)
 
     @field_validator("anchors")
     @classmethod
-    def _a_list_for_each_level(cls, anchors: list[list[float]], info: ValidationInfo) -> list[list[float]]:
+    def _group_anchors_by_level(cls, anchors: list[list[float]], info: ValidationInfo) -> list[list[float]]:
         """YOLOv4's configs list the pairs one by one."""
         levels = len(info.data.get("stride", ()))
-        if levels and len(anchors) > levels and len(anchors) % levels == 0 and {len(pair) for pair in anchors} == {2}:
-            each = len(anchors) // levels
-            return [[side for pair in anchors[n * each : (n + 1) * each] for side in pair] for n in range(levels)]
-        return anchors
+        are_pairs = all(len(entry) == 2 for entry in anchors)
+        if not levels or not are_pairs or len(anchors) <= levels or len(anchors) % levels:
+            return anchors
+        sides = [side for pair in anchors for side in pair]
+        per_level = len(sides) // levels
+        return [sides[start : start + per_level] for start in range(0, len(sides), per_level)]
+
+    def _anchors_fit_levels(self) -> bool:
+        if len(self.anchors) != len(self.stride):
+            return False
+        length = len(self.anchors[0])
+        return length > 0 and length % 2 == 0 and all(len(level) == length for level in self.anchors)
 
     @model_validator(mode="after")
-    def _consistent(self) -> "NetworkConfig":
-        lengths = {len(level) for level in self.anchors}
-        uneven = len(self.anchors) != len(self.stride) or len(lengths) != 1 or min(lengths) % 2 or not min(lengths)
-        if uneven and (self.anchors or self.uses("anchors")):
+    def _check_anchors_and_rows(self) -> "NetworkConfig":
+        if (self.anchors or self.uses("anchors")) and not self._anchors_fit_levels():
             raise ValueError(f"anchors needs {len(self.stride)} equally long lists of width and height pairs")
-        if max(self.replace_rows, default=0) >= (count := len(self.rows(nc=1))):
-            raise ValueError(f"replace_rows names row {max(self.replace_rows)}, but the rows are 0 to {count - 1}")
+        row_count = len(self.rows(nc=1))
+        last_replaced = max(self.replace_rows, default=0)
+        if last_replaced >= row_count:
+            raise ValueError(f"replace_rows names row {last_replaced}, but the rows are 0 to {row_count - 1}")
         return self
 
 
 class OptimizerConfig(Section):
-    """Optimizer and schedule"""
+    """The optimizer, the learning rate schedule and the warm-up."""
 
-    optimizer: Annotated[Literal["sgd", "momentum", "nesterov", "adamw", "muon"], any_case(*_OPTIMIZERS)] = "momentum"
-    """The first three are all SGD with momentum. muon moves the hidden kernels, and leaves the rest to AdamW."""
-    lr_init: NonNegativeFloat = 0.01
+    help_title = "Optimizer and learning rate schedule"
+
+    optimizer: Annotated[_Optimizer, any_case(_Optimizer), Auto(), Role.SHORT_HELP] = "momentum"
+    """sgd, momentum and nesterov are all SGD with momentum. muon uses Muon for hidden kernels, AdamW for the rest."""
+    lr_init: Annotated[NonNegativeFloat, Auto(), Role.SHORT_HELP] = 0.01
     """Base learning rate."""
     momentum: Momentum = 0.9
-    """Momentum after the warm-up; AdamW's beta1."""
+    """SGD's momentum after the warm-up, or AdamW's beta1."""
     beta2: Momentum = 0.99
-    """AdamW's decay of the mean square."""
+    """AdamW's beta2: the decay of the mean squared gradient."""
     nesterov: bool = False
     """Use Nesterov momentum, in SGD and Muon."""
     group_param: Literal["yolov3", "yolov4", "yolov5", "yolov7", "yolov8", "filter_bias_and_bn"] | None = None
-    """Picks the parameter groups, the warm-up and the default lr_scheduler."""
+    """Selects the parameter groups, the kind of warm-up and the default lr_scheduler."""
     lr_scheduler: Literal["linear", "cosine", "constant", "yolox"] | None = None
-    """How the rate moves from start_factor to end_factor."""
+    """Learning rate schedule, from start_factor to end_factor."""
     start_factor: NonNegativeFloat = 1.0
-    """First rate, as a multiple of lr_init."""
+    """Initial learning rate, as a multiple of lr_init."""
     end_factor: NonNegativeFloat = 0.01
-    """Last rate, as a multiple of lr_init."""
+    """Final learning rate, as a multiple of lr_init."""
     by_epoch: bool = True
-    """Change the rate once an epoch; False changes it at every update."""
-    cooldown_epochs: NonNegativeInt = 0
-    """Final epochs at the last rate."""
-    warmup_epochs: NonNegativeFloat = 0
-    """Length of the warm-up."""
-    min_warmup_step: NonNegativeInt = 0
-    """Shortest warm-up, in batches."""
+    """Change the learning rate once per epoch. False changes it at every update."""
+    cooldown_epochs: Annotated[NonNegativeInt, Auto()] = 0
+    """Number of last epochs that stay at the final learning rate."""
+    warmup_epochs: Annotated[NonNegativeFloat, Auto()] = 0
+    """Length of the learning rate warm-up, in epochs."""
+    min_warmup_step: Annotated[NonNegativeInt, Auto()] = 0
+    """Minimum length of the warm-up, in batches."""
     warmup_momentum: Momentum | None = None
     """Momentum at the start of the warm-up."""
-    warmup_bias_lr: NonNegativeFloat | None = None
-    """Rate of the biases at the start of the warm-up."""
-    gp_weight_decay: NonNegativeFloat = 0
-    """Decay of convolution weights under group_param."""
+    warmup_bias_lr: Annotated[NonNegativeFloat | None, Auto()] = None
+    """Learning rate of the biases at the start of the warm-up."""
+    gp_weight_decay: Annotated[NonNegativeFloat, Auto()] = 0
+    """Weight decay of convolution weights, when group_param is set."""
     weight_decay: NonNegativeFloat = 0
-    """Decay of the other groups; without group_param, of all but BatchNorm."""
+    """Weight decay of the other parameter groups. Without group_param: of all parameters but BatchNorm's."""
     loss_scale: PositiveFloat = 1.0
     """An extra divisor of the gradients."""
-    checkpoint_path: Text = ""
-    """An upstream optim_*.ckpt file whose momentum is loaded."""
+    checkpoint_path: Annotated[Text, Role.MAY_CHANGE_ON_RESUME] = ""
+    """An upstream optim_*.ckpt file to load SGD's momentum from."""
 
     @property
     def adaptive(self) -> bool:
         return self.optimizer in ("adamw", "muon")
 
     @model_validator(mode="after")
-    def _momentum_file_is_for_sgd(self) -> "OptimizerConfig":
+    def _check_momentum_file_is_for_sgd(self) -> "OptimizerConfig":
         if self.checkpoint_path and self.adaptive:
             raise ValueError(f"checkpoint_path holds SGD's momentum, which {self.optimizer} cannot use; leave it out")
         return self
-
-
-class EvalWhileTrain(Section):
-    name: Literal["EvalWhileTrain"]
-    stage_epochs: Counts = Field(default_factory=list)
-    stage_intervals: Counts = Field(default_factory=lambda: [1], min_length=1)
-    eval_last_epoch: bool = True
-    isolated_epochs: Counts = Field(default_factory=list)
-    keep_checkpoint_max: PositiveInt = 10
-
-    @model_validator(mode="after")
-    def _one_interval_each(self) -> "EvalWhileTrain":
-        if len(self.stage_intervals) != max(len(self.stage_epochs), 1):
-            raise ValueError("stage_intervals needs one value for each of stage_epochs")
-        return self
-
-    def is_due(self, epoch: int, epochs: int) -> bool:
-        """Whether to evaluate after `epoch`, which counts from 1. Intervals count from each stage's start."""
-        if epoch in self.isolated_epochs or (self.eval_last_epoch and epoch == epochs):
-            return True
-        for length, interval in zip(self.stage_epochs or [epochs], self.stage_intervals, strict=True):
-            if epoch <= length:
-                return epoch % interval == 0
-            epoch -= length
-        return False
-
-
-class SummaryCallback(Section):
-    name: Literal["SummaryCallback"]
-
-
-class ProfilerCallback(Section):
-    name: Literal["ProfilerCallback"]
-    profiler_step_num: PositiveInt = 1
-
-
-class YoloxSwitchTrain(Section):
-    name: Literal["YoloxSwitchTrain"]
-    switch_epoch_num: NonNegativeInt = 285
-    is_switch_loss: bool = True
-    is_switch_data_aug: Literal[False] = False
-
-
-Callback = Annotated[
-    EvalWhileTrain | SummaryCallback | ProfilerCallback | YoloxSwitchTrain, Field(discriminator="name")
-]
 
 
 class HookConfig(Section):
@@ -235,8 +214,8 @@ class HookConfig(Section):
 
     @field_validator("name")
     @classmethod
-    def _names_a_class(cls, name: str) -> str:
-        where, _, class_name = name.rpartition(":")
-        if not where or not class_name.isidentifier():
+    def _check_names_a_class(cls, name: str) -> str:
+        module, _, class_name = name.rpartition(":")
+        if not module or not class_name.isidentifier():
             raise ValueError("give a hook as package.module:Class or path/to/file.py:Class")
         return name

@@ -1,287 +1,329 @@
 """The groups of top-level settings. Each is what one part of a run takes, and one group of `--help_all`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from mindyolo.config.base import Section
-from mindyolo.config.sections import (
-    Callback,
-    HookConfig,
-    Momentum,
+from mindyolo.config.base import Roles, Section
+from mindyolo.config.roles import (
+    DOCTOR,
+    EVAL,
+    INFERENCE,
+    INFERENCE_BUT_EXPORT,
+    INFERENCE_OUTPUT,
+    Auto,
+    Except,
+    NeedsSwitch,
+    Role,
 )
-from mindyolo.config.values import Amount, Counts, Indices, Json, Seconds, Share, Text, Words, any_case
+from mindyolo.config.sections import HookConfig
+from mindyolo.config.upstream_compat import Callback
+from mindyolo.config.values import Amount, Counts, Indices, Json, Momentum, Seconds, Share, Text, Words, any_case
 
-LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+_LogLevel = Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"]
+_AmpLevel = Literal["auto", "O0", "O1", "O2", "O3"]
+_LossScaler = Literal["auto", "static", "dynamic", "none"]
+_DeviceTarget = Literal["auto", "Ascend", "GPU", "CPU"]
+LEVELS = get_args(_LogLevel)
 
 
 class RunSettings(Section):
-    """Run"""
+    """The run's folder and length, and the batches that it trains on."""
 
-    name: Text = ""
-    """The run's folder under save_dir. A timestamp when absent; the config's name under --resume auto."""
-    save_dir: str = "./runs"
+    help_title = "Run"
+
+    name: Annotated[Text, INFERENCE_OUTPUT, Role.NOT_IN_GRAPH, Role.SHORT_HELP] = ""
+    """Name of the run's folder in save_dir. If not set: a timestamp, or the config's name with --resume auto."""
+    save_dir: Annotated[
+        str, INFERENCE_OUTPUT, Role.MAY_CHANGE_ON_RESUME, Role.NOT_IN_GRAPH, Role.UPSTREAM_FLAG, Role.SHORT_HELP
+    ] = "./runs"
     """Where run folders go: a folder, or an obs:// or s3:// address."""
-    resume: Text = ""
-    """'auto' continues the named run, or starts it; a path picks a state file or a run folder."""
-    epochs: PositiveInt = 300
-    """Length of the run."""
-    img_size: PositiveInt = 640
-    """Long side of the network's input, in pixels."""
-    per_batch_size: PositiveInt = 32
-    """Images in a batch, on each rank. In training, auto takes the most that leave 25% of a card's memory free."""
-    batch_size: PositiveInt | None = None
-    """Images in a batch, over all ranks; replaces per_batch_size."""
-    seed: NonNegativeInt = 2
-    """Seeds the initial weights, the order of the images and their augmentation."""
-    single_cls: bool = False
+    resume: Annotated[Text, Role.NOT_IN_GRAPH, Role.SHORT_HELP] = ""
+    """Resume from a run folder or state file. auto resumes the run named by --name, or starts it."""
+    epochs: Annotated[
+        PositiveInt, Role.MAY_CHANGE_ON_RESUME, Role.RESTARTS_STOPPED_RUN, Role.UPSTREAM_FLAG, Role.SHORT_HELP
+    ] = 300
+    """Number of epochs to train."""
+    img_size: Annotated[
+        PositiveInt, INFERENCE, DOCTOR, Role.STORED_WITH_WEIGHTS, Role.UPSTREAM_FLAG, Role.SHORT_HELP
+    ] = 640
+    """Input image size: the long side, in pixels."""
+    per_batch_size: Annotated[
+        PositiveInt,
+        INFERENCE,
+        DOCTOR,
+        Auto(cancelled_by=("batch_size",)),
+        Role.MAY_CHANGE_ON_RESUME,
+        Role.UPSTREAM_FLAG,
+        Role.SHORT_HELP,
+    ] = 32
+    """Batch size per device. auto takes the largest that leaves 25% of the device's memory free."""
+    batch_size: Annotated[PositiveInt | None, EVAL, Role.MAY_CHANGE_ON_RESUME] = None
+    """Global batch size, over all devices. Replaces per_batch_size."""
+    seed: Annotated[NonNegativeInt, INFERENCE, Role.NOT_IN_GRAPH, Role.UPSTREAM_FLAG, Role.SHORT_HELP] = 2
+    """Random seed for initial weights, shuffling and augmentation."""
+    single_cls: Annotated[bool, INFERENCE, Role.STORED_WITH_WEIGHTS, Role.UPSTREAM_FLAG] = False
     """Merge all classes into one, named 'item'."""
-    rect: bool = False
-    """Batch images of like aspect ratio, with less padding."""
+    rect: Annotated[bool, EVAL, Role.STORED_WITH_WEIGHTS, Role.UPSTREAM_FLAG] = False
+    """Rectangular batches: group images of similar aspect ratio, for less letterbox padding."""
     multi_scale: bool = False
-    """Draw each batch's size from multi_scale_sizes."""
-    multi_scale_sizes: Counts = Field(default_factory=list)
-    """When absent, five sizes from 0.5 to 1.5 times img_size. Each is compiled once."""
-    close_mosaic: NonNegativeInt | None = None
-    """Train the last N epochs in the last stage of train_transforms, or with one stage, without mosaic and mixup."""
-    plugins: Words = Field(default_factory=list)
+    """Multi-scale training: draw each batch's image size from multi_scale_sizes."""
+    multi_scale_sizes: Annotated[Counts, NeedsSwitch("multi_scale")] = Field(default_factory=list)
+    """Image sizes for multi_scale; each is compiled once. If not set: five sizes from 0.5 to 1.5 times img_size."""
+    close_mosaic: Annotated[NonNegativeInt | None, Auto(cancelled_by=("data.train_transforms",))] = None
+    """Turn off mosaic and mixup for the last N epochs. If train_transforms has stages, these epochs use the last."""
+    plugins: Annotated[Words, INFERENCE, DOCTOR, Role.MAY_CHANGE_ON_RESUME, Role.FIXED_BY_EXPORT, Role.PER_MODEL] = (
+        Field(default_factory=list)
+    )
     """Python files or modules that register your own layers, losses and transforms."""
-    task: Literal["detect"] = "detect"
-    """Only detection is built."""
-    recipe_name: Text = ""
-    """The NAME in weight files' names; the config's name when absent."""
+    task: Annotated[str, INFERENCE, Role.STORED_WITH_WEIGHTS, Role.UPSTREAM_FLAG] = "detect"
+    """What the model predicts. detect is object detection."""
+    recipe_name: Annotated[
+        Text, Role.MAY_CHANGE_ON_RESUME, Role.STORED_WITH_WEIGHTS, Role.PER_MODEL, Role.DEFINES_MODEL
+    ] = ""
+    """The model's name in the names of its checkpoints. If not set: the config's name."""
 
-    @field_validator("task", mode="before")
+    @field_validator("task")
     @classmethod
-    def _no_segmentation(cls, task: Any) -> Any:
+    def _refuse_segmentation(cls, task: str) -> str:
         if task == "segment":
             raise ValueError("segmentation (--task segment) is not built yet; use --task detect")
         return task
 
     @field_validator("name", "recipe_name")
     @classmethod
-    def _plain_name(cls, name: str) -> str:
+    def _check_plain_name(cls, name: str) -> str:
         if "/" in name or name in (".", ".."):
             raise ValueError("give a plain name, not a path; --save_dir chooses the parent folder")
         return name
 
 
 class WeightSettings(Section):
-    """Weights"""
+    """Initial weights, distillation, frozen layers and the exponential moving average (EMA)."""
 
-    weight: Text = ""
-    """A .ckpt file or URL, to start from or to evaluate. coco downloads the recipe's published checkpoint."""
-    ema_weight: Text = ""
-    """Initial averaged weights; a copy of the initial weights when absent."""
-    teacher: Text = ""
-    """Weights whose predictions teach this model; or among several models, another member's name."""
+    help_title = "Weights"
+    default_roles: ClassVar[Roles] = (Role.PER_MODEL,)
+
+    weight: Annotated[
+        Text,
+        INFERENCE,
+        Role.MAY_CHANGE_ON_RESUME,
+        Role.NOT_IN_GRAPH,
+        Role.DEFINES_MODEL,
+        Role.UPSTREAM_FLAG,
+        Role.SHORT_HELP,
+    ] = ""
+    """Pretrained weights to fine-tune: a .ckpt file or URL. coco downloads the recipe's COCO checkpoint."""
+    ema_weight: Annotated[
+        Text, Role.MAY_CHANGE_ON_RESUME, Role.NOT_IN_GRAPH, Role.DEFINES_MODEL, Role.UPSTREAM_FLAG
+    ] = ""
+    """Initial EMA weights. If not set: a copy of the initial weights."""
+    teacher: Annotated[Text, Role.MAY_CHANGE_ON_RESUME, Role.NOT_IN_GRAPH, Role.DEFINES_MODEL] = ""
+    """Teacher for knowledge distillation: a weight file, or the name of another model of this run."""
     teacher_gain: PositiveFloat = 1.0
-    """How much the teacher counts, beside the labels' 1."""
-    strict_load: bool = True
-    """False leaves out tensors that do not fit, in place of an error."""
-    freeze: Indices = Field(default_factory=list)
-    """Numbers of the layer rows that are not trained (not a count)."""
+    """Weight of the distillation loss. The loss on the ground truth has weight 1."""
+    strict_load: Annotated[bool, Role.MAY_CHANGE_ON_RESUME, Role.UPSTREAM_FLAG] = True
+    """Stop if a tensor in the weight file does not fit the network. False skips such tensors."""
+    freeze: Annotated[Indices, Role.DEFINES_MODEL, Role.UPSTREAM_FLAG, Role.SHORT_HELP] = Field(default_factory=list)
+    """Layers to freeze, by row number (not a count), such as 0 1 2."""
     freeze_bn: bool = False
-    """Normalise with the stored BatchNorm statistics, and leave them as they are."""
-    ema: bool = True
-    """Keep averaged weights; they are the ones evaluated and saved as last.ckpt."""
-    ema_decay: Share = 0.9999
-    """The average's final decay."""
-    ema_ramp: PositiveFloat = 2000
-    """The decay after n updates is ema_decay * (1 - exp(-n / ema_ramp))."""
+    """Freeze BatchNorm statistics: use the stored ones, and do not update them."""
+    ema: Annotated[bool, Role.UPSTREAM_FLAG] = True
+    """Keep an exponential moving average (EMA) of the weights. It is what is evaluated and saved as last.ckpt."""
+    ema_decay: Annotated[Share, NeedsSwitch("ema")] = 0.9999
+    """Final EMA decay."""
+    ema_ramp: Annotated[PositiveFloat, Auto(), NeedsSwitch("ema")] = 2000
+    """EMA warm-up. The decay after n updates is ema_decay * (1 - exp(-n / ema_ramp))."""
 
 
 class StepSettings(Section):
-    """Train step"""
+    """One optimizer update: gradient accumulation and clipping, BatchNorm, mixed precision and loss scaling."""
 
-    accumulate: PositiveInt = 1
-    """Batches whose gradients are summed for one update."""
-    auto_accumulate: bool = False
-    """Accumulate up to nbs images, ramping up from one batch during the warm-up."""
-    nbs: PositiveInt = 64
-    """The nominal batch, for auto_accumulate and the scaling of weight decay."""
-    clip_grad: bool = False
-    """Clip each update's gradient by its global norm."""
-    clip_grad_value: PositiveFloat = 10.0
-    """That norm."""
-    sync_bn: bool = False
-    """Compute BatchNorm statistics over all ranks."""
-    bn_momentum: Momentum | None = None
-    """The weight of the old value in BatchNorm's statistics. When absent, each layer's own, usually 0.97."""
-    recompute: bool = False
-    """Save memory by recomputing activations in the backward pass."""
-    recompute_layers: NonNegativeInt = 0
-    """How many leading rows are recomputed; 0 means the backbone."""
-    ms_amp_level: Annotated[Literal["auto", "O0", "O1", "O2", "O3"], any_case("auto", "O0", "O1", "O2", "O3")] = "O0"
-    """What runs in float16: O0 nothing, O1 convolutions, O2 all but BatchNorm, O3 all. auto is O2, or O0 on CPU."""
-    ms_loss_scaler: Annotated[
-        Literal["auto", "static", "dynamic", "none"], any_case("auto", "static", "dynamic", "none")
-    ] = "static"
-    """Loss scaling. auto is dynamic with float16 or on Ascend, otherwise none."""
-    ms_loss_scaler_value: PositiveFloat = 1024.0
-    """The static scale, or the dynamic one's first value."""
-    overflow_still_update: bool = False
-    """Apply non-finite gradients in place of skipping the update."""
-    max_skipped_updates: PositiveInt = 50
-    """Stop after this many non-finite updates in a row."""
+    help_title = "Train step"
+    default_roles: ClassVar[Roles] = (Role.PER_MODEL,)
+
+    accumulate: Annotated[PositiveInt, Role.UPSTREAM_FLAG, Role.SHORT_HELP] = 1
+    """Gradient accumulation: batches per optimizer update."""
+    auto_accumulate: Annotated[bool, Role.UPSTREAM_FLAG] = False
+    """Accumulate gradients over nbs images, rising from one batch during the warm-up."""
+    nbs: Annotated[PositiveInt, Role.UPSTREAM_FLAG] = 64
+    """Nominal batch size, for auto_accumulate and for scaling the weight decay."""
+    clip_grad: Annotated[bool, Role.UPSTREAM_FLAG] = False
+    """Gradient clipping by global norm, at each update."""
+    clip_grad_value: Annotated[PositiveFloat, NeedsSwitch("clip_grad"), Role.UPSTREAM_FLAG] = 10.0
+    """Maximum gradient norm for clip_grad."""
+    sync_bn: Annotated[bool, Role.UPSTREAM_FLAG] = False
+    """Synchronised BatchNorm (SyncBN): compute its statistics over all devices."""
+    bn_momentum: Annotated[Momentum | None, Auto()] = None
+    """BatchNorm momentum: the weight of the old running statistics. If not set: each layer's own, usually 0.97."""
+    recompute: Annotated[bool, DOCTOR, Role.MAY_CHANGE_ON_RESUME, Role.UPSTREAM_FLAG] = False
+    """Gradient checkpointing: save memory by recomputing activations in the backward pass."""
+    recompute_layers: Annotated[
+        NonNegativeInt, NeedsSwitch("recompute"), Role.MAY_CHANGE_ON_RESUME, Role.UPSTREAM_FLAG
+    ] = 0
+    """Number of leading layer rows to recompute. 0 means the backbone."""
+    ms_amp_level: Annotated[
+        _AmpLevel,
+        any_case(_AmpLevel),
+        INFERENCE_BUT_EXPORT,
+        DOCTOR,
+        Role.FIXED_BY_EXPORT,
+        Role.UPSTREAM_FLAG,
+        Role.SHORT_HELP,
+    ] = "O0"
+    """Mixed precision (AMP). In float16: O0 nothing, O1 convolutions, O2 all but BatchNorm, O3 all.
+    auto is O2, or O0 on CPU."""
+    ms_loss_scaler: Annotated[_LossScaler, any_case(_LossScaler), DOCTOR, Role.UPSTREAM_FLAG] = "static"
+    """Loss scaling for mixed precision. auto is dynamic with float16 or on Ascend, otherwise none."""
+    ms_loss_scaler_value: Annotated[PositiveFloat, DOCTOR, Role.UPSTREAM_FLAG] = 1024.0
+    """The static loss scale, or the initial dynamic one."""
+    overflow_still_update: Annotated[bool, Role.UPSTREAM_FLAG] = False
+    """Apply an update even if its gradients overflow (NaN or infinity), instead of skipping it."""
+    max_skipped_updates: Annotated[PositiveInt, Role.MAY_CHANGE_ON_RESUME] = 50
+    """Stop after this many updates in a row with NaN or infinite gradients."""
 
 
 class EvalSettings(Section):
-    """Evaluation"""
+    """When to evaluate during training, and the thresholds of non-maximum suppression (NMS)."""
 
-    run_eval: bool = False
-    """Evaluate during training, and keep the best weights."""
-    run_eval_interval: PositiveInt = 1
-    """Epochs between evaluations; the last epoch is always evaluated."""
-    val_check_interval: Amount | None = None
-    """Also evaluate within an epoch, after this count or share (25%) of its batches."""
-    run_test: bool = False
-    """Score the test sets when training ends, with the best weights (else the last)."""
-    conf_thres: Share = 0.001
-    """Lowest score of a detection."""
-    iou_thres: Share = 0.65
-    """Overlap above which NMS removes the weaker box."""
-    exec_nms: bool = True
-    """False keeps the best-scoring boxes with no suppression."""
+    help_title = "Evaluation"
+    default_roles: ClassVar[Roles] = (Role.NOT_IN_GRAPH, Role.PER_MODEL)
+
+    run_eval: Annotated[bool, Role.MAY_CHANGE_ON_RESUME, Role.UPSTREAM_FLAG, Role.SHORT_HELP] = False
+    """Compute validation mAP while training, and keep best.ckpt."""
+    run_eval_interval: Annotated[
+        PositiveInt, NeedsSwitch("run_eval"), Role.MAY_CHANGE_ON_RESUME, Role.UPSTREAM_FLAG
+    ] = 1
+    """Epochs between evaluations. The last epoch is always evaluated."""
+    val_check_interval: Annotated[Amount | None, Role.MAY_CHANGE_ON_RESUME, Role.NEEDS_EVALUATION] = None
+    """Also evaluate within an epoch, after this number or fraction (25%) of its batches."""
+    run_test: Annotated[bool, Role.MAY_CHANGE_ON_RESUME] = False
+    """Evaluate the test sets when training ends, with the best weights, or else the last."""
+    conf_thres: Annotated[Share, INFERENCE_BUT_EXPORT, Role.STORED_WITH_WEIGHTS, Role.UPSTREAM_FLAG] = 0.001
+    """Confidence threshold: the lowest score of a detection."""
+    iou_thres: Annotated[Share, INFERENCE, Role.STORED_WITH_WEIGHTS, Role.UPSTREAM_FLAG] = 0.65
+    """IoU threshold of non-maximum suppression (NMS)."""
+    exec_nms: Annotated[bool, INFERENCE, Role.STORED_WITH_WEIGHTS, Role.DEFINES_MODEL, Role.UPSTREAM_FLAG] = True
+    """Run NMS. False keeps the highest-scoring boxes, even if they overlap."""
 
 
 class ControlSettings(Section):
-    """Limits and stopping"""
+    """Short runs for debugging, early stopping, timeouts and restarts."""
+
+    help_title = "Limits and stopping"
+    default_roles: ClassVar[Roles] = (Role.NOT_IN_GRAPH,)
 
     limit_train_batches: Amount | None = None
-    """Use only this count or share (10%) of each epoch's batches."""
-    limit_val_batches: Amount | None = None
-    """Score only this count or share of each validation set's batches."""
-    limit_test_batches: Amount | None = None
-    """Score only this count or share of each test set's batches."""
-    overfit_batches: Amount = 0
-    """Train and validate on the same first batches, unshuffled and not augmented."""
-    patience: NonNegativeInt = 0
-    """Stop after this many evaluations without a better mAP; 0 never stops."""
-    max_time: Seconds | None = None
-    """Save and stop after this long (45m, 1h30m, 12:00:00), counted from this command's start."""
-    hang_timeout: Seconds = 600
-    """End the job when no rank has made progress for this long."""
-    upload_timeout: Seconds = 1800
-    """With a remote save_dir: fail when, at the run's end, the store has taken no file for this long."""
-    max_restarts: NonNegativeInt = 0
-    """With --devices: restart all ranks from the last state this many times after a failure."""
+    """Train on only this number or fraction (10%) of each epoch's batches."""
+    limit_val_batches: Annotated[Amount | None, EVAL, NeedsSwitch("run_eval"), Role.PER_MODEL] = None
+    """Evaluate only this number or fraction of each validation set's batches."""
+    limit_test_batches: Annotated[
+        Amount | None, EVAL, NeedsSwitch("run_test"), Role.MAY_CHANGE_ON_RESUME, Role.PER_MODEL
+    ] = None
+    """Evaluate only this number or fraction of each test set's batches."""
+    overfit_batches: Annotated[Amount, Role.NEEDS_EVALUATION] = 0
+    """For debugging: train and validate on the same first batches, with no shuffling or augmentation."""
+    patience: Annotated[
+        NonNegativeInt,
+        Role.MAY_CHANGE_ON_RESUME,
+        Role.RESTARTS_STOPPED_RUN,
+        Role.PER_MODEL,
+        Role.NEEDS_EVALUATION,
+        Role.SHORT_HELP,
+    ] = 0
+    """Early stopping: stop after this many evaluations without a better mAP. 0 turns it off."""
+    max_time: Annotated[Seconds | None, Role.MAY_CHANGE_ON_RESUME, Role.SHORT_HELP] = None
+    """Save and stop this long after the command starts: 45m, 1h30m, 12:00:00."""
+    hang_timeout: Annotated[Seconds, EVAL, DOCTOR, Role.MAY_CHANGE_ON_RESUME] = 600
+    """End the job when no rank has made progress for this long (seconds, or a time such as 20m)."""
+    upload_timeout: Annotated[Seconds, Role.MAY_CHANGE_ON_RESUME] = 1800
+    """With a remote save_dir: at the end of the run, fail if no file could be uploaded for this long."""
+    max_restarts: Annotated[NonNegativeInt, Role.MAY_CHANGE_ON_RESUME] = 0
+    """With --devices: after a failure, restart all ranks from the last saved state, up to this many times."""
 
 
 class OutputSettings(Section):
-    """Logs and checkpoints"""
+    """Logs, checkpoints, plots, the profiler and hooks."""
 
-    log_interval: PositiveInt = 100
-    """Updates between log lines; each epoch ends with one."""
-    log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], any_case(*LEVELS)] = "INFO"
-    """What reaches the terminal."""
-    save_interval: NonNegativeInt = 0
-    """Also save the state every this many updates."""
-    keep_checkpoint_max: PositiveInt = 100
-    """How many of the latest weight files are kept, of each kind."""
-    keep_best_max: PositiveInt = 10
-    """How many of the best weight files are kept."""
-    summary: bool = True
+    help_title = "Logs and checkpoints"
+    default_roles: ClassVar[Roles] = (Role.MAY_CHANGE_ON_RESUME, Role.NOT_IN_GRAPH)
+
+    log_interval: Annotated[PositiveInt, Role.PER_MODEL, Role.UPSTREAM_FLAG] = 100
+    """Updates between log lines. Each epoch also ends with one."""
+    log_level: Annotated[_LogLevel, any_case(_LogLevel), INFERENCE_OUTPUT, Role.UPSTREAM_FLAG] = "INFO"
+    """Lowest level of the messages shown in the terminal."""
+    save_interval: Annotated[NonNegativeInt, Role.PER_MODEL] = 0
+    """Also save the training state every this many updates. 0 turns it off."""
+    keep_checkpoint_max: Annotated[PositiveInt, Role.PER_MODEL, Role.UPSTREAM_FLAG] = 100
+    """Number of latest checkpoints to keep, of each kind (raw and EMA)."""
+    keep_best_max: Annotated[PositiveInt, NeedsSwitch("run_eval"), Role.PER_MODEL] = 10
+    """Number of best checkpoints to keep."""
+    summary: Annotated[bool, Role.PER_MODEL, Role.UPSTREAM_FLAG] = True
     """Write TensorBoard events to summary/."""
-    plots: bool = True
-    """Draw the pictures in plots/, and for a training run report.html."""
-    profiler: bool = False
+    plots: Annotated[bool, EVAL, Role.PER_MODEL] = True
+    """Write the plots in plots/, and report.html."""
+    profiler: Annotated[bool, Role.RESTARTS_STOPPED_RUN, Role.UPSTREAM_FLAG] = False
     """Profile a few updates into profiling_data/, then stop."""
-    profiler_step_num: PositiveInt = 1
-    """How many updates are profiled."""
-    hooks: list[HookConfig] = Field(default_factory=list)
-    """Your own hooks: a list of mappings, each with a name such as my_hooks.py:Notify."""
-    callback: list[Callback] = Field(default_factory=list)
+    profiler_step_num: Annotated[PositiveInt, NeedsSwitch("profiler"), Role.UPSTREAM_FLAG] = 1
+    """Number of updates to profile."""
+    hooks: Annotated[list[HookConfig], Role.RESTARTS_STOPPED_RUN, Role.PER_MODEL] = Field(default_factory=list)
+    """Your own hooks (callbacks): a list of mappings, each with a name such as my_hooks.py:Notify."""
+    callback: Annotated[list[Callback], Role.PER_MODEL] = Field(default_factory=list)
     """Upstream's callbacks: EvalWhileTrain, SummaryCallback, ProfilerCallback, YoloxSwitchTrain."""
 
 
 class DeviceSettings(Section):
-    """Devices and compilation"""
+    """Which devices run the network, and how MindSpore compiles it."""
 
-    device_target: Annotated[Literal["auto", "Ascend", "GPU", "CPU"], any_case("auto", "Ascend", "GPU", "CPU")] = "auto"
-    """auto takes the first that is present. A card that MindSpore cannot use is an error."""
-    devices: Indices = Field(default_factory=list)
-    """Device ids; starts a rank on each, unless a launcher has already. Also spelt --gpu_ids."""
-    ms_mode: Annotated[int, Field(ge=0, le=1)] = 0
-    """0 compiles; 1 runs eagerly, for debugging."""
-    ms_jit: bool = True
-    """False also runs eagerly."""
+    help_title = "Devices and compilation"
+    default_roles: ClassVar[Roles] = (INFERENCE, DOCTOR, Role.MAY_CHANGE_ON_RESUME)
+
+    device_target: Annotated[_DeviceTarget, any_case(_DeviceTarget), Role.UPSTREAM_FLAG, Role.SHORT_HELP] = "auto"
+    """Device type. auto takes the first one present; a card that MindSpore cannot use is an error."""
+    devices: Annotated[Indices, Role.NOT_IN_GRAPH, Role.SHORT_HELP] = Field(default_factory=list)
+    """Device ids for data parallel, such as 0 1 2 3. Starts one process on each, unless a launcher already has."""
+    ms_mode: Annotated[int, Field(ge=0, le=1), Role.UPSTREAM_FLAG] = 0
+    """0 compiles graphs. 1 runs eagerly (PyNative mode), for debugging."""
+    ms_jit: Annotated[bool, Role.UPSTREAM_FLAG] = True
+    """Compile graphs. False runs eagerly, like ms_mode 1."""
     jit_level: Literal["O0", "O1"] = "O0"
-    """O1 adds kernel fusion."""
+    """Compiler optimisation level. O1 adds kernel fusion."""
     jit_backend: Literal["ms_backend", "GE"] = "ms_backend"
-    """The graph backend; GE is for Ascend alone."""
-    compile_cache: bool | None = None
-    """Keep compiled graphs for later runs. When absent, on CPU alone, since it has run on no other device."""
-    ms_enable_graph_kernel: bool = False
+    """Graph compiler backend. GE is for Ascend only."""
+    compile_cache: Annotated[bool | None, Role.NOT_IN_GRAPH] = None
+    """Keep compiled graphs for later runs. If not set: only on CPU, since it has run on no other device."""
+    ms_enable_graph_kernel: Annotated[bool, Role.UPSTREAM_FLAG] = False
     """The same as jit_level O1."""
     precision_mode: str | None = None
     """Ascend's operator precision mode, such as allow_fp32_to_fp16."""
-    max_call_depth: PositiveInt = 2000
+    max_call_depth: Annotated[PositiveInt, Role.UPSTREAM_FLAG] = 2000
     """The compiler's recursion limit."""
-    opencv_threads_num: NonNegativeInt = 2
-    """OpenCV threads in each loader process, at most its share of the cores."""
+    opencv_threads_num: Annotated[NonNegativeInt, Except(INFERENCE), Role.UPSTREAM_FLAG] = 2
+    """OpenCV threads in each dataloader worker, at most its share of the CPU cores."""
 
 
 class CloudSettings(Section):
-    """ModelArts and OpenI (each address is a local folder, or begins with obs:// or s3://)"""
+    """The flags that ModelArts and OpenI pass to a job."""
 
-    enable_modelarts: bool = False
-    """Resume by default, and look in data_dir and ckpt_dir. ModelArts is recognised without it."""
-    data_url: Text = ""
-    """The folder or archive that the dataset's paths are relative to, or the dataset itself."""
-    multi_data_url: Json = ""
-    """OpenI's JSON list of datasets, in place of data_url. Paths begin with a dataset's name."""
-    train_url: Text = ""
-    """Replaces save_dir."""
+    help_title = "ModelArts and OpenI (each address is a local folder, or begins with obs:// or s3://)"
+    # `doctor` takes them because the platform passes them to every job.
+    default_roles: ClassVar[Roles] = (EVAL, DOCTOR, Role.MAY_CHANGE_ON_RESUME, Role.NOT_IN_GRAPH)
+
+    enable_modelarts: Annotated[bool, Role.UPSTREAM_FLAG] = False
+    """Resume by default, and look for files in data_dir and ckpt_dir. ModelArts is detected without this flag."""
+    data_url: Annotated[Text, Role.UPSTREAM_FLAG] = ""
+    """The dataset, or the folder or archive that the dataset's paths are relative to."""
+    multi_data_url: Annotated[Json, Role.UPSTREAM_FLAG] = ""
+    """OpenI's JSON list of datasets, instead of data_url. Paths begin with a dataset's name."""
+    train_url: Annotated[Text, Role.UPSTREAM_FLAG] = ""
+    """Output folder. Replaces save_dir."""
     result_url: Text = ""
     """OpenI's name for train_url."""
-    ckpt_url: Text = ""
-    """A weight file, or the folder that holds `weight`."""
-    pretrain_url: Json = ""
-    """OpenI's JSON list of models, in place of ckpt_url."""
-    data_dir: Text = "/cache/data/"
-    """Stands in for data_url when that is absent; else where remote data is copied to."""
-    ckpt_dir: Text = "/cache/pretrain_ckpt/"
-    """Stands in for ckpt_url when that is absent; else where remote weights are copied to."""
-
-
-class RetiredSettings(Section):
-    """Accepted, with no job left"""
-
-    is_parallel: bool = Field(False, exclude=True)
-    """the ranks are found from the launcher"""
-    device_per_servers: int = Field(8, exclude=True)
-    """the ranks on each host are found from the launcher"""
-    keep_loss_fp32: bool = Field(True, exclude=True)
-    """the loss is always computed in float32"""
-    ms_grad_sens: float = Field(1024, exclude=True)
-    """ms_loss_scaler_value sets the loss scale"""
-    ms_datasink: bool = Field(False, exclude=True)
-    """batches are always prefetched on the host"""
-    nms_time_limit: float = Field(20, exclude=True)
-    """NMS has no time limit, so a score never depends on the machine's speed"""
-    conf_free: bool = Field(False, exclude=True)
-    """the head knows whether it has an objectness column"""
-    anchor_base: bool = Field(True, exclude=True)
-    """the head knows whether it has anchors"""
-    init_method: Text = Field("", exclude=True)
-    """the ranks meet through the launcher"""
-    rank: int = Field(0, exclude=True)
-    """the rank is found from the launcher"""
-    local_rank: int = Field(0, exclude=True)
-    """the rank on its host is found from the launcher"""
-    world_size: int = Field(1, exclude=True)
-    """the number of ranks is found from the launcher"""
-
-
-GROUPS = (
-    RunSettings,
-    WeightSettings,
-    StepSettings,
-    EvalSettings,
-    ControlSettings,
-    OutputSettings,
-    DeviceSettings,
-    CloudSettings,
-    RetiredSettings,
-)
+    ckpt_url: Annotated[Text, Role.UPSTREAM_FLAG] = ""
+    """A weight file, or the folder that holds the file named by --weight."""
+    pretrain_url: Annotated[Json, Role.UPSTREAM_FLAG] = ""
+    """OpenI's JSON list of pretrained models, instead of ckpt_url."""
+    data_dir: Annotated[Text, Role.UPSTREAM_FLAG] = "/cache/data/"
+    """Local folder that remote data is copied to. Without data_url, the data is looked for here."""
+    ckpt_dir: Annotated[Text, Role.UPSTREAM_FLAG] = "/cache/pretrain_ckpt/"
+    """Local folder that remote weights are copied to. Without ckpt_url, the weights are looked for here."""

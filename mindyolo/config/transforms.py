@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from mindyolo.config.base import Section
+from mindyolo.config.upstream_compat import upgrade_steps
 from mindyolo.config.values import Share
 
 Level = Annotated[int, Field(ge=0, le=255)]
@@ -121,33 +122,6 @@ class ResampleSegments(Step):
 
 
 JOBLESS_STEPS = (LabelNorm, LabelPad, ResampleSegments)
-_WARP_KEYS = ("degrees", "translate", "scale", "shear", "perspective")
-_NOT_BUILT = ("segment_poly2mask",)
-
-
-def _upgrade(steps: Any) -> Any:
-    """Rewrite the early-2023 forms: a mosaic that did its own warp, and mixup's `needed_mosaic`."""
-    if not isinstance(steps, list):
-        return [] if steps is None else steps
-    upgraded = []
-    mosaic: dict[str, Any] = {"func_name": "mosaic", "post_transform": [{"func_name": "random_perspective"}]}
-    for written in steps:
-        step = dict(written) if isinstance(written, dict) else written
-        name = step.get("func_name") if isinstance(step, dict) else None
-        if name in _NOT_BUILT:
-            raise ValueError(f"the step '{name}' is not built yet; remove it")
-        if name == "mosaic":
-            if any(key in step for key in (*_WARP_KEYS, "copy_paste_prob")):
-                paste = {"func_name": "copy_paste", "prob": step.pop("copy_paste_prob", 0.0)}
-                warp = {"func_name": "random_perspective"} | {key: step.pop(key) for key in _WARP_KEYS if key in step}
-                step["post_transform"] = [paste, warp] if paste["prob"] else [warp]
-            mosaic = step | {"prob": 1.0}
-        if name == "mixup" and step.pop("needed_mosaic", False):
-            step.setdefault("pre_transform", [mosaic])
-        upgraded.append(step)
-    return upgraded
-
-
 _Geometry = Mosaic | CopyPaste | PasteIn | Perspective | Mixup | Flip | Letterbox
 _Format = ImageNorm | ImageTranspose | LabelNorm | LabelPad | ResampleSegments
 _BuiltIn = _Geometry | LightEffects | Hsv | _Format
@@ -164,7 +138,7 @@ AnyStep = Annotated[
     | Annotated[Registered, Tag("[registered]")],
     Discriminator(_origin),
 ]
-Steps = Annotated[list[AnyStep], BeforeValidator(_upgrade)]
+Steps = Annotated[list[AnyStep], BeforeValidator(upgrade_steps)]
 EvalSteps = list[Annotated[Letterbox | _Format, Field(discriminator="func_name")]]
 Mosaic.model_rebuild()
 Mixup.model_rebuild()

@@ -1,23 +1,10 @@
 """What to tell the user about settings that are accepted but have no effect, or a risky one."""
 
+from mindyolo.config.roles import NeedsSwitch, keys_marked
 from mindyolo.config.schema import Config
-from mindyolo.config.sections import YOLO_STYLE, EvalWhileTrain, YoloxSwitchTrain
-from mindyolo.config.settings import RetiredSettings
+from mindyolo.config.sections import YOLO_STYLE
 from mindyolo.config.transforms import JOBLESS_STEPS, Perspective
-
-# A setting, and the switch without which it does nothing.
-_SWITCHES = {
-    "clip_grad_value": "clip_grad",
-    "ema_decay": "ema",
-    "ema_ramp": "ema",
-    "multi_scale_sizes": "multi_scale",
-    "recompute_layers": "recompute",
-    "run_eval_interval": "run_eval",
-    "keep_best_max": "run_eval",
-    "limit_val_batches": "run_eval",
-    "limit_test_batches": "run_test",
-    "profiler_step_num": "profiler",
-}
+from mindyolo.config.upstream_compat import EvalWhileTrain, RetiredSettings, YoloxSwitchTrain
 
 
 def _changed(config: Config, key: str) -> bool:
@@ -63,9 +50,9 @@ def retired_notices(config: Config) -> list[str]:
 
 def training_notices(config: Config) -> list[str]:
     lines = [
-        f"{key} has no effect without {switch} True."
-        for key, switch in _SWITCHES.items()
-        if _changed(config, key) and not getattr(config, switch)
+        f"{key} has no effect without {needs.switch} True."
+        for key, needs in keys_marked(NeedsSwitch).items()
+        if _changed(config, key) and not getattr(config, needs.switch)
     ]
     if any(isinstance(entry, EvalWhileTrain) for entry in config.callback):
         if not config.run_eval:

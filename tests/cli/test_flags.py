@@ -79,7 +79,7 @@ def test_every_test_predict_and_export_flag_of_upstream_is_in_its_commands_help(
 def test_help_is_grouped_and_needs_no_framework():
     program = "import sys, mindyolo.cli; mindyolo.cli.main(['train', '-h']); assert 'mindspore' not in sys.modules"
     text = run([sys.executable, "-c", program], cwd=ROOT, env={"COLUMNS": "100"})
-    assert {"Input:", "Run:", "Train step:", "Evaluation:", "Data:", "Loss:"} <= set(text.splitlines())
+    assert {"Input:", "Run:", "Train step:", "Evaluation:", "Dataset:", "Loss:"} <= set(text.splitlines())
     assert max(map(len, text.splitlines())) <= 100
     assert all(f"--{flag.name}" in text for flag in config_flags() if flag.help)
 

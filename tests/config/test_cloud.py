@@ -55,7 +55,7 @@ def test_where_the_weights_are(flags, weight):
         ({"multi_data_url": "s3://b/data"}, "must be a JSON list"),
         ({"data_url": "s3://id:secret@b/data"}, r"^Write s3:// addresses as s3://BUCKET/PATH, and give keys in"),
         ({"data.train_set": "s3://b/train.txt"}, "data.dataset_dir"),
-        ({"resume": "s3://b/run", "name": "other"}, "goes on in place"),
+        ({"resume": "s3://b/run", "name": "other"}, "continues there"),
     ],
 )
 def test_refusals(flags, message):

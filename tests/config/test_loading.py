@@ -56,7 +56,7 @@ def test_upstreams_relative_bases_find_the_shipped_files(write, base):
         ("freeze: [25]", "rows are 0 to 24"),
         ("network: {anchors: [[1, 2]]}", "anchors needs 3 equally long lists"),
         ("format_version: 2", "Upgrade MindYOLO"),
-        ("limit_train_batches: 150%", "a share such as 10%"),
+        ("limit_train_batches: 150%", "a fraction such as 10%"),
         ("batch_size: 8\nper_batch_size: 8", "keep one"),
         ("data_url: ftp://host/data", "cannot be a ftp:// address"),
     ],

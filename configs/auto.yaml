@@ -1,5 +1,5 @@
-# The last base of every recipe. Each of these keeps the recipe's published value at COCO's scale, and is chosen from
-# the dataset and the run's length below it. Write a value of your own, and it stands.
+# The last base of every recipe. On a dataset as large as COCO, each of these keeps the recipe's published value.
+# On a smaller one, it is chosen from the dataset and the run's length. An explicit value overrides auto.
 ema_ramp: auto
 bn_momentum: auto
 close_mosaic: auto

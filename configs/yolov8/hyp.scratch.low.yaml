@@ -1,8 +1,8 @@
 # Training from scratch with light augmentation, for the n and s sizes. YOLOv9, v10 and YOLO11 start from it too.
-ms_amp_level: auto    # float16 with float32 BatchNorm on an accelerator, float32 on CPU
-ms_loss_scaler: auto  # dynamic with float16
+ms_amp_level: auto    # mixed precision (float16, with float32 BatchNorm) on an accelerator; float32 on CPU
+ms_loss_scaler: auto  # dynamic loss scaling with float16
 
-# auto.yaml may replace some of these on a small dataset. To fix one, write it in your own config or as a flag.
+# auto.yaml may replace some of these on a small dataset. To keep one, set it in your own config or as a flag.
 optimizer:
   optimizer: momentum
   group_param: yolov8

@@ -1,9 +1,10 @@
-"""`mindyolo average`."""
+"""`mindyolo average`: average several weight files into one."""
 
 import argparse
 import logging
 from pathlib import Path
 
+from mindyolo.cli.help import add_help_all
 from mindyolo.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -12,11 +13,20 @@ logger = logging.getLogger(__name__)
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mindyolo average",
-        description="Average weights of one network: a run's last epochs, or runs that began from the same weights.",
+        description="Average checkpoints of one network: a run's last epochs, or runs that began from one checkpoint.",
+        epilog="Example: mindyolo average a.ckpt b.ckpt -o averaged.ckpt",
         allow_abbrev=False,
     )
-    parser.add_argument("weights", nargs="+", type=Path, metavar="W", help="two or more .ckpt files")
-    parser.add_argument("-o", "--output", type=Path, default="averaged.ckpt", metavar="F", help="default: %(default)s")
+    parser.add_argument("weights", nargs="+", type=Path, metavar="WEIGHT", help="two or more .ckpt files")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default="averaged.ckpt",
+        metavar="FILE",
+        help="the file to write (default: %(default)s)",
+    )
+    add_help_all(parser)
     return parser
 
 

@@ -1,36 +1,55 @@
-"""`mindyolo eval`."""
+"""`mindyolo eval`: compute the mAP of weights on a dataset."""
 
-from mindyolo.cli.flags import Flag, command_flags, own_flags, parse_flags
+from mindyolo.cli.args import parse_flags
+from mindyolo.cli.flags import INPUT, OUTPUT, Command, Flag, config_flag, option_flags
 from mindyolo.cli.help import format_help, wants_help
+from mindyolo.cli.inference_flags import inference_flags
 from mindyolo.config.commands import EVAL_KEYS, EvalOptions, take_options
 from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 
-_INTRODUCTION = """
-usage: eval.py --weight W [--data PATH] [--config C] [--split val] [--json F] [--KEY VALUE ...]
-
-Score weights with the 12 COCO figures and a table per class, on one device or several.
-Our weight files need no config. Inside their run's folder they need no --data either.
-"""
-_OWN = [
-    Flag("data", "Input", "A dataset folder, a YOLO data.yaml or a COCO JSON file."),
-    *own_flags(EvalOptions),
-    Flag("save_dir", "Output", "Where the output folder goes.", default="./runs_test"),
-    Flag("plots", "Output", "Draw the curves, the confusion matrix and the worst images.", bool, True),
+_OWN_FLAGS = [
+    Flag(
+        "data",
+        INPUT,
+        "The dataset: a folder, a YOLO data.yaml or a COCO JSON file. If not set: that of the training run.",
+        from_config=True,
+        common=True,
+    ),
+    *option_flags(EvalOptions),
+    config_flag("save_dir", group=OUTPUT, help="Where the output folder goes.", default="./runs_test"),
+    config_flag("plots", help="Plot the precision-recall curves, the confusion matrix and the worst images."),
+    config_flag("batch_size", default=None),
+    config_flag("conf_thres", common=True),
+    config_flag("iou_thres", common=True),
+    config_flag("devices", default=None),
 ]
+COMMAND = Command(
+    name="eval",
+    usage="--weight FILE [--data PATH] [--KEY VALUE ...]",
+    description=(
+        "Evaluate weights: the 12 COCO metrics (mAP and recall) and a table for each class, on one device or several. "
+        "Our weight files need no --config. Inside their run's folder they need no --data either."
+    ),
+    examples=[
+        "mindyolo eval --weight runs/pets/weights/best.ckpt",
+        "mindyolo eval --weight best.ckpt --data pets/ --split test --json map.json",
+    ],
+    flags=inference_flags(EVAL_KEYS, _OWN_FLAGS),
+)
 
 
 def main(arguments: list[str]) -> int:
-    flags = command_flags(EVAL_KEYS, _OWN)
     if wants_help(arguments):
-        print(format_help(_INTRODUCTION, flags))
+        print(format_help(COMMAND, arguments))
         return 0
-    settings = parse_flags(arguments, flags)
+    settings = parse_flags(arguments, COMMAND.flags)
     options = take_options(EvalOptions, settings)
     from mindyolo.jobs.evaluate import open_for_evaluation, run_evaluation
     from mindyolo.jobs.load_model import jobless
 
     config, weights = open_for_evaluation(settings)
-    if (node := ranks_to_start(config.devices)) is not None:
+    node = ranks_to_start(config.devices)
+    if node is not None:
         return run_ranks(["eval", *arguments], node)
     run_evaluation(config, weights, options, jobless(settings))
     return 0

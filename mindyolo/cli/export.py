@@ -1,33 +1,49 @@
-"""`mindyolo export`."""
+"""`mindyolo export`: write weights as an ONNX or MindIR file."""
 
-from mindyolo.cli.flags import Flag, command_flags, own_flags, parse_flags
+from mindyolo.cli.args import parse_flags
+from mindyolo.cli.flags import INPUT, OUTPUT, Command, config_flag, option_flags
 from mindyolo.cli.help import format_help, wants_help
+from mindyolo.cli.inference_flags import inference_flags
 from mindyolo.config.commands import EXPORT_KEYS, ExportOptions, take_options
 
-_INTRODUCTION = """
-usage: mindyolo export --weight W [--format onnx] [--img_size N] [--per_batch_size N] [--KEY VALUE ...]
-
-Write weights as one ONNX or MindIR file of fixed shape, with its classes and input size in the metadata.
-The file is loaded again, and kept only if it gives the answers of the native network.
-"""
-_OWN = [
-    Flag("weight", "Input", "A .ckpt file or URL, ours or upstream's."),
-    *own_flags(ExportOptions),
-    Flag("save_dir", "Output", "The file's folder.", default="./export"),
-    Flag(
-        "name", "Output", "The file's name, less its suffix; when absent the recipe's, with a number if that is taken."
+_OWN_FLAGS = [
+    config_flag("weight", group=INPUT, help="A .ckpt file or URL, ours or upstream's."),
+    *option_flags(ExportOptions),
+    config_flag("save_dir", group=OUTPUT, help="Folder of the exported file.", default="./export"),
+    config_flag(
+        "name",
+        group=OUTPUT,
+        help="File name, without the extension. If not set: the recipe's name, with a number if that is taken.",
+        default=None,
     ),
-    Flag("per_batch_size", "Detection", "Images in the batch that the file takes.", int, 1),
-    Flag("device_target", "Detection", "Where the file is compared; it is the same for every device.", default="CPU"),
+    config_flag("per_batch_size", help="The fixed batch size of the exported model.", default=1),
+    config_flag(
+        "device_target",
+        help="The device that checks the exported model. The file is the same for every device.",
+        default="CPU",
+        common=False,
+    ),
 ]
+COMMAND = Command(
+    name="export",
+    usage="--weight FILE [--format onnx] [--KEY VALUE ...]",
+    description=(
+        "Export weights as one ONNX or MindIR file with a fixed input shape. Its metadata holds the class names and "
+        "the image size. The file is loaded again, and is kept only if its outputs match the original network's."
+    ),
+    examples=[
+        "mindyolo export --weight runs/pets/weights/best.ckpt --format onnx",
+        "mindyolo export --weight best.ckpt --img_size 320 --per_batch_size 4",
+    ],
+    flags=inference_flags(EXPORT_KEYS, _OWN_FLAGS),
+)
 
 
 def main(arguments: list[str]) -> int:
-    flags = command_flags(EXPORT_KEYS, _OWN)
     if wants_help(arguments):
-        print(format_help(_INTRODUCTION, flags))
+        print(format_help(COMMAND, arguments))
         return 0
-    settings = parse_flags(arguments, flags)
+    settings = parse_flags(arguments, COMMAND.flags)
     options = take_options(ExportOptions, settings)
     from mindyolo.jobs.export import run_export
 

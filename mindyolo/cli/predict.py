@@ -1,34 +1,45 @@
-"""`mindyolo predict`."""
+"""`mindyolo predict`: detect objects in images and videos."""
 
-from mindyolo.cli.flags import Flag, command_flags, own_flags, parse_flags
+from mindyolo.cli.args import parse_flags, split_operands
+from mindyolo.cli.flags import INPUT, OUTPUT, Command, Flag, config_flag, option_flags
 from mindyolo.cli.help import format_help, wants_help
+from mindyolo.cli.inference_flags import inference_flags
 from mindyolo.config.commands import PREDICT_KEYS, PredictOptions, TileOptions, take_options
 from mindyolo.errors import InputError
 
-_INTRODUCTION = """
-usage: mindyolo predict --weight W SOURCE... [--format json] [--tile] [--KEY VALUE ...]
-
-Find objects. A SOURCE is an image, a video, a folder or a pattern such as 'photos/**/*.jpg'.
-Our weight files and exports need no config. Write a list with commas, as in --format json,yolo.
-"""
-_OWN = [
-    Flag("image_path", "Input", "Upstream's way to name a SOURCE.", str | list[str]),
-    *own_flags(PredictOptions),
-    Flag("save_dir", "Output", "Where the output folder goes.", default="./runs_infer"),
-    Flag("conf_thres", "Detection", "Lowest score of a detection.", float, 0.25),
-    Flag("per_batch_size", "Detection", "Images in a batch.", int, 8),
-    *own_flags(TileOptions),
+_OWN_FLAGS = [
+    Flag("image_path", INPUT, "Upstream's way to name a SOURCE.", str | list[str], upstream=True, repeatable=True),
+    *option_flags(PredictOptions),
+    config_flag("save_dir", group=OUTPUT, help="Where the output folder goes.", default="./runs_infer"),
+    config_flag("conf_thres", default=0.25, common=True),
+    config_flag("iou_thres", common=True),
+    config_flag("per_batch_size", help="Batch size.", default=8),
+    *option_flags(TileOptions),
 ]
+COMMAND = Command(
+    name="predict",
+    usage="--weight FILE SOURCE... [--KEY VALUE ...]",
+    description=(
+        "Detect objects. A SOURCE is an image, a video, a folder or a pattern such as 'photos/**/*.jpg'. "
+        "Our weight files and exported models need no --config. Write a list with commas, as in --format json,yolo."
+    ),
+    examples=[
+        "mindyolo predict --weight runs/pets/weights/best.ckpt photos/",
+        "mindyolo predict --weight best.ckpt clip.mp4 --conf_thres 0.5",
+    ],
+    flags=inference_flags(PREDICT_KEYS, _OWN_FLAGS),
+    has_operands=True,
+)
 
 
 def main(arguments: list[str]) -> int:
-    flags = command_flags(PREDICT_KEYS, _OWN)
-    sources = list[str]()
     if wants_help(arguments):
-        print(format_help(_INTRODUCTION, flags))
+        print(format_help(COMMAND, arguments))
         return 0
-    settings = parse_flags(arguments, flags, sources)
-    sources += [named] if isinstance(named := settings.pop("image_path", []), str) else named
+    flag_words, sources = split_operands(arguments, COMMAND.flags)
+    settings = parse_flags(flag_words, COMMAND.flags)
+    image_paths = settings.pop("image_path", [])
+    sources += [image_paths] if isinstance(image_paths, str) else image_paths
     if not sources:
         raise InputError("Name what to predict on, as in `mindyolo predict --weight best.ckpt photos/`.")
     options = take_options(PredictOptions, settings)

@@ -1,9 +1,10 @@
-"""`mindyolo report`."""
+"""`mindyolo report`: write the HTML report of one run, or compare several."""
 
 import argparse
 import logging
 from pathlib import Path
 
+from mindyolo.cli.help import add_help_all
 from mindyolo.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -14,11 +15,13 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mindyolo report",
         description="Rebuild a run's report.html, even while it trains, or compare several runs on one page.",
+        epilog="Example: mindyolo report runs/pets runs/pets-2 -o comparison.html",
         allow_abbrev=False,
     )
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a run's folder, such as runs/pets")
-    where = f"the page to write (default: RUN/report.html, or for several runs {_COMPARISON})"
-    parser.add_argument("-o", "--output", type=Path, metavar="F", help=where)
+    output_help = f"the page to write (default: RUN/report.html, or for several runs {_COMPARISON})"
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=output_help)
+    add_help_all(parser)
     return parser
 
 
@@ -28,7 +31,8 @@ def main(argv: list[str]) -> None:
 
     runs = read_runs(arguments.runs)
     in_place = len(arguments.runs) == 1 and not arguments.output
-    path = (arguments.output or (Path(arguments.runs[0], PAGE) if in_place else Path(_COMPARISON))).expanduser()
+    default_path = Path(arguments.runs[0], PAGE) if in_place else Path(_COMPARISON)
+    path = (arguments.output or default_path).expanduser()
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {path} must name an .html file.")
     from mindyolo.visualize.html import write_page

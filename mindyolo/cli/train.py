@@ -1,4 +1,4 @@
-"""`mindyolo train`."""
+"""`mindyolo train`: train a model, and start the ranks if `--devices` asks for several."""
 
 import time
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Any
 
 import psutil
 
-from mindyolo.cli.flags import Flag, config_flags, parse_flags
+from mindyolo.cli.args import parse_flags
+from mindyolo.cli.flags import INPUT, Command, Flag, config_file_flag, config_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.config.multi_model import load_job
 from mindyolo.config.run_paths import run_folder, state_folder
@@ -17,69 +18,107 @@ from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 from mindyolo.errors import InputError
 from mindyolo.io.addresses import is_remote
 
-_INTRODUCTION = """
-usage: train.py --config yolov5s.yaml [--data PATH] [--KEY VALUE ...]
-
-Train a detector: alone, on --devices 0 1 ..., or under mpirun, msrun, srun or a rank table.
-Every config key is a flag. Flags beat the config, which beats the defaults shown in brackets.
-"""
-_INPUTS = [
-    Flag("config", "Input", "A YAML file or a shipped recipe; several train together. Also spelt -c.", str | list[str]),
-    Flag("models_interact_mode", "Input", "Several models take turns by batch (parallel) or by epoch (sequential)."),
+_OWN_FLAGS = [
+    config_file_flag(
+        "A recipe, such as yolov8n, or a YAML file. Several train together.",
+        annotation=str | list[str],
+        repeatable=True,
+    ),
     Flag(
-        "data", "Input", "A dataset folder, YOLO data.yaml or COCO JSON file, local or remote. The default is ./coco."
+        "data",
+        INPUT,
+        "The dataset: a folder, a YOLO data.yaml or a COCO JSON file, local or remote.",
+        from_config=True,
+        common=True,
+    ),
+    Flag(
+        "models_interact_mode",
+        INPUT,
+        "How several models take turns: after each batch (parallel) or after each epoch (sequential).",
+        default="parallel",
     ),
 ]
+COMMAND = Command(
+    name="train",
+    usage="--config RECIPE [--data PATH] [--KEY VALUE ...]",
+    description=(
+        "Train a model on one device, on several with --devices, or under mpirun, msrun, srun or a rank table. "
+        "Every config key is a flag, and flags override the config. Where a value is auto, the run chooses it."
+    ),
+    examples=[
+        "mindyolo train --config yolov8n --data pets/ --weight coco --run_eval",
+        "mindyolo train --config yolov5s --data pets/ --devices 0 1 --name pets",
+        "mindyolo train --resume runs/pets",
+    ],
+    flags=[*_OWN_FLAGS, *config_flags()],
+    recipe="yolov5s",
+)
 
 
 def _config_of_resumed_run(settings: dict[str, Any]) -> Path:
+    """Without `--config`, a resumed run is described by its own cfg.yaml."""
     resume = settings.get("resume")
     name = settings.get("name")
-    if resume and not is_remote(resume) and (name or resume != "auto"):
-        folder = Path(settings.get("save_dir", "runs"), str(name)) if resume == "auto" else state_folder(resume)
-        if (folder / "cfg.yaml").is_file():
-            return folder / "cfg.yaml"
-    raise InputError("Name a recipe or a YAML file, as in --config yolov5s.yaml. See --help.")
+    folder = None
+    if resume == "auto":
+        if name:
+            folder = Path(settings.get("save_dir", "runs"), name)
+    elif resume and not is_remote(resume):
+        folder = state_folder(resume)
+    if folder is None or not (folder / "cfg.yaml").is_file():
+        raise InputError("Name a recipe or a YAML file, as in --config yolov5s.yaml. See --help.")
+    return folder / "cfg.yaml"
 
 
 def _supervise(arguments: list[str], config: Config, node: Node) -> int:
-    """Start the ranks. The run is named here, so that a restart finds it."""
-    remote = is_remote(config.save_dir)
-    folder = run_folder(config) if not is_remote(config.resume) else Path(config.name)
+    """Start the ranks, and restart them after a failure. The run is named here, so that a restart finds it."""
+    folder = Path(config.name) if is_remote(config.resume) else run_folder(config)
     if folder is None and config.max_restarts:
         folder = Path(config.save_dir, time.strftime("%Y.%m.%d-%H.%M.%S")).expanduser()
         arguments = [*arguments, f"--name={folder.name}"]
+    command = ["train", *arguments]
 
-    def restart() -> list[str]:
-        if remote:
-            return [*arguments, "--resume=auto"] if not is_remote(config.resume) else arguments
+    def restart_command() -> list[str]:
+        if is_remote(config.resume):
+            return command
+        if is_remote(config.save_dir):
+            return [*command, "--resume=auto"]
         if folder is None or not (folder / "cfg.yaml").exists():
-            return arguments
-        return [*arguments, f"--save_dir={folder.parent}", f"--name={folder.name}", "--resume=auto"]
+            return command
+        return [*command, f"--save_dir={folder.parent}", f"--name={folder.name}", "--resume=auto"]
 
-    return run_ranks(["train", *arguments], node, config.max_restarts, lambda: ["train", *restart()])
+    return run_ranks(command, node, config.max_restarts, restart_command)
+
+
+def _start_time(has_supervisor: bool) -> float:
+    """When the user's command started, on the monotonic clock. `max_time` counts from then."""
+    process = psutil.Process()
+    if has_supervisor:  # which outlasts restarts
+        process = process.parent() or process
+    age = time.time() - process.create_time()
+    return time.monotonic() - age
 
 
 def main(arguments: list[str]) -> int:
-    flags = [*_INPUTS, *config_flags()]
     if wants_help(arguments):
-        print(format_help(_INTRODUCTION, flags))
+        print(format_help(COMMAND, arguments))
         return 0
-    settings = parse_flags(arguments, flags)
+    settings = parse_flags(arguments, COMMAND.flags)
     path = settings.pop("config", None) or _config_of_resumed_run(settings)
     job = load_job(path if isinstance(path, list) else [path], settings)
     rank_info = detect_rank_info()
     config = job.shared
-    if (node := ranks_to_start(config.devices, bool(config.max_restarts))) is not None:
+    node = ranks_to_start(config.devices, bool(config.max_restarts))
+    if node is not None:
         if config.max_restarts and node.count > 1:
             raise InputError("max_restarts cannot restart the ranks of other nodes. Turn on the job's own restarts.")
         return _supervise(arguments, config, node)
-    if config.max_restarts and rank_info.launcher != "devices":
+    has_supervisor = rank_info.launcher == "devices"
+    if config.max_restarts and not has_supervisor:
         raise InputError(
             f"max_restarts cannot restart {rank_info.launcher}'s ranks. Rerun the command with --resume auto."
         )
-    command = psutil.Process().parent() if rank_info.launcher == "devices" else None  # it outlasts restarts
-    started = time.monotonic() - (time.time() - (command or psutil.Process()).create_time())
+    started = _start_time(has_supervisor)
     if rank_info.launcher == "mpirun":
         outlive_mpirun(speaks=rank_info.rank == 0)
     from mindyolo.jobs.train import run_training

@@ -81,7 +81,7 @@ class ExportOptions(Section):
     default_roles = (Role.SHORT_HELP,)
 
     format: Annotated[_ExportFormat, any_case(_ExportFormat)] = "mindir"
-    """File format of the exported model. Also spelt --file_format."""
+    """File format of the exported model."""
 
 
 Options = TypeVar("Options", bound=Section)

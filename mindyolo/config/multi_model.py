@@ -1,33 +1,27 @@
-"""A training job's models. A config with no `models` list is a job of one member, which has no name."""
+"""The models of a training job, which train on the same batches. They are called its members.
+
+A config with no `models` list gives a job with one member, whose name is "".
+"""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mindyolo.config.errors import Overlay
-from mindyolo.config.load import (
-    expand,
-    leaves,
-    load_config,
-    named_config,
-    plain_settings,
-    read_layers,
-    with_bases,
-)
-from mindyolo.config.recipes import SHIPPED, find_config
+from mindyolo.config.errors import COMMAND_LINE, Overlay
+from mindyolo.config.load import leaves, load_config, named_config, plain_settings, read_layers, with_bases
+from mindyolo.config.merge import expand
+from mindyolo.config.recipes import find_config, is_shipped
 from mindyolo.config.roles import Role, keys_with
 from mindyolo.config.schema import FORMAT_VERSION, Config
+from mindyolo.config.upstream_compat import ProfilerCallback
 from mindyolo.errors import InputError
 
 MODES = ("parallel", "sequential")
-_MODE = "models_interact_mode"
-_MODELS = "models"
-_FLAGS = "The command line"
-_OF_A_MEMBER = keys_with(Role.PER_MODEL)
-_OF_A_MODEL = keys_with(Role.DEFINES_MODEL)
-_FOLDERS = ("state", "logs", "weights", "plots", "summary")
+_MODE_KEY = "models_interact_mode"
+_RUN_SUBFOLDERS = ("state", "logs", "weights", "plots", "summary")  # a member's folder is created beside these
+_MAX_VALUES_LENGTH = 60  # longer values are left out of a message
 
 
 @dataclass(frozen=True)
@@ -36,15 +30,16 @@ class Job:
     """By name, which is also the member's subfolder."""
     mode: str = MODES[0]
     name: str = ""
-    """A joint run's, where it must be named after its config."""
+    """With several models: the name of the run's folder under `--resume auto`, if `--name` gives none."""
 
     @property
     def is_joint(self) -> bool:
+        """Whether the models have names and subfolders."""
         return "" not in self.members
 
     @property
     def shared(self) -> Config:
-        """For the keys that are no member's own."""
+        """A config in which to read the keys that all members share."""
         first = next(iter(self.members.values()))
         return first.with_values({"recipe_name": self.name}) if self.name else first
 
@@ -53,129 +48,176 @@ class Job:
         if not self.is_joint:
             return plain_settings(self.members[""])
         models = [{"name": name, **plain_settings(config)} for name, config in self.members.items()]
-        return {"format_version": FORMAT_VERSION, "recipe_name": self.name, _MODE: self.mode, _MODELS: models}
+        return {"format_version": FORMAT_VERSION, "recipe_name": self.name, _MODE_KEY: self.mode, "models": models}
 
 
-def _common(config: Config) -> Iterator[tuple[str, Any]]:
-    values = {"name": config.name, "resume": config.resume} | plain_settings(config)
-    yield from ((key, value) for key, value in leaves(values) if not {key, key.partition(".")[0]} & _OF_A_MEMBER)
-    yield "whether per_batch_size is auto", "per_batch_size" in config.auto_keys
-    yield "the channel order (image_transpose)", config.data.rgb
-    yield "multi_scale_sizes, which follow the largest stride", config.train_sizes
-    yield "the largest stride, which rect rounds to", config.rect and max(config.network.stride)
+def _shared_values(config: Config) -> dict[str, Any]:
+    """What must be equal for all members, by the words that an error uses for it."""
+    per_model = keys_with(Role.PER_MODEL)
+    settings = {"name": config.name, "resume": config.resume} | plain_settings(config)
+    shared = {key: value for key, value in leaves(settings) if key not in per_model}
+    shared["whether per_batch_size is auto"] = "per_batch_size" in config.auto_keys
+    shared["the channel order (image_transpose)"] = config.data.rgb
+    shared["multi_scale_sizes, which follow the largest stride"] = config.train_sizes
+    shared["the largest stride, which rect rounds to"] = max(config.network.stride) if config.rect else False
+    return shared
 
 
 def check_agreement(members: Mapping[str, Config]) -> None:
-    (first, config), *others = members.items()
-    own = dict(_common(config))
-    for name, other in others:
-        theirs = dict(_common(other))
-        if differing := [key for key in own | theirs if own.get(key) != theirs.get(key)]:
-            values = f" ({own.get(differing[0])} and {theirs.get(differing[0])})"
-            more = f"; also about {', '.join(differing[1:])}" * (len(differing) > 1)
-            raise InputError(
-                f"The members {first} and {name} share one run and its batches, but disagree about {differing[0]}"
-                f"{values * (len(values) < 60)}{more}. Give one value as a flag, or above `models` in a config."
-            )
+    """Refuse members that differ in a setting which belongs to the whole run or its batches."""
+    first_name, *other_names = members
+    first = _shared_values(members[first_name])
+    for name in other_names:
+        other = _shared_values(members[name])
+        differing = [key for key in first | other if first.get(key) != other.get(key)]
+        if not differing:
+            continue
+        key, *more_keys = differing
+        message = f"The models {first_name} and {name} share one run and its batches, but disagree about {key}"
+        values = f" ({first.get(key)} and {other.get(key)})"
+        if len(values) < _MAX_VALUES_LENGTH:
+            message += values
+        if more_keys:
+            message += f"; also about {', '.join(more_keys)}"
+        raise InputError(f"{message}. Give one value as a flag, or at the top level of the config.")
 
 
-def _entries(source: str, models: Any) -> dict[str, dict[str, Any]]:
+def _entries_by_name(source: str, models: Any) -> dict[str, dict[str, Any]]:
     if not isinstance(models, list) or not models or not all(isinstance(entry, dict) for entry in models):
         raise InputError(f"{source}: models must be a list of mappings, each with a name.")
-    entries = {str(entry.get("name") or ""): {k: v for k, v in entry.items() if k != "name"} for entry in models}
-    for name in entries:
-        if not re.fullmatch(r"\w[\w+-]{0,99}", name) or name in _FOLDERS:
+    entries = {}
+    for entry in models:
+        values = dict(entry)
+        name = str(values.pop("name", None) or "")
+        if not re.fullmatch(r"\w[\w+-]{0,99}", name) or name in _RUN_SUBFOLDERS:
             raise InputError(
-                f"{source}: each of models needs a name of letters, digits, - and _, other than "
-                f"{', '.join(_FOLDERS)}. It is the member's folder; one has '{name}'."
+                f"{source}: each entry of models needs a name of letters, digits, - and _, other than "
+                f"{', '.join(_RUN_SUBFOLDERS)}. The name becomes a folder, and '{name}' is not allowed."
             )
+        entries[name] = values
     if len({name.casefold() for name in entries}) < len(models):
-        raise InputError(f"{source}: two of models have one name. Rename one.")
+        raise InputError(f"{source}: two entries of models have the same name. Rename one.")
     return entries
 
 
-def _only(layer: Overlay, wanted: Callable[[str], bool]) -> Overlay:
-    """`wanted` is asked about top-level keys and those of `data`."""
-    kept = {key: value for key, value in expand(layer[1]).items() if key == "data" or wanted(key)}
+def _filtered(overlay: Overlay, keep: Callable[[str], bool]) -> Overlay:
+    """`keep` is asked about top-level keys, and about the dotted keys of `data`."""
+    source, values = overlay
+    kept = {key: value for key, value in expand(values).items() if key == "data" or keep(key)}
     if isinstance(kept.get("data"), dict):
-        kept["data"] = {key: value for key, value in kept["data"].items() if wanted(f"data.{key}")}
-    return layer[0], kept
+        kept["data"] = {key: value for key, value in kept["data"].items() if keep(f"data.{key}")}
+    return source, kept
 
 
-def _is_shipped(layer: Overlay) -> bool:
-    return Path(layer[0]).is_relative_to(SHIPPED)
+def _has_network(overlays: Sequence[Overlay]) -> bool:
+    return any("network" in values for _, values in overlays)
 
 
-def _under(bases: list[Overlay], inherited: list[Overlay]) -> list[Overlay]:
-    """An entry's bases with the file's. Of two recipes, the file's gives the stream and the entry's the model."""
-    if not any("network" in values for _, values in bases):
-        return [*inherited, *bases]
-    recipe = list(filter(_is_shipped, bases))
-    users = [layer for layer in bases if not _is_shipped(layer)]
-    if any("network" in values for _, values in inherited):
-        recipe = [_only(layer, _OF_A_MEMBER.__contains__) for layer in recipe]
-    kept = [
-        _only(layer, lambda key: key not in _OF_A_MEMBER)
-        if _is_shipped(layer)
-        else _only(layer, lambda key: key not in _OF_A_MODEL)
-        for layer in inherited
+def _combine_bases(entry_bases: list[Overlay], file_bases: list[Overlay]) -> list[Overlay]:
+    """If the file and the entry both name a recipe, the file's gives the batches and the entry's gives the model."""
+    if not _has_network(entry_bases):
+        return [*file_bases, *entry_bases]
+    per_model = keys_with(Role.PER_MODEL)
+    defines_model = keys_with(Role.DEFINES_MODEL)
+    entry_recipe = [(source, values) for source, values in entry_bases if is_shipped(source)]
+    entry_user_files = [(source, values) for source, values in entry_bases if not is_shipped(source)]
+    if _has_network(file_bases):
+        entry_recipe = [_filtered(overlay, lambda key: key in per_model) for overlay in entry_recipe]
+    inherited = []
+    for overlay in file_bases:
+        source, _ = overlay
+        if is_shipped(source):
+            inherited.append(_filtered(overlay, lambda key: key not in per_model))
+        else:
+            inherited.append(_filtered(overlay, lambda key: key not in defines_model))
+    return [*entry_recipe, *inherited, *entry_user_files]
+
+
+def _last_hooks(overlays: Sequence[Overlay]) -> Any:
+    return next((values["hooks"] for _, values in reversed(overlays) if "hooks" in values), [])
+
+
+def _member_config(
+    name: str, entry: dict[str, Any], path: Path, file_overlays: list[Overlay], flags: dict[str, Any]
+) -> Config:
+    """An entry of `models` overrides the rest of its file, and flags override both. Their hooks add up."""
+    entry_overlays = with_bases(entry, path)
+    entry_bases = entry_overlays[:-1]
+    _, own_values = entry_overlays[-1]
+    file_hooks = _last_hooks(file_overlays)
+    entry_hooks = _last_hooks(entry_overlays)
+    if isinstance(file_hooks, list) and isinstance(entry_hooks, list):  # otherwise the schema reports it
+        own_values = own_values | {"hooks": [*file_hooks, *entry_hooks]}
+    overlays = [
+        *_combine_bases(entry_bases, file_overlays[:-1]),
+        file_overlays[-1],
+        (f"{path}, the model {name}", own_values),
+        (COMMAND_LINE, flags),
     ]
-    return [*recipe, *kept, *users]
+    network_files = [source for source, values in (*file_overlays, *entry_bases) if "network" in values]
+    recipe_name = Path(network_files[-1]).stem if network_files else name
+    return named_config(overlays, recipe_name)
 
 
-def _hooks_in(layers: Sequence[Overlay]) -> Any:
-    return next((values["hooks"] for _, values in reversed(layers) if "hooks" in values), [])
-
-
-def _member(name: str, entry: dict[str, Any], path: Path, above: list[Overlay], flags: dict[str, Any]) -> Config:
-    *bases, (_, own) = entrys = with_bases(entry, path)
-    if all(isinstance(_hooks_in(layers), list) for layers in (above, entrys)):
-        own = own | {"hooks": [*_hooks_in(above), *_hooks_in(entrys)]}
-    layers = [*_under(bases, above[:-1]), above[-1], (f"{path}, the member {name}", own), (_FLAGS, flags)]
-    recipe = next((Path(source).stem for source, values in (*bases[::-1], *above[::-1]) if "network" in values), name)
-    return named_config(layers, recipe)
-
-
-def _by_file(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> dict[str, Config]:
+def _members_from_files(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> dict[str, Config]:
     members: dict[str, Config] = {}
     for path in paths:
         config = load_config(path, flags)
         name = re.sub(r"[^\w+-]|^\W", "_", config.recipe_name)
-        members[f"{name}-{len(members) + 1}" if name in (*members, *_FOLDERS) else name] = config
+        if name in members or name in _RUN_SUBFOLDERS:
+            name = f"{name}-{len(members) + 1}"
+        members[name] = config
     return members
 
 
+def _pop_job_key(key: str, overlays: Sequence[Overlay]) -> tuple[str, Any]:
+    """Remove `key` from all overlays. Return the source and value of the last that had it, or "" and None."""
+    last = ("", None)
+    for source, values in overlays:
+        if key in values:
+            last = (source, values.pop(key))
+    return last
+
+
+def _uses_profiler(config: Config) -> bool:
+    return config.profiler or any(isinstance(callback, ProfilerCallback) for callback in config.callback)
+
+
 def load_job(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = None) -> Job:
-    """From several configs, or one with a `models` list, or an ordinary one."""
+    """Load one ordinary config, one with a `models` list, or several configs."""
     flags = dict(overrides or {})
     path = find_config(paths[0])
-    layers = read_layers(path) if len(paths) == 1 else []
+    file_overlays = read_layers(path) if len(paths) == 1 else []
+    overlays = [*file_overlays, (COMMAND_LINE, flags)]
+    models_source, models = _pop_job_key("models", overlays)
+    mode_source, mode = _pop_job_key(_MODE_KEY, overlays)
+    if mode is not None and mode not in MODES:
+        raise InputError(f"{mode_source}: {_MODE_KEY} is '{mode}', but it should be {' or '.join(MODES)}.")
 
-    def take(key: str) -> tuple[str, Any]:
-        written = [(source, values.pop(key)) for source, values in (*layers, (_FLAGS, flags)) if key in values]
-        return written[-1] if written else ("", None)
-
-    (source, models) = take(_MODELS)
-    (mode_source, mode) = take(_MODE)
-    if mode not in (None, *MODES):
-        raise InputError(f"{mode_source}: {_MODE} is '{mode}', but it should be {' or '.join(MODES)}.")
-    if len(paths) == 1 and not source:
+    if len(paths) == 1 and not models_source:
         if mode:
             raise InputError(
-                f"{mode_source}: {_MODE} needs several models: a `models` list, or several --config files."
+                f"{mode_source}: {_MODE_KEY} needs several models: a `models` list, or several --config files."
             )
-        return Job({"": named_config([*layers, (_FLAGS, flags)], path.stem)})
-    if len(paths) > 1 and source:
-        raise InputError("models and several --config files both list the members. Keep one.")
-    named_in, name = take("recipe_name")
-    if "/" in str(name) or name in (".", ".."):
-        raise InputError(f"{named_in}: recipe_name must be a plain name, not a path.")
-    if source:
-        home = Path(source) if source != _FLAGS else Path("models").absolute()
-        members = {name: _member(name, own, home, layers, flags) for name, own in _entries(source, models).items()}
+        return Job({"": named_config(overlays, path.stem)})
+
+    if len(paths) > 1 and models_source:
+        raise InputError("A `models` list and several --config files are both given. Keep one.")
+    name_source, job_name = _pop_job_key("recipe_name", overlays)
+    if "/" in str(job_name) or job_name in (".", ".."):
+        raise InputError(f"{name_source}: recipe_name must be a plain name, not a path.")
+    if models_source:
+        # An entry's `__BASE__` is relative to the file that lists it, or else to the working directory.
+        listed_in = Path("models").absolute() if models_source == COMMAND_LINE else Path(models_source)
+        entries = _entries_by_name(models_source, models)
+        members = {
+            name: _member_config(name, entry, listed_in, file_overlays, flags) for name, entry in entries.items()
+        }
+        default_name = path.stem
     else:
-        members = _by_file(paths, flags)
+        members = _members_from_files(paths, flags)
+        default_name = "+".join(members)
     check_agreement(members)
-    if any(config.profiler or any("Profiler" in each.name for each in config.callback) for config in members.values()):
-        raise InputError("The profiler takes one model at a time. Profile each member's config alone.")
-    return Job(members, mode or MODES[0], str(name or (path.stem if source else "+".join(members))))
+    if any(_uses_profiler(config) for config in members.values()):
+        raise InputError("The profiler takes one model at a time. Profile each model's config alone.")
+    return Job(members, mode or MODES[0], str(job_name or default_name))

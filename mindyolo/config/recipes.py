@@ -1,4 +1,4 @@
-"""Finds config files, the shipped recipes among them."""
+"""Finds config files: the user's own, and the recipes that ship with the package."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,13 @@ def is_url(weight: str) -> bool:
 
 
 def is_local(weight: str) -> bool:
+    """Whether a `--weight` value is a path on this machine."""
     return weight not in ("", COCO_WEIGHTS) and "://" not in weight
+
+
+def is_shipped(path: str) -> bool:
+    """Whether a config file is one of ours, not the user's."""
+    return Path(path).is_relative_to(SHIPPED)
 
 
 def shipped_recipes() -> list[Path]:
@@ -25,9 +31,18 @@ def shipped_recipes() -> list[Path]:
     return sorted(path for path in SHIPPED.glob("*/yolo*.yaml") if not path.stem.endswith("-base"))
 
 
-def _spelling(name: str) -> str:
+def _normalised_name(name: str) -> str:
     """The same for yolo11n, yolov11-n and YOLOv11n.yaml."""
     return re.sub(r"[-_]|\.ya?ml$", "", name.lower().replace("yolov", "yolo"))
+
+
+def _matches(written: Path, shipped: Path) -> bool:
+    """The names must agree, and any folders in `written` must be the last ones of the shipped file."""
+    if _normalised_name(written.name) != _normalised_name(shipped.name):
+        return False
+    folders = [part for part in written.parent.parts if part != ".."]
+    shipped_folders = ["configs", *shipped.parent.relative_to(SHIPPED).parts]
+    return not folders or folders == shipped_folders[-len(folders) :]
 
 
 def find_config(written: str | Path, included_by: Path | None = None) -> Path:
@@ -39,19 +54,15 @@ def find_config(written: str | Path, included_by: Path | None = None) -> Path:
     on_disk = included_by.parent / path if included_by else path
     if on_disk.is_file():
         return on_disk.resolve()
-    shipped = sorted(path for path in SHIPPED.rglob("*.yaml") if path != PUBLISHED)
-    folders = [part for part in path.parent.parts if part != ".."]
-    found = []
-    for candidate in shipped:
-        home = ["configs", *candidate.parent.relative_to(SHIPPED).parts]
-        if _spelling(path.name) == _spelling(candidate.name) and folders == home[len(home) - len(folders) :]:
-            found.append(candidate)
+    shipped = sorted(file for file in SHIPPED.rglob("*.yaml") if file != PUBLISHED)
+    found = [file for file in shipped if _matches(path, file)]
     if len(found) > 1:
         names = " or ".join(str(each.relative_to(SHIPPED)) for each in found)
         raise InputError(f"{included_by or '--config'}: {written} could be {names}. Give its folder too.")
     if found:
         return found[0]
-    hint = suggest(path.name, [file.name for file in (*shipped, *on_disk.parent.glob("*.y*ml"))])
+    nearby = list(on_disk.parent.glob("*.y*ml"))
+    hint = suggest(path.name, [file.name for file in shipped + nearby])
     if included_by:
         raise InputError(f"{included_by}: its __BASE__ file {on_disk} does not exist.{hint}")
     names = ", ".join(recipe.stem for recipe in shipped_recipes())

@@ -1,4 +1,4 @@
-"""Users' own layers, losses and transforms, and the loading of the files that hold them."""
+"""The registry of custom layers, losses and transforms, and the loading of the plugins that define them."""
 
 import importlib
 import importlib.util
@@ -39,6 +39,7 @@ def register_transform(transform: _Named) -> _Named:
 
 
 def import_file_or_module(where: str) -> ModuleType:
+    """Import `package.module` or `path/to/file.py`. A file is run only once."""
     if not where.endswith(".py"):
         if not all(part.isidentifier() for part in where.split(".")):
             raise ImportError("it is neither a module's name nor a file that ends in .py")
@@ -57,16 +58,18 @@ def import_file_or_module(where: str) -> ModuleType:
     return sys.modules[name]
 
 
-def key_mismatch(name: str, part: Callable[..., Any], supplied: int, keys: Mapping[str, Any]) -> str:
-    """Says so if `part` cannot be called with `supplied` arguments of ours and the config's `keys`."""
+def key_mismatch(name: str, function: Callable[..., Any], supplied: int, keys: Mapping[str, Any]) -> str:
+    """An error message if `function` cannot take `supplied` positional arguments and the config's `keys`, else ""."""
+    placeholders = [None] * supplied
     try:
-        inspect.signature(part).bind(*[None] * supplied, **keys)
+        inspect.signature(function).bind(*placeholders, **keys)
     except TypeError as error:
         return f"{name} does not take the keys that the config gives it: {error}."
     return ""
 
 
 def load_plugins(plugins: Sequence[str]) -> None:
+    """Import each plugin, which registers what it defines."""
     for plugin in plugins:
         try:
             import_file_or_module(plugin)

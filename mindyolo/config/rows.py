@@ -9,7 +9,7 @@ from mindyolo.errors import InputError, suggest
 
 ACTIVATIONS = ("SiLU", "ReLU", "ReLU6", "LeakyReLU", "Mish", "HSwish", "Identity")
 _WORDS = ("nearest", "bilinear", "same", "valid", "pad")
-_LONGEST_TEXT = 200
+_MAX_ARGUMENT_LENGTH = 200
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Activation:
 
 @dataclass(frozen=True)
 class Row:
+    """One parsed layer row."""
+
     index: int
     sources: tuple[int, ...]
     """Absolute row numbers; -1 is the network's input."""
@@ -47,7 +49,8 @@ def _evaluate(node: ast.expr, symbols: Mapping[str, Any]) -> Any:
         return [_evaluate(item, symbols) for item in node.elts]
     if isinstance(node, ast.Call):
         name = ast.unparse(node.func).removeprefix("nn.")
-        numbers = [_evaluate(item, {}) for item in (*node.args, *(keyword.value for keyword in node.keywords))]
+        arguments = node.args + [keyword.value for keyword in node.keywords]
+        numbers = [_evaluate(argument, {}) for argument in arguments]
         if name not in ACTIVATIONS or not all(isinstance(number, int | float) for number in numbers):
             raise ValueError(f"only these can be called, with numbers: nn.{', nn.'.join(ACTIVATIONS)}.")
         return Activation(name, tuple(numbers))
@@ -67,22 +70,51 @@ def parse_value(value: Any, symbols: Mapping[str, Any]) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        if len(value) > _LONGEST_TEXT:
-            raise ValueError(f"it is longer than {_LONGEST_TEXT} characters.")
-        return _evaluate(ast.parse(value.strip(), mode="eval").body, symbols)
+        if len(value) > _MAX_ARGUMENT_LENGTH:
+            raise ValueError(f"it is longer than {_MAX_ARGUMENT_LENGTH} characters.")
+        expression = ast.parse(value.strip(), mode="eval")
+        return _evaluate(expression.body, symbols)
     except SyntaxError:
         raise ValueError(f"the argument {value!r} cannot be read.") from None
     except ValueError as error:
-        raise ValueError(f"the argument {value[:_LONGEST_TEXT]!r} is refused: {error}") from None
+        raise ValueError(f"the argument {value[:_MAX_ARGUMENT_LENGTH]!r} is refused: {error}") from None
 
 
 def _sources(written: Any, index: int) -> tuple[int, ...]:
+    listed = written if isinstance(written, list) and written else [written]
     sources = []
-    for source in written if isinstance(written, list) and written else [written]:
+    for source in listed:
         if type(source) is not int or not -index - 1 <= source < index:
             raise ValueError(f"the source {source!r} is not an earlier row.")
         sources.append(index + source if source < 0 else source)
     return tuple(sources)
+
+
+def _keyword_of(value: Any) -> tuple[str, str] | None:
+    """The name and the value's text, for an argument such as `act=nn.ReLU()`."""
+    if not isinstance(value, str):
+        return None
+    name, equals, text = value.partition("=")
+    return (name.strip(), text) if equals and name.strip().isidentifier() else None
+
+
+def _parse_row(row: Any, index: int, depth: float, symbols: Mapping[str, Any]) -> Row:
+    if not (isinstance(row, list) and len(row) == 4 and isinstance(row[2], str) and isinstance(row[3], list)):
+        raise ValueError(f"{row!r} is not of the form [source, repeats, layer, [arguments]].")
+    source, repeats, layer, values = row
+    if type(repeats) is not int or repeats < 1:
+        raise ValueError(f"repeats must be a whole number from 1, not {repeats!r}.")
+    arguments = []
+    keywords = {}
+    for value in values:
+        if keyword := _keyword_of(value):
+            name, text = keyword
+            keywords[name] = parse_value(text, symbols)
+        else:
+            arguments.append(parse_value(value, symbols))
+    if repeats > 1:
+        repeats = max(round(repeats * depth), 1)
+    return Row(index, _sources(source, index), repeats, layer, tuple(arguments), keywords)
 
 
 def parse_rows(written: Sequence[Any], depth: float, symbols: Mapping[str, Any]) -> list[Row]:
@@ -90,21 +122,7 @@ def parse_rows(written: Sequence[Any], depth: float, symbols: Mapping[str, Any])
     rows = []
     for index, row in enumerate(written):
         try:
-            if not (isinstance(row, list) and len(row) == 4 and isinstance(row[2], str) and isinstance(row[3], list)):
-                raise ValueError(f"{row!r} is not of the form [source, repeats, layer, [arguments]].")
-            source, repeats, layer, values = row
-            if type(repeats) is not int or repeats < 1:
-                raise ValueError(f"repeats must be a whole number from 1, not {repeats!r}.")
-            arguments = []
-            keywords = {}
-            for value in values:
-                key, equals, text = value.partition("=") if isinstance(value, str) else ("", "", "")
-                if equals and key.strip().isidentifier():
-                    keywords[key.strip()] = parse_value(text, symbols)
-                else:
-                    arguments.append(parse_value(value, symbols))
-            repeats = max(round(repeats * depth), 1) if repeats > 1 else 1
-            rows.append(Row(index, _sources(source, index), repeats, layer, tuple(arguments), keywords))
+            rows.append(_parse_row(row, index, depth, symbols))
         except ValueError as error:
             raise ValueError(f"row {index}: {error}") from None
     return rows

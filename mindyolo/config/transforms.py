@@ -1,4 +1,4 @@
-"""The steps of `train_transforms` and `test_transforms`, and their stages."""
+"""The settings of data augmentation: the steps of `train_transforms` and `test_transforms`, and their stages."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, get_args
@@ -24,23 +24,29 @@ Level = Annotated[int, Field(ge=0, le=255)]
 
 
 class Step(Section):
+    """One transform. `prob` is the probability that it is applied."""
+
     prob: Share = 1.0
 
 
 class Mosaic(Step):
+    """Join 4 images, or 9 with `mosaic9_prob`. `post_transform` runs on the result."""
+
     func_name: Literal["mosaic"] = "mosaic"
     mosaic9_prob: Share = 0.0
     post_transform: "Steps" = Field(default_factory=list)
 
 
 class CopyPaste(Step):
-    """`prob` is the share of objects that are pasted."""
+    """Copy-paste. `prob` is the fraction of objects that are pasted."""
 
     func_name: Literal["copy_paste"] = "copy_paste"
     sorted: bool = False
 
 
 class PasteIn(Step):
+    """Paste objects that are cut from other images."""
+
     func_name: Literal["pastein"] = "pastein"
     num_sample: PositiveInt = 30
 
@@ -54,6 +60,8 @@ class Registered(Step):
 
 
 class Perspective(Step):
+    """A random affine or perspective warp."""
+
     func_name: Literal["random_perspective"] = "random_perspective"
     degrees: NonNegativeFloat = 0.0
     translate: Share = 0.1
@@ -64,6 +72,8 @@ class Perspective(Step):
 
 
 class Mixup(Step):
+    """Blend with a second image, which has been through `pre_transform`."""
+
     func_name: Literal["mixup"] = "mixup"
     alpha: PositiveFloat = 32.0
     beta: PositiveFloat = 32.0
@@ -71,11 +81,15 @@ class Mixup(Step):
 
 
 class LightEffects(Step):
+    """What upstream takes from Albumentations, such as blur and grey scale."""
+
     func_name: Literal["albumentations"] = "albumentations"
     random_resized_crop: bool = Field(True, exclude=True)
 
 
 class Hsv(Step):
+    """Random changes of hue, saturation and value."""
+
     func_name: Literal["hsv_augment"] = "hsv_augment"
     hgain: Share = 0.5
     sgain: Share = 0.5
@@ -87,6 +101,8 @@ class Flip(Step):
 
 
 class Letterbox(Step):
+    """Resize with the aspect ratio kept, and pad with `color`."""
+
     func_name: Literal["letterbox"] = "letterbox"
     scaleup: bool = False
     color: Level | tuple[Level, Level, Level] = 114
@@ -95,11 +111,15 @@ class Letterbox(Step):
 
 
 class ImageNorm(Step):
+    """Divide the pixel values by `scale`."""
+
     func_name: Literal["image_norm"] = "image_norm"
     scale: PositiveFloat = 255.0
 
 
 class ImageTranspose(Step):
+    """`bgr2rgb` gives the channel order of the network's input."""
+
     func_name: Literal["image_transpose"] = "image_transpose"
     bgr2rgb: bool = True
     hwc2chw: Literal[True] = True
@@ -121,14 +141,16 @@ class ResampleSegments(Step):
     n: int = 1000
 
 
-JOBLESS_STEPS = (LabelNorm, LabelPad, ResampleSegments)
+IGNORED_STEPS = (LabelNorm, LabelPad, ResampleSegments)
+"""Upstream's configs list these. They are accepted and have no effect."""
 _Geometry = Mosaic | CopyPaste | PasteIn | Perspective | Mixup | Flip | Letterbox
 _Format = ImageNorm | ImageTranspose | LabelNorm | LabelPad | ResampleSegments
 _BuiltIn = _Geometry | LightEffects | Hsv | _Format
 BUILT_IN_STEPS = [name for step in get_args(_BuiltIn) for name in get_args(step.model_fields["func_name"].annotation)]
 
 
-def _origin(step: Any) -> str:
+def _union_tag(step: Any) -> str:
+    """The tags are in brackets, so that error messages leave them out of a key."""
     name = step.get("func_name") if isinstance(step, dict) else getattr(step, "func_name", None)
     return "[registered]" if isinstance(name, str) and name not in BUILT_IN_STEPS else "[built in]"
 
@@ -136,7 +158,7 @@ def _origin(step: Any) -> str:
 AnyStep = Annotated[
     Annotated[_BuiltIn, Field(discriminator="func_name"), Tag("[built in]")]
     | Annotated[Registered, Tag("[registered]")],
-    Discriminator(_origin),
+    Discriminator(_union_tag),
 ]
 Steps = Annotated[list[AnyStep], BeforeValidator(upgrade_steps)]
 EvalSteps = list[Annotated[Letterbox | _Format, Field(discriminator="func_name")]]
@@ -170,7 +192,7 @@ def _without_mosaic(steps: Sequence[Any]) -> list[Any]:
 
 
 class Stages(Section):
-    """One list of steps for each stretch of the run. A plain list is a single stage."""
+    """One list of steps for each stage of the run. A plain list is a single stage."""
 
     stage_epochs: list[NonNegativeInt] = Field(min_length=1)
     trans_list: list[Steps]
@@ -181,7 +203,7 @@ class Stages(Section):
         return {"stage_epochs": [1], "trans_list": [value]} if isinstance(value, list) else value
 
     @model_validator(mode="after")
-    def _one_length_each(self) -> "Stages":
+    def _check_one_length_per_stage(self) -> "Stages":
         if len(self.stage_epochs) != len(self.trans_list):
             raise ValueError(f"{len(self.stage_epochs)} stage_epochs for {len(self.trans_list)} lists in trans_list")
         return self
@@ -189,22 +211,24 @@ class Stages(Section):
     def closing(self, last: int, epochs: int) -> "Stages":
         """These stages, ending in one of `last` epochs. A single stage gets a second, without mosaic and mixup."""
         last = min(last, epochs)
-        lists = self.trans_list
-        if len(lists) == 1:
-            lists = [lists[0], _without_mosaic(lists[0])]
+        step_lists = self.trans_list
+        if len(step_lists) == 1:
+            step_lists = [step_lists[0], _without_mosaic(step_lists[0])]
         middle = self.stage_epochs[1:-1]
-        middle = middle if sum(middle) + last <= epochs else [0] * len(middle)
+        if sum(middle) + last > epochs:
+            middle = [0] * len(middle)
         lengths = [epochs - last - sum(middle), *middle, last]
-        return self.model_copy(update={"stage_epochs": lengths, "trans_list": lists})
+        return self.model_copy(update={"stage_epochs": lengths, "trans_list": step_lists})
 
     def lengths(self, epochs: int) -> list[int]:
-        """Epochs of each stage. Lengths that do not sum to `epochs` give way to a first and a last stage."""
+        """Epochs of each stage. If `stage_epochs` does not sum to `epochs`, only the first and last stages run."""
         if sum(self.stage_epochs) == epochs:
             return self.stage_epochs
         if len(self.stage_epochs) == 1:
             return [epochs]
         last = min(self.stage_epochs[-1], epochs - 1)
-        return [epochs - last, *[0] * (len(self.stage_epochs) - 2), last]
+        skipped = [0] * (len(self.stage_epochs) - 2)
+        return [epochs - last, *skipped, last]
 
     def stage_of(self, epoch: int, epochs: int) -> int:
         """The index of the stage that holds `epoch`, which counts from 0."""

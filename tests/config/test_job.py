@@ -1,6 +1,7 @@
 import pytest
 
-from mindyolo.cli.flags import Flag, parse_flags
+from mindyolo.cli.args import parse_flags
+from mindyolo.cli.train import COMMAND
 from mindyolo.config.load import as_yaml, load_config
 from mindyolo.config.multi_model import load_job
 from mindyolo.errors import InputError
@@ -50,9 +51,8 @@ def test_a_members_recipe_keeps_the_projects_settings_and_its_own_hooks(tmp_path
 
 
 def test_several_configs_are_members_however_they_are_written():
-    flags = [Flag("config", "", "", str | list[str])]
     for words in ("--config yolov5n yolov5s yolov5n", "-c yolov5n -c yolov5s --config=yolov5n"):
-        assert list(load_job(parse_flags(words.split(), flags)["config"]).members) == [
+        assert list(load_job(parse_flags(words.split(), COMMAND.flags)["config"]).members) == [
             "yolov5n",
             "yolov5s",
             "yolov5n-3",
@@ -68,8 +68,8 @@ def test_several_configs_are_members_however_they_are_written():
             "about seed.*also about data.train_transforms",
         ),
         ("[{name: a}, {name: b, max_time: 5}]", "disagree about max_time"),
-        ("[{name: a}, {name: b, optimiser: {}}]", "the member b: unknown key 'optimiser'"),
-        ("[{name: a}, {name: A}]", "two of models have one name"),
+        ("[{name: a}, {name: b, optimiser: {}}]", "the model b: unknown key 'optimiser'"),
+        ("[{name: a}, {name: A}]", "have the same name"),
         ("[{name: ../a}]", "needs a name"),
         ("[{name: }]", "needs a name"),
         ("[{name: a}]\nrecipe_name: ../a", "plain name"),

@@ -52,9 +52,9 @@ def evaluate(weight: str | Path, **settings: Any) -> EvalResult:
     check_keys(settings, EVAL_KEYS, "evaluate")
     _widen_affinity()
     from mindyolo.jobs.evaluate import open_for_evaluation, run_evaluation
-    from mindyolo.jobs.load_model import jobless
+    from mindyolo.jobs.load_model import ignored_flag_warnings
 
-    return run_evaluation(*open_for_evaluation(settings | {"weight": weight}), options, jobless(settings))
+    return run_evaluation(*open_for_evaluation(settings | {"weight": weight}), options, ignored_flag_warnings(settings))
 
 
 def predict(weight: str | Path, source: "Source | Iterable[Source]", **settings: Any) -> PredictResult:

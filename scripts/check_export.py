@@ -17,19 +17,21 @@ import numpy as np
 import mindyolo
 from mindyolo.checkpoint.weights import save_weights
 from mindyolo.config.load import load_config, plain_settings
+from mindyolo.config.model_spec import inference_settings
 from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.engine.inference import NativeForward
 from mindyolo.export.backends import ExportedForward, load_exported
 from mindyolo.jobs import build
-from mindyolo.jobs.alone import one_device
-from mindyolo.jobs.banner import inference_settings
-from mindyolo.jobs.export import difference, trial_images
+from mindyolo.jobs.export import trial_images
+from mindyolo.jobs.session import one_device
 from mindyolo.runtime.ms import Tensor, ms
+from mindyolo.tasks.base import get_task
 from scripts.check_overfit import SMALLEST
 from scripts.check_recipes import fixed_tensor
 
 NAMES = ["a", "b", "c"]
 GOAL = 1e-3
+DETECT = get_task("detect")
 
 
 def _calm(name: str, values: np.ndarray) -> np.ndarray:
@@ -58,19 +60,19 @@ def check(recipe: str, size: int) -> bool:
     found = {}
     with tempfile.TemporaryDirectory() as folder:
         forward = fixed_model(recipe, {"img_size": size, "ms_jit": False}, weights := Path(folder, "w.ckpt"))
-        native = np.array(forward(images))
+        native = {"output": np.array(forward(images)["output"])}
         for kind in ("onnx", "mindir"):
             path = mindyolo.export(weights, format=kind, save_dir=folder, log_level="WARNING").path
-            found[kind] = ExportedForward(load_exported(path), 2)(images)
-        assert difference(native, forward(images[..., ::-1].copy())) > 30 * GOAL, "the network ignores its input"
+            found[kind] = ExportedForward(load_exported(path), DETECT, 2)(images)
+        assert DETECT.difference(native, forward(images[..., ::-1].copy())) > 30 * GOAL, "the network ignores its input"
     for kind, output in found.items():
-        apart = np.abs(output - native)
+        apart = np.abs(output["output"] - native["output"])
         print(
-            f"{recipe:<12} {kind:<7} differs by {difference(native, output):.1e}: scores by "
+            f"{recipe:<12} {kind:<7} differs by {DETECT.difference(native, output):.1e}: scores by "
             f"{apart[..., 4:].max():.1e}, boxes by {apart[..., :4].max():.1e} px",
             flush=True,
         )
-    return all(difference(native, output) <= GOAL for output in found.values())
+    return all(DETECT.difference(native, output) <= GOAL for output in found.values())
 
 
 def main() -> int:

@@ -12,10 +12,12 @@ import sys
 import numpy as np
 
 from mindyolo.config.load import load_config
+from mindyolo.config.model_spec import ModelSpec
 from mindyolo.engine.evaluator import Evaluator
-from mindyolo.jobs import auto_config, build
+from mindyolo.jobs import auto_config, build, data_setup
 from mindyolo.jobs.session import open_session
 from mindyolo.runtime.ms import Tensor, ms
+from mindyolo.tasks.base import get_task
 
 SMALLEST = ["yolov5n", "yolov8n", "yolo11n", "yolov10n", "yolov9t", "yolox-nano", "yolov7-tiny", "yolov4", "yolov3"]
 IMAGES = 8
@@ -31,26 +33,29 @@ def overfit(recipe: str, data: str, size: int, updates: int) -> bool:
         dataset = session.open_dataset(config, ["train"])
         split = dataset.splits["train"]
         names = dataset.names
-        config = auto_config.with_values(config, auto_config.choose(config, split, auto_config.RunLength(1, IMAGES, 1)))
-        order = build.create_order(config, split, 1)
-        schedule = build.create_schedule(config, order)
+        config = config.with_values(auto_config.choose(config, split, auto_config.RunLength(1, IMAGES, 1)))
+        order = data_setup.create_order(config, split, 1)
+        schedule = data_setup.create_schedule(config, order)
         step = build.create_step(config, len(names), IMAGES, session.target, 1, group.heartbeat)
         first = step.network.initial_tensors(config.seed)
         step.load(first)
-        batch = build.create_maker(config, split, order, step.loss.target_builder)(order.plans(0, 0, 1)[0])
-        eager = step.loss(step.network(Tensor(batch.images)), *map(Tensor, batch.targets)).asnumpy()
+        batch = data_setup.create_maker(config, split, order, {"": step.loss.target_builder})(order.plans(0, 0, 1)[0])
+        targets = batch.targets[""]
+        tensors = {name: Tensor(values) for name, values in targets.items()}
+        eager = step.loss(step.network(Tensor(batch.images)), tensors).asnumpy()
         step.load(first)
         for update in range(updates):
             step.loss.begin_epoch(update + 1)
-            step.accumulate(batch)
+            step.accumulate(batch.images, targets)
             step.update(schedule.rates(update))
             losses = step.losses(reset=True)
             if update == 0:
                 compiled = np.array([losses[name] for name in step.loss.item_names])
         forward = build.create_forward(config, len(names), group.heartbeat)
         forward.load(step.averaged_weights() or step.weights())
-        (images,) = build.create_validation(config, dataset, order, 1)
-        scores = Evaluator(forward, names, build.thresholds(config), group).evaluate(images)
+        (images,) = data_setup.create_val_sets(config, dataset, order, 1)
+        iou_thres = ModelSpec.of(config).iou_thres
+        scores = Evaluator(forward, get_task(config.task), names, config.conf_thres, iou_thres, group).evaluate(images)
     difference = np.abs(compiled - eager).max() / eager.sum()
     print(
         f"{recipe:<12} mAP50 {scores['map50']:.3f}, mAP {scores['map']:.3f} on {scores['boxes']} boxes, with "

@@ -23,13 +23,13 @@ from mindyolo.config.load import load_config
 from mindyolo.config.recipes import shipped_recipes
 from mindyolo.config.schema import Config
 from mindyolo.data.box_capacity import BoxCapacity
-from mindyolo.data.collate import Batch
+from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.jobs import build
-from mindyolo.losses import create_loss
 from mindyolo.models import Network, create_model
 from mindyolo.models.layers.primitives import Conv2d
 from mindyolo.optim.schedule import Rates
 from mindyolo.runtime.ms import Tensor, ms
+from mindyolo.structures.instances import Instances
 from mindyolo.tasks.detect.nms import detect
 
 Facts = dict[str, Any]
@@ -48,9 +48,9 @@ def fixed_tensor(name: str, shape: tuple[int, ...]) -> np.ndarray:
     return rng.uniform(0.8, 1.2, shape) if near_one else rng.uniform(-0.1, 0.1, shape)
 
 
-def fixed_batch(size: int) -> tuple[np.ndarray, list[np.ndarray]]:
+def fixed_batch(size: int) -> tuple[np.ndarray, list[Instances]]:
     images = np.random.RandomState(0).uniform(0, 1, (2, 3, size, size)).astype(np.float32)
-    return images, [np.array(boxes) * (1, size, size, size, size) for boxes in BOXES]
+    return images, [Instances.from_rows(np.array(boxes) * (1, size, size, size, size)) for boxes in BOXES]
 
 
 def check_evaluation(network: Network, config: Config, facts: Facts, images: Tensor) -> None:
@@ -61,7 +61,8 @@ def check_evaluation(network: Network, config: Config, facts: Facts, images: Ten
             np.testing.assert_allclose(decoded[1, int(row), :8], values, rtol=1e-3, atol=1e-3)
         return
     # Final detections, in the order of nearly equal scores: each must be there, with the score of its place.
-    found = detect(decoded[1], 0, None, objectness=False)
+    best, _ = detect(decoded[1], 0, None, objectness=False)
+    found = np.column_stack([best.boxes, np.asarray(best.scores), best.classes])
     assert [2, *found.shape] == facts["eval"]["shape"]
     for row, values in facts["eval"]["rows"].items():
         assert abs(found[int(row), 4] - values[4]) < 1e-5
@@ -93,8 +94,9 @@ def check_numbers(name: str, facts: Facts) -> dict[str, float]:
     summary = [(values.mean(), values.std(), values[len(values) // 3]) for values in flat]
     errors = np.abs(np.array(summary) - facts["train_rows"]).max(axis=0)
 
-    loss = create_loss(config, network.head)
-    items = loss(outputs, *map(Tensor, loss.target_builder(labels, (size, size), BoxCapacity(8)))).asnumpy()
+    loss = build.create_config_loss(config, network.head)
+    targets = loss.target_builder(labels, (size, size), BoxCapacity(8))
+    items = loss(outputs, {key: Tensor(values) for key, values in targets.items()}).asnumpy()
     found = np.array([*items, 2 * loss.per_image * items.sum()])
     expected = np.array([*(facts["loss"]["items"][key] for key in loss.item_names), facts["loss"]["total"]])
     if config.loss.use_l1:  # the reference is of the first epoch
@@ -116,14 +118,12 @@ def check_step(name: str, facts: Facts) -> None:
         path = Path(folder, f"{name}.yaml")
         path.write_text(yaml.safe_dump({key: value for key, value in facts["settings"].items() if key != "weight"}))
         config = load_config(path, {"ms_jit": False, "ms_amp_level": "O0"})
-    step = build.create_step(config, 80, 2, "CPU", 1, lambda *heartbeat: None)
+    step = build.create_step(config, 80, 2, "CPU", 1, no_heartbeat)
     before = step.network.initial_tensors(0)
     step.load(before)
     size = 2 * max(config.network.stride)
     pixels, labels = fixed_batch(size)
-    step.accumulate(
-        Batch((pixels * 255).astype(np.uint8), step.loss.target_builder(labels, (size, size), BoxCapacity(8)), 0)
-    )
+    step.accumulate((pixels * 255).astype(np.uint8), step.loss.target_builder(labels, (size, size), BoxCapacity(8)))
     step.update(Rates(0.01, 0.01, 0.9))
     after = step.weights()
     first = next(key for key in before if key.endswith(".weight"))

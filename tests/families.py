@@ -1,31 +1,40 @@
-"""A network of a few convolutions under each family's head."""
+"""A network of a few convolutions under the head of each family in the table."""
 
+import numpy as np
+
+from mindyolo.config.families import FAMILIES
 from mindyolo.config.load import load_config
-from mindyolo.losses import create_loss
+from mindyolo.jobs.build import create_config_loss
 from mindyolo.models import create_model
+from mindyolo.runtime.ms import Tensor
+from mindyolo.structures.instances import Instances
 from tests.running import TINY
-
-HEADS = {
-    "yolov5": ("YOLOv5Head", ["nc", "anchors", "stride"]),
-    "yolov7": ("YOLOv7Head", ["nc", "anchors", "stride"]),
-    "yolov4": ("YOLOv4Head", ["nc", "anchors"]),
-    "yolox": ("YOLOXHead", ["nc", "stride"]),
-    **{f"yolov{number}": (f"YOLOv{number}Head", ["nc", "reg_max", "stride"]) for number in (8, 9, 10, 11)},
-}
 
 
 def family(name):
     """Settings that turn tests/tiny.yaml into one of that family."""
-    head, arguments = HEADS[name]
+    entry = FAMILIES[name]
+    sources = [1, 2] * entry.head_class().sources_per_level
     return {
         "network.model_name": name,
-        "network.replace_rows": {3: [[1, 2] * (1 + (name == "yolov9")), 1, head, arguments]},
-        "network.reg_max": 4 if "reg_max" in arguments else 16,
-        "loss.name": head.replace("Head", "Loss"),
+        "network.replace_rows": {3: [sources, 1, entry.head_name, list(entry.head_arguments)]},
+        "network.reg_max": 4 if "reg_max" in entry.head_arguments else 16,
+        "loss.name": entry.loss_name,
     }
 
 
 def tiny_loss(name, nc, **rule):
     config = load_config(TINY, family(name) | {"loss": {"box": 1, "obj": 1, "cls": 1, "dfl": 1} | rule})
     network = create_model(config.network, nc).set_train(True)
-    return network, create_loss(config, network.head)
+    return network, create_config_loss(config, network.head)
+
+
+def instances_of(labels):
+    """From each image's rows of class, centre and size."""
+    return [Instances.from_rows(np.reshape(rows, (-1, 5)).astype(float)) for rows in labels]
+
+
+def target_tensors(loss, labels, shape, capacity):
+    targets = loss.target_builder(instances_of(labels), shape, capacity)
+    assert sorted(targets) == sorted(loss.target_names)
+    return {name: Tensor(values) for name, values in targets.items()}

@@ -13,19 +13,22 @@ from harness import CLASSES, STEP_BATCH, STEP_SIZE, Figures
 from mindyolo.checkpoint.transfer import fit_weights
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.config.load import load_config
+from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
 from mindyolo.data.build import create_loader
-from mindyolo.data.collate import Batch, BatchMaker, TargetBuilder
+from mindyolo.data.collate import BatchMaker, TargetBuilder
 from mindyolo.data.datasets import open_dataset
 from mindyolo.data.sampler import EpochOrder
 from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.distributed.launcher_env import RankInfo
-from mindyolo.jobs import build
-from mindyolo.losses import create_loss
+from mindyolo.jobs import build, data_setup
+from mindyolo.models import Network
+from mindyolo.models.layers.primitives import LayerOptions
 from mindyolo.optim.schedule import Rates
 from mindyolo.runtime.device import select_device
 from mindyolo.runtime.ms import Tensor
+from mindyolo.structures.instances import Instances
 from mindyolo.tasks.detect.nms import detect
 from mindyolo.tasks.detect.targets import padded_labels
 
@@ -35,10 +38,14 @@ def _config(recipe: str, **settings: Any) -> Config:
     return build.resolve_precision(config, select_device(config, RankInfo()))
 
 
+def _network(config: Config, classes: int) -> Network:
+    return build.create_network(ModelSpec.of(config), classes, LayerOptions())
+
+
 def _maker(config: Config, target_builder: TargetBuilder) -> tuple[BatchMaker, EpochOrder]:
     split = open_dataset(config.data, splits=["train"]).splits["train"]
-    order = build.create_order(config, split, 1)
-    return build.create_maker(config, split, order, target_builder), order
+    order = data_setup.create_order(config, split, 1)
+    return data_setup.create_maker(config, split, order, {"": target_builder}), order
 
 
 def one_batch(data: str, batch: str) -> Figures:
@@ -46,17 +53,17 @@ def one_batch(data: str, batch: str) -> Figures:
     maker, order = _maker(_config("yolov5n", data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH), padded_labels)
     made = maker(order.plans(0, 0, 1)[0])
     sides = np.array([1, *[STEP_SIZE] * 4], np.float32)
-    np.savez(batch, made.images, *(rows[rows[:, 0] >= 0] / sides for rows in made.targets[0]))
+    np.savez(batch, made.images, *(rows[rows[:, 0] >= 0] / sides for rows in made.targets[""]["labels"]))
     return {}
 
 
 def loader(data: str, cached: bool) -> Figures:
     """One worker, on this process's one core. The time includes its anchor matching and the handing over."""
     config = _config("yolov5s", data=data, **{"data.num_parallel_workers": 1, "data.ram_cache": None if cached else 0})
-    maker, order = _maker(config, create_loss(config, build.create_eval_network(config, CLASSES).head).target_builder)
+    maker, order = _maker(config, build.create_config_loss(config, _network(config, CLASSES).head).target_builder)
     with (
         HostGroup(RankInfo(), 600) as group,
-        contextlib.closing(create_loader(config, maker, order, (0, 0), group)) as batches,
+        contextlib.closing(create_loader(config.data, maker, order, group)) as batches,
     ):
         return harness.time_batches(batches)
 
@@ -70,17 +77,16 @@ def step(recipe: str, data: str, batch: str, cache: str) -> Figures:
     config = _config(recipe, data=data, img_size=STEP_SIZE, per_batch_size=STEP_BATCH, **cold)
     train_step = build.create_step(config, CLASSES, STEP_BATCH, "CPU", 1, no_heartbeat)
     train_step.load(train_step.network.initial_tensors(0))
-    (images, boxes) = harness.step_batch(batch)
-    (maker, _) = _maker(config, train_step.loss.target_builder)
+    images, boxes = harness.step_batch(batch)
+    maker, _ = _maker(config, train_step.loss.target_builder)
 
     def work() -> int:
-        targets = maker.target_builder(
-            [rows * (1, *[STEP_SIZE] * 4) for rows in boxes], (STEP_SIZE, STEP_SIZE), maker.room
-        )
-        train_step.accumulate(Batch(images, targets, 0))
+        labels = [Instances.from_rows(rows * (1, *[STEP_SIZE] * 4)) for rows in boxes]
+        targets = train_step.loss.target_builder(labels, (STEP_SIZE, STEP_SIZE), maker.capacity)
+        train_step.accumulate(images, targets)
         train_step.update(Rates(0.001, 0.001, 0.9))
         assert train_step.losses()["loss"]
-        return sum(array.nbytes for array in (images, *targets))
+        return sum(array.nbytes for array in (images, *targets.values()))
 
     return harness.time_steps(work) | {"operators": harness.count_operators(work), "sent_mb": work() / 1e6}
 
@@ -89,21 +95,23 @@ def early_outputs(weights: str, data: str, outputs: str) -> Figures:
     """Saves what upstream's BCCD checkpoint gives for the validation images."""
     config = _config("yolov5n", data=data, img_size=STEP_SIZE, per_batch_size=32)
     dataset = open_dataset(config.data, splits=["val"])
-    network = build.create_eval_network(config, len(dataset.names)).set_train(False)
+    network = _network(config, len(dataset.names)).set_train(False)
     fresh = network.initial_tensors(0)
     network.load(fit_weights(load_weights(Path(weights)), network, fresh, dataset.names, strict=True, training=False))
-    images, _ = next(build.create_eval_sets(config, dataset, "val", 1)[0].batches.read(range(32), os.cpu_count() or 1))
+    images, _ = next(
+        data_setup.create_eval_sets(config, dataset, "val", 1)[0].batches.read(range(32), os.cpu_count() or 1)
+    )
     np.save(outputs, network.head.decode(network(Tensor(images))).asnumpy())
     return {}
 
 
 def nms(outputs: str, boxes: str) -> Figures:
-    found = list[np.ndarray]()
+    found = list[Instances]()
     images = np.load(outputs)
     taken = harness.seconds(
-        lambda: found.extend(detect(image, harness.NMS["conf_thres"], harness.NMS["iou_thres"]) for image in images)
+        lambda: found.extend(detect(image, harness.NMS["conf_thres"], harness.NMS["iou_thres"])[0] for image in images)
     )
-    np.savez(boxes, *found)
+    np.savez(boxes, *(np.column_stack([each.boxes, np.asarray(each.scores), each.classes]) for each in found))
     return {"milliseconds": taken / len(images) * 1e3}
 
 

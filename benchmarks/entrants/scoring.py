@@ -8,8 +8,10 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mindyolo.metrics.coco_eval import FIGURES, GroundTruth, score
+from mindyolo.metrics.coco_eval import FIGURES, accumulate
+from mindyolo.metrics.matching import BOX_IOU, GroundTruth, Matcher, Matches
 from mindyolo.structures import boxes
+from mindyolo.structures.instances import Instances
 
 IMAGES = 5000
 CLASSES = 80
@@ -75,9 +77,23 @@ def by_pycocotools(truth: GroundTruth, found: np.ndarray, images: int, classes: 
     return work
 
 
-def by_us(truth: GroundTruth, found: np.ndarray, images: int, classes: int) -> Callable[[], list[float]]:
+def match_rows(truth: GroundTruth, found: np.ndarray, ranks: int = 1) -> Matches:
+    """Matches (n, 7) rows of image, box, score and class as an evaluation does: image by image, on each rank."""
+    found = found[np.argsort(found[:, 0], kind="stable")]
+    images, firsts = np.unique(found[:, 0].astype(int), return_index=True)
+    matchers = [Matcher(truth, BOX_IOU) for _ in range(ranks)]
+    for image, rows in zip(images.tolist(), np.split(found, firsts[1:]), strict=False):
+        own = slice(*truth.images.searchsorted([image, image + 1]))
+        predictions = Instances(rows[:, 1:5], rows[:, 6].astype(int), scores=rows[:, 5])
+        matchers[image % ranks].add(image, predictions, Instances(truth.boxes[own], truth.classes[own]))
+    return Matches.cat([matcher.match_detections() for matcher in matchers])
+
+
+def by_us(
+    truth: GroundTruth, found: np.ndarray, images: int, classes: int, ranks: int = 1
+) -> Callable[[], list[float]]:
     def work() -> list[float]:
-        scores = score(truth, found, range(images), [str(number) for number in range(classes)])
+        scores = accumulate(truth, match_rows(truth, found, ranks), images, [str(number) for number in range(classes)])
         return [-1 if scores[name] is None else scores[name] for name in FIGURES]
 
     return work

@@ -10,7 +10,6 @@ from mindyolo.cloud.download import listing, place_of, stage
 from mindyolo.cloud.stores import Entry, open_store
 from mindyolo.config.cloud_flags import is_archive, openi_list, rooted
 from mindyolo.config.data_paths import ARCHIVE_SUFFIXES
-from mindyolo.config.schema import Config
 from mindyolo.config.sections import DataConfig
 from mindyolo.config.settings import CloudSettings
 from mindyolo.data.datasets.archives import unpack_whole
@@ -26,13 +25,18 @@ logger = logging.getLogger(__name__)
 _JOB_DISK = Path("/cache")  # ModelArts' large local disk
 
 
-def node_folder(config: Config, kind: str, setting: str = "") -> Path:
-    """Where copies of one `kind` go: `setting` if that was given, else on a job's disk, else in the cache."""
-    if setting and getattr(config, setting) != CloudSettings.model_fields[setting].default:
-        return Path(getattr(config, setting)).expanduser().absolute()
-    chosen = config.data.cache_dir or os.environ.get("MINDYOLO_CACHE_DIR")
+def node_folder(kind: str, cache_dir: str) -> Path:
+    """Where copies of one `kind` go: on a cloud job's disk, or else in the cache."""
+    chosen = cache_dir or os.environ.get("MINDYOLO_CACHE_DIR")
     on_job_disk = not chosen and in_cloud_job() and os.access(_JOB_DISK, os.W_OK)
-    return (_JOB_DISK / "mindyolo" if on_job_disk else cache_folder(config.data.cache_dir)) / kind
+    return (_JOB_DISK / "mindyolo" if on_job_disk else cache_folder(cache_dir)) / kind
+
+
+def _copies_folder(kind: str, cache_dir: str, cloud: CloudSettings, setting: str) -> Path:
+    """The folder that the cloud `setting` names, if it was changed."""
+    if getattr(cloud, setting) != CloudSettings.model_fields[setting].default:
+        return Path(getattr(cloud, setting)).expanduser().absolute()
+    return node_folder(kind, cache_dir)
 
 
 def _files_of(address: str) -> dict[str, Entry]:
@@ -98,28 +102,32 @@ def _dataset(address: str, parent: Path, group: HostGroup) -> str:
     if root.lower().endswith((*DESCRIPTOR_SUFFIXES, ".json")):
         root, _, inside = root.rpartition("/")
         if last_part(root).lower() == "annotations":
-            root, inside = root.rpartition("/")[0], f"{last_part(root)}/{inside}"
+            inside = f"{last_part(root)}/{inside}"
+            root = root.rpartition("/")[0]
     return str(_local(root, parent, group) / inside)
 
 
-def local_data(config: Config, group: HostGroup) -> DataConfig:
-    """`config.data` with paths on this node's disk. The config itself keeps the addresses, which any node can use."""
-    data = config.data
-    folder = functools.partial(node_folder, config, "data", "data_dir")
-    if config.multi_data_url:
-        folders = [_local(address, folder(), group) for address, _ in openi_list(config, "multi_data_url")]
-        data = rooted(data, _side_by_side(folders, folder()), *folders[: len(folders) == 1])
-    elif config.data_url:
-        data = rooted(data, Path(_dataset(config.data_url, folder(), group)))
+def local_data(data: DataConfig, cloud: CloudSettings, group: HostGroup) -> DataConfig:
+    """`data` with paths on this node's disk. The config itself keeps the addresses, which any node can use."""
+    folder = functools.partial(_copies_folder, "data", data.cache_dir, cloud, "data_dir")
+    if cloud.multi_data_url:
+        folders = [_local(address, folder(), group) for address, _ in openi_list(cloud, "multi_data_url")]
+        only_one = folders if len(folders) == 1 else []
+        data = rooted(data, _side_by_side(folders, folder()), *only_one)
+    elif cloud.data_url:
+        data = rooted(data, Path(_dataset(cloud.data_url, folder(), group)))
     remote = [key for key in ("path", "dataset_dir") if is_remote(getattr(data, key))]
     return data.model_copy(update={key: _dataset(getattr(data, key), folder(), group) for key in remote})
 
 
-def local_weights(address: str, config: Config) -> Path:
+def local_weights(address: str, cloud: CloudSettings, cache_dir: str) -> Path:
     """The file that `address` names, or the only weight file in that folder or archive."""
-    parent = functools.partial(node_folder, config, "weights", "ckpt_dir")
+    parent = functools.partial(_copies_folder, "weights", cache_dir, cloud, "ckpt_dir")
     archive, _, inside = address.rpartition("/")
-    address, inside = (archive, inside) if is_archive(archive) else (address, "")
+    if is_archive(archive):
+        address = archive
+    else:
+        inside = ""
     files = _files_of(address)
     if "" not in files:
         names = [name for name in files if name.endswith(".ckpt")]
@@ -129,4 +137,4 @@ def local_weights(address: str, config: Config) -> Path:
         address = join(address, names[0])
         files = {"": files[names[0]]}
     path = stage(open_store(address), address, files, parent()) if is_remote(address) else Path(address)
-    return local_weights(str(_unpacked(path, parent()) / inside), config) if is_archive(address) else path
+    return local_weights(str(_unpacked(path, parent()) / inside), cloud, cache_dir) if is_archive(address) else path

@@ -35,9 +35,6 @@ class Family:
     def head_class(self) -> Any:
         return pkgutil.resolve_name(self.head)
 
-    def loss_class(self) -> Any:
-        return pkgutil.resolve_name(self.loss)
-
     def shares_loss_with(self, other: "Family") -> bool:
         return (self.loss_group or self.name) == (other.loss_group or other.name)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mindyolo.data.datasets import Split
-from mindyolo.data.transforms.geometry import TINY_SIDE
+from mindyolo.data.transforms.mosaic import TINY_SIDE
 
 GOOD_ANCHOR_FIT = 0.98  # the share of the boxes that anchors should match
 _CHUNK = 1 << 16

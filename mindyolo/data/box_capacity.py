@@ -1,7 +1,10 @@
-"""How many boxes the fixed-shape arrays of a batch have room for, predicted from the labels and the augmentation."""
+"""The maximum boxes per image and per batch, which fix the shapes of the targets.
+
+They are predicted from the labels and the augmentation.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,15 +20,17 @@ _DEVIATIONS = 5
 
 @dataclass(frozen=True)
 class BoxCapacity:
-    image: int
-    """For one sample; at least as many as the fullest image has."""
+    per_image: int
+    """For one augmented sample; at least as many as the fullest image has."""
     usual_batch: int | None = None
-    """For all samples of nearly every batch. A loss's work grows with the room, so it is kept small."""
+    """For all samples of nearly every batch. A loss's work grows with it, so it is kept small."""
 
-    def for_batch(self, labels: Sequence[np.ndarray]) -> int:
-        """The rare batch that holds more gets room for the most that any can, and so a graph of its own."""
-        most = len(labels) * self.image
-        return min(self.usual_batch, most) if self.usual_batch and sum(map(len, labels)) <= self.usual_batch else most
+    def for_batch(self, labels: Sequence[Sized]) -> int:
+        """The rare batch that holds more is padded to the most that any can hold, and so gets a graph of its own."""
+        most = len(labels) * self.per_image
+        if self.usual_batch and sum(map(len, labels)) <= self.usual_batch:
+            return min(self.usual_batch, most)
+        return most
 
 
 def object_counts(split: Split) -> np.ndarray:
@@ -68,12 +73,12 @@ def _rounded_up(count: float) -> int:
 
 
 def predict_capacity(
-    split: Split, stages: Sequence[Sequence[Step]], batch: int, image: int | None = None
+    split: Split, stages: Sequence[Sequence[Step]], batch: int, per_image: int | None = None
 ) -> BoxCapacity:
-    """Unless `image` is given, a sample has room for 999 in 1,000 even if no box were cropped away."""
-    if image is None:
+    """Unless `per_image` is given, it holds 999 samples in 1,000, even if no box were cropped away."""
+    if per_image is None:
         likely = max(np.quantile(_simulate(split, steps, cropping=False), 0.999) for steps in stages)
-        image = _rounded_up(max(likely, object_counts(split).max()))
+        per_image = _rounded_up(max(likely, object_counts(split).max()))
     seen = [_simulate(split, steps, cropping=True) for steps in stages]
     usual = max(batch * each.mean() + _DEVIATIONS * math.sqrt(batch) * each.std() for each in seen)
-    return BoxCapacity(image, _rounded_up(max(usual, image)))
+    return BoxCapacity(per_image, _rounded_up(max(usual, per_image)))

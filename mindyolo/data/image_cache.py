@@ -51,10 +51,10 @@ class ImageCache:
     size: int
 
     @classmethod
-    def with_room(cls, room: np.ndarray, memory: SharedMemory | None = None) -> "ImageCache":
-        """`room` has each place's bytes. `memory` is that of a shelf which another rank made with the same."""
-        cache = cls(memory or SharedMemory(), len(room), int(room.sum()))
-        cache._arrays[1][:] = starts_of(room)
+    def create(cls, sizes: np.ndarray, memory: SharedMemory | None = None) -> "ImageCache":
+        """`sizes` has each place's bytes. `memory` is that of a cache which another rank made with the same."""
+        cache = cls(memory or SharedMemory(), len(sizes), int(sizes.sum()))
+        cache._arrays[1][:] = starts_of(sizes)
         return cache
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -115,14 +115,18 @@ class DecodedImages:
         """(height, width, 3) uint8 BGR, not to be written to. `turn` counts the images that a rank trains on."""
         width, height = self._sizes[index].tolist()
         if self.kept and index < self.kept.places:
-            if (image := self.kept.find(index, index, width, height)) is not None:
+            image = self.kept.find(index, index, width, height)
+            if image is not None:
                 return image
             if _free_at(round(time.monotonic(), 1)) >= self.spare:
-                self.kept.put(index, index, image := self._decode(index, width, height))
+                image = self._decode(index, width, height)
+                self.kept.put(index, index, image)
                 return image
         if not self.recent:
             return self._decode(index, width, height)
         place = turn % self.recent.places
-        if (image := self.recent.find(place, index, width, height)) is None:
-            self.recent.put(place, index, image := self._decode(index, width, height))
+        image = self.recent.find(place, index, width, height)
+        if image is None:
+            image = self._decode(index, width, height)
+            self.recent.put(place, index, image)
         return image

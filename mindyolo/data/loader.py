@@ -1,11 +1,11 @@
-"""Worker processes that make batches ahead of the trainer, and deliver them in order."""
+"""The dataloader: worker processes make batches ahead of the trainer, and deliver them in order."""
 
 import itertools
 import os
 import subprocess
 import traceback
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
@@ -33,16 +33,34 @@ def _make(maker: BatchMaker, plan: BatchPlan, images: np.ndarray | None = None) 
         raise RunError(f"Augmenting the images {plan.images} failed:\n{traceback.format_exc()}") from None
 
 
-def _fill(slot: SharedMemory, maker: BatchMaker, plan: BatchPlan) -> tuple[list[ArrayLayout], int]:
-    batch = _make(maker, plan, *slot.arrays([(plan.batch_shape, np.uint8)]))
-    layouts = [(array.shape, array.dtype) for array in (batch.images, *batch.targets)]
-    for place, array in zip(slot.arrays(layouts)[1:], batch.targets, strict=True):
-        place[...] = array
-    return layouts, batch.redrawn
+TargetLayouts = dict[str, dict[str, ArrayLayout]]  # by model, then by target
+
+
+def _batch_in(slot: SharedMemory, shape: tuple[int, ...], layouts: TargetLayouts, redrawn: int) -> Batch:
+    """A batch whose arrays are views of `slot`."""
+    in_order = [layout for targets in layouts.values() for layout in targets.values()]
+    arrays = iter(slot.arrays([(shape, np.uint8), *in_order]))
+    images = next(arrays)
+    targets = {model: {name: next(arrays) for name in names} for model, names in layouts.items()}
+    return Batch(images, targets, redrawn)
+
+
+def _fill(slot: SharedMemory, maker: BatchMaker, plan: BatchPlan) -> tuple[tuple[int, ...], TargetLayouts, int]:
+    """Make a batch in `slot`, and return what `_batch_in` needs to find it there."""
+    (images,) = slot.arrays([(plan.batch_shape, np.uint8)])
+    batch = _make(maker, plan, images)
+    layouts: TargetLayouts = {
+        model: {name: (array.shape, array.dtype) for name, array in targets.items()}
+        for model, targets in batch.targets.items()
+    }
+    for model, targets in _batch_in(slot, plan.batch_shape, layouts, batch.redrawn).targets.items():
+        for name, shared in targets.items():
+            shared[...] = batch.targets[model][name]
+    return plan.batch_shape, layouts, batch.redrawn
 
 
 def main() -> None:
-    """A worker: draw each batch into the slot that came with its plan, and answer with the arrays' shapes."""
+    """A worker: make each batch in the slot that came with its plan, and answer with the arrays' shapes."""
     die_with_parent()
     connection = parent_connection()
     try:
@@ -83,21 +101,27 @@ class _Worker:
             raise self._died() from None
         if isinstance(answer, RunError):
             raise answer
-        layouts, redrawn = answer
-        images, *targets = self.slots[slot].arrays(layouts)
-        return Batch(images, tuple(targets), redrawn)
+        return _batch_in(self.slots[slot], *answer)
 
 
-class Loader:
-    """Iterates over the batches of `plans`. With no workers, they are made in this process as they are needed.
+class DataLoader:
+    """Gives a rank's batches by their position in the run. With no workers, they are made when they are asked for.
 
-    A batch lies in a worker's memory, and is drawn over once the next has been asked for.
+    A batch lies in a worker's memory, and is overwritten once the next has been asked for.
     """
 
-    def __init__(self, maker: BatchMaker, plans: Iterable[BatchPlan], workers: int, threads: int = 1) -> None:
-        """The loader closes the maker's memory."""
+    def __init__(
+        self,
+        maker: BatchMaker,
+        plans_from: Callable[[int], Iterator[BatchPlan]],
+        position: int = 0,
+        workers: int = 0,
+        threads: int = 1,
+    ) -> None:
+        """The workers begin at `position`. The loader closes the maker's memory."""
+        self.workers = workers
         self._maker = maker
-        self._plans = iter(plans)
+        self._plans_from = plans_from
         self._memories = maker.images.memories
         self._workers: list[_Worker] = []
         self._pending: deque[tuple[_Worker, int]] = deque()
@@ -107,33 +131,46 @@ class Loader:
             slots = [SharedMemory() for _ in range(SLOTS)]
             self._memories += slots
             descriptors = [memory.descriptor for memory in (*slots, *maker.images.memories)]
-            self._workers.append(_Worker(*start_helper(__name__, descriptors, env=environment), slots))
+            process, connection = start_helper(__name__, descriptors, env=environment)
+            self._workers.append(_Worker(process, connection, slots))
             self._workers[-1].send((maker, slots, threads))
-        self.restart(self._plans)
+        self._seek(position)
 
-    def restart(self, plans: Iterable[BatchPlan]) -> None:
-        """Go on with other plans. What was made ahead is dropped."""
+    def _seek(self, position: int) -> None:
+        """Go on from another position. What was made ahead is dropped."""
         while self._pending:
             worker, slot = self._pending.popleft()
             worker.receive(slot)
-        self._plans = iter(plans)
+        self._position = position
+        self._plans = self._plans_from(position)
         self._lent = None
         for slot, worker in itertools.product(range(SLOTS), self._workers):
             self._order(worker, slot)
 
     def _order(self, worker: _Worker, slot: int) -> None:
-        if (plan := next(self._plans, None)) is not None:
+        plan = next(self._plans, None)
+        if plan is not None:
             worker.send((plan, slot))
             self._pending.append((worker, slot))
+
+    def batch_at(self, position: int) -> Batch:
+        """It is quickest when the batches are asked for in order."""
+        if position != self._position:
+            self._seek(position)
+        return next(self)
 
     def __iter__(self) -> Iterator[Batch]:
         return self
 
     def __next__(self) -> Batch:
+        self._position += 1
         if self._lent:
             self._order(*self._lent)
-        self._lent = self._pending.popleft() if self._pending else None
-        return self._lent[0].receive(self._lent[1]) if self._lent else _make(self._maker, next(self._plans))
+            self._lent = None
+        if not self._pending:
+            return _make(self._maker, next(self._plans))
+        worker, slot = self._lent = self._pending.popleft()
+        return worker.receive(slot)
 
     def close(self) -> None:
         while self._workers:

@@ -1,6 +1,10 @@
-"""Which images make each batch: a pure function of seed, epoch and position, whatever the ranks and workers."""
+"""The sampler: which images make each batch.
+
+It is a pure function of seed, epoch and position, whatever the number of ranks and workers.
+"""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,8 +13,12 @@ import numpy as np
 from mindyolo.config.transforms import Stages
 from mindyolo.data.shapes import rectangular_shapes, square_shapes
 
-ORDER_STREAM, SAMPLE_STREAM = 0, 1  # keep the random streams of one seed apart
-WINDOW_BATCHES, _WINDOW_IMAGES = 8, 256  # partners come from at least so many of the latest
+# These keep the random streams of one seed apart.
+ORDER_STREAM = 0
+SAMPLE_STREAM = 1
+# A mosaic's partners come from at least so many of the latest batches, and images.
+WINDOW_BATCHES = 8
+_WINDOW_IMAGES = 256
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ class EpochOrder:
     @property
     def window(self) -> int:
         """How many earlier batches a sample's partners come from."""
-        return max(WINDOW_BATCHES, -(-_WINDOW_IMAGES // self.batch_size))
+        return max(WINDOW_BATCHES, math.ceil(_WINDOW_IMAGES / self.batch_size))
 
     @functools.cached_property
     def _shapes(self) -> dict[int, np.ndarray]:
@@ -82,13 +90,16 @@ class EpochOrder:
             height, width = self._shapes[max(self.sizes)][order].T
             order = order[np.argsort(height - width, kind="stable")]
         batches = order.reshape(self.batches, self.batch_size)
-        return rng.permutation(batches) if self.rect and self.shuffle else batches, rng.choice(self.sizes, self.batches)
+        if self.rect and self.shuffle:
+            batches = rng.permutation(batches)
+        return batches, rng.choice(self.sizes, self.batches)
 
     def plans(self, epoch: int, rank: int, ranks: int) -> list[BatchPlan]:
         share = self.batch_size // ranks
         stage = self.stages.stage_of(epoch, self.epochs)
         batches, sizes = self._epoch(epoch)
-        earlier = [self._epoch(before)[0] for before in range(epoch + -self.window // self.batches, epoch)]
+        earlier_epochs = math.ceil(self.window / self.batches)
+        earlier = [self._epoch(before)[0] for before in range(epoch - earlier_epochs, epoch)]
         own = np.concatenate([*earlier, batches])[-self.batches - self.window :, rank * share : (rank + 1) * share]
         plans = []
         for number, (images, size) in enumerate(zip(batches, sizes, strict=True)):
@@ -98,7 +109,9 @@ class EpochOrder:
             plans.append(BatchPlan(epoch, stage, (height, width), position, epoch * self.batches + number, window))
         return plans
 
-    def plans_from(self, epoch: int, batch: int, rank: int, ranks: int) -> Iterator[BatchPlan]:
-        """This rank's plans from the given place to the end of the run."""
-        for current in range(epoch, self.epochs):
-            yield from self.plans(current, rank, ranks)[batch if current == epoch else 0 :]
+    def plans_from(self, position: int, rank: int = 0, ranks: int = 1) -> Iterator[BatchPlan]:
+        """This rank's plans from a batch, counted over the whole run, to the end."""
+        first_epoch, first_batch = divmod(position, self.batches)
+        for epoch in range(first_epoch, self.epochs):
+            plans = self.plans(epoch, rank, ranks)
+            yield from plans[first_batch:] if epoch == first_epoch else plans

@@ -37,14 +37,14 @@ def free_memory(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/p
     for controller, group in _cgroups(root, membership):
         limit, used, droppable = _CGROUP_NAMES[controller]
         with contextlib.suppress(OSError, ValueError, KeyError):  # the group is out of sight, or its limit is "max"
-            room = int((group / limit).read_text()) - int((group / used).read_text())
+            unused = int((group / limit).read_text()) - int((group / used).read_text())
             pages = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-            free = min(free, max(room + int(pages[droppable]), 0))
+            free = min(free, max(unused + int(pages[droppable]), 0))
     return free
 
 
 class SharedMemory:
-    """A file in RAM, which takes room only where it is written. It pickles as its descriptor, for a child process."""
+    """A file in RAM, which takes memory only where it is written. It pickles as its descriptor, for a child process."""
 
     def __init__(self, descriptor: int | None = None) -> None:
         if descriptor is None and hasattr(os, "memfd_create"):

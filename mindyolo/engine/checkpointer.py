@@ -1,9 +1,9 @@
-"""Collects a run's state from its ranks, hands it to the writer, and gives it back on resume."""
+"""Saves and restores checkpoints: it collects a run's state from its ranks, and hands it to the writer."""
 
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,21 +14,12 @@ from mindyolo.checkpoint.state import State, joint_state, prefixed, section
 from mindyolo.checkpoint.writer import CheckpointWriter, Commit, WeightFiles
 from mindyolo.distributed.heartbeat import COLLECTIVE, SLOW, WARM_UP, Phase
 from mindyolo.distributed.host_group import HostGroup
-from mindyolo.engine.hook import Hooks
+from mindyolo.engine.hook import Hooks, Progress
 from mindyolo.engine.model_run import ModelRun
 from mindyolo.engine.step import Tensors, is_statistic
 from mindyolo.errors import RunError
 from mindyolo.runtime.collectives import from_leader
-
-
-def _flat(tensors: Mapping[str, np.ndarray]) -> np.ndarray:
-    return np.concatenate([values.reshape(-1) for values in tensors.values()], dtype=np.float32)
-
-
-def _shaped(vectors: np.ndarray, shapes: Mapping[str, Sequence[int]]) -> Tensors:
-    """Undo `_flat` along the last axis."""
-    pieces = np.split(vectors, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1], axis=-1)
-    return {name: piece.reshape(*vectors.shape[:-1], *shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
+from mindyolo.structures.flat import flatten, unflatten
 
 
 def share_tensors(tensors: Tensors, group: HostGroup) -> Tensors:
@@ -37,14 +28,15 @@ def share_tensors(tensors: Tensors, group: HostGroup) -> Tensors:
     group.heartbeat("receiving the weights", WARM_UP)  # also for one rank, whose device gets them next
     if group.size == 1:
         return tensors
-    own = _flat(tensors) if group.is_leader else np.zeros(sum(map(math.prod, shapes.values())), np.float32)
-    return _shaped(from_leader(own, group.rank), shapes)
+    own = flatten(tensors.values()) if group.is_leader else np.zeros(sum(map(math.prod, shapes.values())), np.float32)
+    return unflatten(from_leader(own, group.rank), shapes)
 
 
 def _with_all_ranks(tensors: Tensors, group: HostGroup) -> Tensors:
     """`tensors`, with each statistic as (ranks, channels)."""
     own = {name: values for name, values in tensors.items() if is_statistic(name)}
-    return tensors | _shaped(np.stack(group.all_gather(_flat(own))), {name: v.shape for name, v in own.items()})
+    by_rank = np.stack(group.all_gather(flatten(own.values())))
+    return tensors | unflatten(by_rank, {name: values.shape for name, values in own.items()})
 
 
 def _pooled(tensors: Mapping[str, np.ndarray]) -> Tensors:
@@ -74,19 +66,6 @@ class Scored(NamedTuple):
     snapshot: Snapshot
 
 
-@dataclass
-class CheckpointPolicy:
-    """How one member is saved."""
-
-    identity: Mapping[str, Any]
-    """Goes into each state."""
-    description: Mapping[str, Any]
-    """Goes into each weight file."""
-    latest: int
-    best: int
-    retention: Retention = field(default_factory=Retention)
-
-
 def _hook_states(hooks: Hooks) -> dict[str, Any]:
     states = {}
     for name, state in hooks.state_dict().items():
@@ -98,91 +77,108 @@ def _hook_states(hooks: Hooks) -> dict[str, Any]:
     return states
 
 
+def _weight_files(
+    model: ModelRun, snapshot: Snapshot, counters: Mapping[str, Any], scored: Scored | None
+) -> WeightFiles:
+    """It also enters the new files in the model's retention."""
+    policy = model.policy
+    progress = model.progress
+    constants = model.step.network.constants()
+    position = {"epoch": progress.epoch, "step": progress.step, "ema_updates": counters.get("ema_updates")}
+    files = WeightFiles(
+        raw=_pooled(snapshot.raw) | constants,
+        averaged=_pooled(snapshot.averaged) | constants if snapshot.averaged else None,
+        description={**policy.description, **position},
+        revision=snapshot.revision,
+    )
+    stem = f"{policy.identity['settings']['recipe_name']}-{progress.epoch}_{progress.batch}"
+    if model.epoch_ended and f"{stem}.ckpt" not in policy.retention.latest:
+        files.latest_name = f"{stem}.ckpt"
+        policy.retention.add_latest(files.latest_name, policy.keep_latest)
+    if scored:
+        name = f"best_{stem}_acc{scored.score:.3f}.ckpt"
+        if policy.retention.add_scored(name, scored.score, policy.keep_best):
+            files.best_name = name
+            files.scored = None if scored.snapshot is snapshot else scored.snapshot.weights_to_use() | constants
+    return files
+
+
+def _state(model: ModelRun, snapshot: Snapshot, counters: Mapping[str, Any], hook_states: list[Any]) -> State:
+    document = {
+        **model.policy.identity,
+        "progress": asdict(model.progress),
+        "counters": counters,
+        "retention": model.policy.retention.state_dict(),
+        "hooks": hook_states,
+    }
+    tensors = prefixed("weights", snapshot.raw) | prefixed("ema", snapshot.averaged)
+    return State(document, tensors | prefixed("momentum", model.step.optimizer.state_dict()))
+
+
 class Checkpointer:
-    """Saves all members in one state, so that they always go on from one moment.
+    """Saves all models in one state, so that they always resume from one moment.
 
     Every rank calls its methods together; only rank 0 has a writer.
     """
 
     def __init__(
-        self, members: Mapping[ModelRun, CheckpointPolicy], mode: str, group: HostGroup, writer: CheckpointWriter | None
+        self, models: Sequence[ModelRun], mode: str, group: HostGroup, writer: CheckpointWriter | None
     ) -> None:
-        self._members = members
+        self._models = models
         self._mode = mode
         self._group = group
         self._writer = writer
 
-    def _snapshot(self, member: ModelRun, scored: Scored | None) -> Snapshot:
-        revision = (member.progress.step, member.edits)
+    def _snapshot(self, model: ModelRun, scored: Scored | None) -> Snapshot:
+        revision = (model.progress.step, model.edits)
         if scored and scored.snapshot.revision == revision:
             return scored.snapshot
         self._group.heartbeat("saving the weights", COLLECTIVE, Phase.SAVING)
-        raw = member.step.weights()
-        averaged = member.step.averaged_weights()
+        raw = model.step.weights()
+        averaged = model.step.averaged_weights()
         return Snapshot(
-            _with_all_ranks(raw, self._group), averaged and _with_all_ranks(averaged, self._group), revision
+            raw=_with_all_ranks(raw, self._group),
+            averaged=_with_all_ranks(averaged, self._group) if averaged else None,
+            revision=revision,
         )
 
-    def _part(
-        self, member: ModelRun, snapshot: Snapshot, scored: Scored | None, hooks: list[Any]
-    ) -> tuple[State, WeightFiles]:
-        keeping = self._members[member]
-        progress = member.progress
-        step = member.step
-        stem = f"{keeping.identity['settings']['recipe_name']}-{progress.epoch}_{progress.batch}"
-        counters = step.counters()
-        constants = step.network.constants()
-        retention = keeping.retention
-        position = {"epoch": progress.epoch, "step": progress.step, "ema_updates": counters.get("ema_updates")}
-        pooled = _pooled(snapshot.raw) | constants, snapshot.averaged and _pooled(snapshot.averaged) | constants
-        files = WeightFiles(*pooled, {**keeping.description, **position}, snapshot.revision)
-        if member.epoch_ended and f"{stem}.ckpt" not in retention.latest:
-            files.latest_name = f"{stem}.ckpt"
-            retention.add_latest(files.latest_name, keeping.latest)
-        if scored and retention.add_scored(
-            name := f"best_{stem}_acc{scored.score:.3f}.ckpt", scored.score, keeping.best
-        ):
-            files.best_name = name
-            files.scored = None if scored.snapshot is snapshot else scored.snapshot.weights_to_use() | constants
-        document = {"progress": asdict(progress), "counters": counters, "retention": retention.state_dict()}
-        tensors = prefixed("weights", snapshot.raw) | prefixed("ema", snapshot.averaged)
-        tensors |= prefixed("momentum", step.optimizer.state_dict())
-        return State({**keeping.identity, **document, "hooks": hooks}, tensors), files
-
     def save(self, scores: Mapping[ModelRun, Scored] | None = None) -> dict[ModelRun, Snapshot]:
-        """`scores` has the members that were just evaluated."""
+        """`scores` has the models that were just evaluated."""
         snapshots = {}
         states = {}
         files = {}
-        for member in self._members:
-            scored = scores.get(member) if scores else None
-            snapshots[member] = self._snapshot(member, scored)
-            hooks = self._group.gather(_hook_states(member.hooks))
+        for model in self._models:
+            scored = scores.get(model) if scores else None
+            snapshots[model] = self._snapshot(model, scored)
+            hook_states = self._group.gather(_hook_states(model.hooks))
             if self._writer:
-                states[member.name], files[member.name] = self._part(member, snapshots[member], scored, hooks)
+                counters = model.step.counters()
+                # The files first, since the state lists those that are kept.
+                files[model.name] = _weight_files(model, snapshots[model], counters, scored)
+                states[model.name] = _state(model, snapshots[model], counters, hook_states)
         if self._writer:
             self._group.heartbeat("waiting for the disk", SLOW, Phase.SAVING)
             self._writer.submit(Commit(joint_state(states, self._mode), files))
         return snapshots
 
-    def restore(self, member: ModelRun, state: State) -> None:
-        """On another number of ranks, each starts from the mean of the old ranks' statistics."""
+    def restore(self, model: ModelRun, state: State) -> None:
+        """On another number of ranks, each starts from the mean of the old ranks' BatchNorm statistics."""
         document = state.document
         rank = self._group.rank
-        step = member.step
-        same_ranks = len(document["hooks"]) == self._group.size
+        saved_ranks = len(document["hooks"])
 
-        def own(tensors: Tensors) -> Tensors:
-            return (
-                {n: v[rank] if is_statistic(n) else v for n, v in tensors.items()} if same_ranks else _pooled(tensors)
-            )
+        def own(kind: str) -> Tensors:
+            tensors = section(state.tensors, kind)
+            if saved_ranks != self._group.size:
+                return _pooled(tensors)
+            return {name: values[rank] if is_statistic(name) else values for name, values in tensors.items()}
 
-        step.load(own(section(state.tensors, "weights")), own(section(state.tensors, "ema")))
-        step.optimizer.load_state_dict(section(state.tensors, "momentum"))
-        step.load_counters(document["counters"])
-        member.hooks.load_state_dict(document["hooks"][rank if rank < len(document["hooks"]) else 0])
-        self._members[member].retention = Retention(**document["retention"])
-        vars(member.progress).update(document["progress"])
+        model.step.load(own("weights"), own("ema"))
+        model.step.optimizer.load_state_dict(section(state.tensors, "momentum"))
+        model.step.load_counters(document["counters"])
+        model.hooks.load_state_dict(document["hooks"][rank if rank < saved_ranks else 0])
+        model.policy.retention = Retention(**document["retention"])
+        vars(model.progress).update(vars(Progress.from_stored(document["progress"])))  # in place: `Run` holds it too
 
     def check(self) -> None:
         """Raise if a background save has failed."""

@@ -1,5 +1,6 @@
-"""Keeps a student's copy of a live teacher current, on the device."""
+"""Online distillation: keeps a student's copy of a teacher that is still training up to date, on the device."""
 
+from mindyolo.distributed.heartbeat import COLLECTIVE, Phase
 from mindyolo.engine.graph import Graph
 from mindyolo.engine.step import TrainStep
 from mindyolo.models import Network
@@ -11,13 +12,13 @@ class _Copy(nn.Cell):
     def __init__(self, teacher: TrainStep, copy: Network) -> None:
         super().__init__(auto_prefix=False)
         own = copy.named_parameters()
-        self.banks = tuple(
-            FlatParams(f"teacher.{b.label}", {name: own[name] for name in b.shapes}) for b in teacher.banks
+        self.flat_params = tuple(
+            FlatParams(f"teacher.{b.label}", {name: own[name] for name in b.shapes}) for b in teacher.flat_params
         )
 
     def construct(self, *vectors: Tensor) -> Tensor:
-        for index in range(len(self.banks)):
-            self.banks[index].publish(vectors[index])
+        for index in range(len(self.flat_params)):
+            self.flat_params[index].publish(vectors[index])
         return vectors[-1]
 
 
@@ -30,11 +31,11 @@ class LiveTeacher:
         self._copy = student.teacher
         self._loads = -1
         self._graph = Graph("the teacher's copy", _Copy(teacher, self._copy), student.compiler, student.heartbeat)
-        student.graphs.append(self._graph)
 
     def refresh(self) -> None:
         teacher = self._teacher
-        if self._loads != teacher.loads:  # frozen rows are in no bank
+        teacher.heartbeat("copying the teacher's weights", COLLECTIVE, Phase.GRADIENTS)
+        if self._loads != teacher.loads:  # frozen rows are in no flat vector
             self._copy.load(teacher.weights())
             self._loads = teacher.loads
-        self._graph(*(teacher.ema.averages if teacher.ema else (bank.values for bank in teacher.banks)))
+        self._graph(*(teacher.ema.averages if teacher.ema else (flat.values for flat in teacher.flat_params)))

@@ -1,22 +1,27 @@
-"""Scores weights on a split. Each rank takes a share of the images, and rank 0 scores them all, once."""
+"""Scores weights on a split. Each rank predicts and matches a share of the images, and rank 0 computes the scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from mindyolo.data.collate import EvalBatches
+from mindyolo.data.datasets import Split
+from mindyolo.data.letterbox import EvalBatches
 from mindyolo.distributed.heartbeat import COLLECTIVE, SLOW, WARM_UP, Phase
 from mindyolo.distributed.host_group import HostGroup
-from mindyolo.engine.inference import Forward
+from mindyolo.engine.inference import Forward, each_image
 from mindyolo.io.logging import progress_bar
-from mindyolo.metrics.coco_eval import GroundTruth, score
+from mindyolo.metrics.coco_eval import accumulate
+from mindyolo.metrics.matching import GroundTruth, Matcher, Matches
+from mindyolo.metrics.records import MAIN_METRIC
 from mindyolo.runtime.host import core_share
-from mindyolo.tasks.detect.nms import detect
+from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Postprocess, Task
 
 F = TypeVar("F", bound=Forward)
+_MAX_READERS = 4
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,12 @@ class EvalSet:
     count: int
     """The split's first `count` images are scored."""
 
-    def truth(self) -> GroundTruth:
-        split = self.batches.split
+    @property
+    def split(self) -> Split:
+        return self.batches.split
+
+    def ground_truth(self) -> GroundTruth:
+        split = self.split
         rows = slice(split.starts[self.count])
         images = np.repeat(np.arange(self.count), np.diff(split.starts[: self.count + 1]))
         ignored = split.crowd[rows] | split.difficult[rows]
@@ -35,54 +44,62 @@ class EvalSet:
 
     @property
     def has_labels(self) -> bool:
-        return not self.truth().ignored.all()
+        return not self.ground_truth().ignored.all()
 
 
+@dataclass
 class Evaluator(Generic[F]):
-    def __init__(
-        self,
-        forward: F,
-        names: Sequence[str],
-        thresholds: tuple[float, float | None],
-        group: HostGroup,
-        lock_path: Path | None = None,
-    ) -> None:
-        """`thresholds` are `detect`'s."""
-        self.forward = forward
-        self._names = names
-        self._thresholds = thresholds
-        self._group = group
-        self._lock_path = lock_path
-        self.detections = np.zeros((0, 7))
-        """On rank 0, the latest set's: image, box in the original's pixels, score, class."""
+    forward: F
+    task: Task
+    names: Sequence[str]
+    conf_thres: float
+    iou_thres: float | None
+    """None skips NMS."""
+    group: HostGroup
+    lock_path: Path | None = None
+    """Held by rank 0 while it computes the scores."""
+    matches: Matches | None = None
+    """On rank 0, those of the latest evaluation by the task's first metric. The plots are drawn from them."""
 
-    def detect(self, eval_set: EvalSet) -> None:
-        """Every rank calls this, and takes its share of the images."""
-        group = self._group
-        found = [np.zeros((0, 7))]
+    def predict(self, eval_set: EvalSet) -> Iterator[tuple[int, Instances]]:
+        """This rank's share of the images: each one's index, and its predictions."""
+        group = self.group
         own = range(group.rank, eval_set.count, group.size)
         with progress_bar(f"Evaluating {eval_set.name}", len(own)) as bar:
             group.heartbeat("evaluating", SLOW, Phase.EVALUATING)
-            batches = eval_set.batches.read(own, min(core_share(group.rank_info), 4))
+            batches = eval_set.batches.read(own, min(core_share(group.rank_info), _MAX_READERS))
             for number, (images, placements) in enumerate(batches):
                 group.heartbeat("evaluating", COLLECTIVE if number else WARM_UP, Phase.EVALUATING)
-                outputs = self.forward(images)
+                outputs = each_image(self.forward(images), len(placements))
                 group.heartbeat("evaluating", SLOW, Phase.EVALUATING)
-                for output, (index, placement) in zip(outputs, placements.items(), strict=False):
-                    rows = detect(output, *self._thresholds, self.forward.has_objectness)
-                    boxes = placement.to_original(rows[:, :4])
-                    found.append(np.column_stack([np.full(len(rows), index), boxes, rows[:, 4:]]))
+                settings = Postprocess(self.conf_thres, self.iou_thres, self.forward.has_objectness)
+                for of_image, (index, placement) in zip(outputs, placements.items(), strict=True):
+                    yield index, self.task.postprocess(of_image, settings, placement)
                 bar.advance(len(placements))
-        self.detections = np.concatenate([found[0], *group.gather(np.concatenate(found))])
 
-    def evaluate(self, eval_set: EvalSet) -> dict[str, Any]:
-        """Every rank calls this with the same weights loaded, and gets the same scores."""
-        self.detect(eval_set)
+    def evaluate(self, eval_set: EvalSet, on_image: Callable[[int, Instances], None] | None = None) -> dict[str, Any]:
+        """Every rank calls this with the same weights loaded, and gets the same scores.
 
-        def score_all() -> dict[str, Any]:
-            return score(eval_set.truth(), self.detections, range(eval_set.count), self._names)
+        `on_image` is called with each of this rank's images. Its predictions are not kept after that.
+        """
+        truth = eval_set.ground_truth()
+        matchers = {name: Matcher(truth, metric) for name, metric in self.task.metrics.items()}
+        for index, found in self.predict(eval_set):
+            labelled = self.task.read_labels(eval_set.split, index)
+            for matcher in matchers.values():
+                matcher.add(index, found, labelled)
+            if on_image:
+                on_image(index, found)
+        by_rank = self.group.gather({name: vars(matcher.match_detections()) for name, matcher in matchers.items()})
 
-        return {
-            "split": eval_set.name,
-            **self._group.on_leader("scoring", score_all, self._lock_path, Phase.EVALUATING),
-        }
+        def score() -> dict[str, Any]:
+            matches = {name: Matches.cat([Matches(**own[name]) for own in by_rank]) for name in matchers}
+            scores = {name: accumulate(truth, each, eval_set.count, self.names) for name, each in matches.items()}
+            first = next(iter(matches))
+            self.matches = matches[first]
+            record = scores.pop(first) | scores
+            if self.task.main_metric != first:
+                record[MAIN_METRIC] = self.task.main_metric
+            return record
+
+        return {"split": eval_set.name, **self.group.on_leader("scoring", score, self.lock_path, Phase.EVALUATING)}

@@ -1,10 +1,10 @@
 """The hook protocol. Hooks watch a run, keep their own state, and may ask it to stop or set its weights."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mindyolo.distributed.heartbeat import Heartbeat, Phase
 from mindyolo.errors import InputError, suggest
@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # `import mindyolo` stays quick
 
 @dataclass
 class Progress:
-    """Where a run stands. With the seed, it decides every batch and rate that is still to come."""
+    """Where a run stands. With the seed, it decides every batch and learning rate that is still to come."""
 
     epoch: int = 1
     batch: int = 0
@@ -27,11 +27,18 @@ class Progress:
     stop_reason: str = ""
     epochs_begun: int = 0
     """The last epoch whose start the hooks have been told of."""
+    failed: bool = False
+    """It was stopped because its updates were not finite."""
+
+    @classmethod
+    def from_stored(cls, values: Mapping[str, Any]) -> "Progress":
+        """A state that has no `failed` marks a failure by this reason alone."""
+        return cls(**{"failed": values["stop_reason"] == "it failed, with non-finite updates", **values})
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a hook sees of the run, or with several models, of the member that it is attached to."""
+    """What a hook sees of the run, or with several models (its members), of the one that it is attached to."""
 
     folder: Path
     settings: Mapping[str, Any]
@@ -125,6 +132,9 @@ class Hook:
         """Take back what `state_dict` gave."""
 
 
+_Kind = TypeVar("_Kind", bound=Hook)
+
+
 class Hooks:
     """Hooks in calling order. The saved state knows each by its class name and its number among those of that name."""
 
@@ -137,18 +147,23 @@ class Hooks:
         self._hooks = dict(sorted(named.items(), key=lambda item: item[1].priority))
         self._heartbeat = heartbeat
 
-    def call(self, event: str, *arguments: Any) -> None:
+    def call(self, event: Callable[..., None], *arguments: Any) -> None:
+        """`event` is a method of `Hook`, such as `Hook.on_update`."""
         for hook in self._hooks.values():
-            if getattr(type(hook), event) is not getattr(Hook, event):
-                self._heartbeat(f"running {type(hook).__name__}.{event}", phase=Phase.HOOKS)
-                getattr(hook, event)(*arguments)
+            if getattr(type(hook), event.__name__) is not event:
+                self._heartbeat(f"running {type(hook).__name__}.{event.__name__}", phase=Phase.HOOKS)
+                getattr(hook, event.__name__)(*arguments)
+
+    def find(self, kind: type[_Kind]) -> _Kind | None:
+        return next((hook for hook in self._hooks.values() if isinstance(hook, kind)), None)
 
     def close(self) -> None:
         for hook in self._hooks.values():
             hook.close()
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: state for name, hook in self._hooks.items() if (state := hook.state_dict())}
+        states = {name: hook.state_dict() for name, hook in self._hooks.items()}
+        return {name: state for name, state in states.items() if state}
 
     def load_state_dict(self, states: Mapping[str, Any]) -> None:
         for name, hook in self._hooks.items():

@@ -1,4 +1,4 @@
-"""From a batch of images to decoded boxes: the native network, or anything that stands in for it."""
+"""The forward pass of inference: from a batch of images to decoded outputs."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -11,14 +11,17 @@ from mindyolo.engine.graph import Graph
 from mindyolo.models import Network
 from mindyolo.runtime.compile import Compiler
 from mindyolo.runtime.ms import Tensor, nn
+from mindyolo.tasks.base import Outputs, Task
 
 
 class Forward(Protocol):
+    """The native network, or an exported file in its place."""
+
     @property
     def has_objectness(self) -> bool: ...
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """From (batch, 3, height, width) uint8 to what `Head.decode` gives."""
+    def __call__(self, images: np.ndarray) -> Outputs:
+        """From (batch, 3, height, width) uint8 to what `Head.predict` gives, by name."""
 
 
 class Inference(nn.Cell):
@@ -27,14 +30,16 @@ class Inference(nn.Cell):
         self.network = network
         self.head = network.head
 
-    def construct(self, images: Tensor) -> Tensor:
-        return self.head.decode(self.network(images))
+    def construct(self, images: Tensor) -> Tensor | tuple[Tensor, ...]:
+        outputs = self.head.predict(self.network(images))
+        return outputs[0] if len(outputs) == 1 else outputs
 
 
 class NativeForward:
-    def __init__(self, network: Callable[[], Network], compiler: Compiler, heartbeat: Heartbeat) -> None:
+    def __init__(self, network: Callable[[], Network], task: Task, compiler: Compiler, heartbeat: Heartbeat) -> None:
         """`network` makes one of its own when that is first needed, so evaluation cannot disturb training."""
         self._make_network = network
+        self._output_names = task.outputs
         self._compiler = compiler
         self._heartbeat = heartbeat
 
@@ -56,5 +61,12 @@ class NativeForward:
         self._heartbeat("evaluating", WARM_UP, Phase.EVALUATING)
         network.load(dict(weights))
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        return self.graph(Tensor(images)).asnumpy()
+    def __call__(self, images: np.ndarray) -> Outputs:
+        outputs = self.graph(Tensor(images))
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        return {name: output.asnumpy() for name, output in zip(self._output_names, outputs, strict=True)}
+
+
+def each_image(outputs: Outputs, count: int) -> list[Outputs]:
+    """The outputs of a batch's first `count` images, one by one."""
+    return [{name: values[slot] for name, values in outputs.items()} for slot in range(count)]

@@ -1,4 +1,4 @@
-"""One model of a run: its updates, evaluations and hooks."""
+"""One model of a training run: its updates, evaluations and hooks."""
 
 import logging
 import zlib
@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from mindyolo.checkpoint.retention import Retention
 from mindyolo.data.collate import Batch
 from mindyolo.engine.distillation import LiveTeacher
 from mindyolo.engine.evaluator import EvalSet, Evaluator
-from mindyolo.engine.hook import Hooks, Progress, Run
+from mindyolo.engine.hook import Hook, Hooks, Progress, Run
 from mindyolo.engine.inference import NativeForward
 from mindyolo.engine.step import Tensors, TrainStep, is_statistic
-from mindyolo.engine.throughput import Means
 from mindyolo.errors import InputError, RunError, suggest
 from mindyolo.optim.schedule import Schedule
 from mindyolo.runtime.device import has_float32_products
 
 logger = logging.getLogger(__name__)
-FAILED = "it failed, with non-finite updates"
 _SYNC_EVERY = 5  # updates between waits for the device, to time the ranks and look for a streak of overflows
 
 
@@ -36,28 +35,47 @@ class Intervals:
     max_skipped_updates: int
 
 
+@dataclass
+class CheckpointPolicy:
+    """What goes into a model's checkpoints, and how many are kept."""
+
+    identity: Mapping[str, Any]
+    """Goes into each state. A resume must find it unchanged."""
+    description: Mapping[str, Any]
+    """Goes into each weight file."""
+    keep_latest: int
+    keep_best: int
+    retention: Retention = field(default_factory=Retention)
+
+
 @dataclass(eq=False)
 class ModelRun:
     """`progress` stands at its last update. The batches taken since are not saved, so a resume takes them again."""
 
-    name: str
-    """Empty for a run's only model."""
     run: Run
+    """What its hooks see."""
     progress: Progress
     step: TrainStep
     schedule: Schedule
     evaluator: Evaluator[NativeForward]
-    eval_sets: Sequence[EvalSet]
+    val_sets: Sequence[EvalSet]
+    """The first decides which weights are best."""
+    test_sets: Sequence[EvalSet]
     hooks: Hooks
     intervals: Intervals
+    policy: CheckpointPolicy
     teacher: LiveTeacher | None = None
 
     edits: int = 0
     """A checksum of all that hooks have set, by which the ranks see that they did the same."""
     closed: bool = False
-    means: Means = field(default_factory=Means)
-    _taken: int = 0
-    _record: dict[str, Any] = field(default_factory=dict)
+    _accumulated: int = 0
+    _to_log: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """Empty for a run's only model."""
+        return self.run.member
 
     @property
     def _updated_at(self) -> int:
@@ -66,7 +84,7 @@ class ModelRun:
     @property
     def position(self) -> int:
         """The next batch that it needs, counted over the whole run."""
-        return self._updated_at + self._taken
+        return self._updated_at + self._accumulated
 
     @property
     def epoch_ended(self) -> bool:
@@ -74,69 +92,79 @@ class ModelRun:
 
     @property
     def finished(self) -> bool:
-        stopped = bool(self.progress.stop_reason) and not self._taken
+        stopped = bool(self.progress.stop_reason) and not self._accumulated
         return stopped or (self.progress.epoch == self.schedule.epochs and self.epoch_ended)
 
     @property
-    def syncs_next(self) -> bool:
-        return (self.progress.step + 1) % _SYNC_EVERY == 0
+    def synced(self) -> bool:
+        """Whether its last update waited for the device."""
+        return self.progress.step % _SYNC_EVERY == 0
 
     @property
-    def wants_saving(self) -> bool:
-        interval = self.intervals.save_interval
-        return self.epoch_ended or self.finished or bool(interval and self.progress.step % interval == 0)
+    def log_is_due(self) -> bool:
+        return bool(self._to_log)
 
-    def enter_epoch(self) -> None:
+    @property
+    def save_is_due(self) -> bool:
+        interval = self.intervals.save_interval
+        return self.epoch_ended or self.finished or (interval > 0 and self.progress.step % interval == 0)
+
+    def begin_epoch_if_due(self) -> None:
         progress = self.progress
         if self.epoch_ended:
-            progress.epoch = progress.epoch + 1
+            progress.epoch += 1
             progress.batch = 0
         if progress.batch == 0 and progress.epochs_begun < progress.epoch:
             progress.epochs_begun = progress.epoch
-            self.hooks.call("on_epoch_start", self.run)
+            self.hooks.call(Hook.on_epoch_start, self.run)
 
-    def take(self, batch: Batch) -> bool:
+    def accumulate(self, batch: Batch) -> bool:
         """Add a batch's gradient, and return whether an update is now due."""
-        if self._taken == 0:
+        if self._accumulated == 0:
             self.step.loss.begin_epoch(self.progress.epoch)
             if self.teacher:
                 self.teacher.refresh()
-        self.step.accumulate(batch)
-        self._taken += 1
-        return self._taken == self.schedule.batches_in_update(self._updated_at)
+        self.step.accumulate(batch.images, batch.targets[self.name])
+        self._accumulated += 1
+        return self._accumulated == self.schedule.batches_in_update(self._updated_at)
 
     def update(self) -> None:
+        """Step the optimizer with the accumulated gradient."""
         progress = self.progress
-        intervals = self.intervals
-        first_batch = self.progress.batch
-        syncs = self.syncs_next
         rates = self.schedule.rates(self._updated_at)
+        batch_before = progress.batch
+        progress.batch += self._accumulated
+        progress.step += 1
+        self._accumulated = 0
+        if self.synced and self.run.ranks > 1:
+            self.step.wait()  # so that this rank's own time is measured apart from its wait in the all-reduce
         self.step.update(rates)
-        progress.batch = first_batch + self._taken
-        progress.step = progress.step + 1
-        self._taken = 0
-        logs = self.epoch_ended or progress.step % intervals.log_interval == 0
-        if logs or syncs:
-            self._check_streak(counters := self.step.counters())
+        progress.evaluation_due = self._evaluation_is_due(batch_before)
+        logs = self.epoch_ended or progress.step % self.intervals.log_interval == 0
+        if not (logs or self.synced):
+            return
+        counters = self.step.counters()
+        self._check_overflow_streak(counters)
         if logs:
             skipped = 0 if self.step.rule.apply_overflow else counters["overflows"]
-            self._record = {"lr": rates.rate, "loss_scale": counters["loss_scale"], "skipped": skipped}
-        every = intervals.eval_batches
-        progress.evaluation_due = bool(self.eval_sets) and (
-            (self.epoch_ended and intervals.evaluates_epoch(progress.epoch))
-            or (every > 0 and progress.batch // every > first_batch // every)
-        )
+            self._to_log = {"lr": rates.rate, "loss_scale": counters["loss_scale"], "skipped": skipped}
 
-    def log(self) -> None:
-        """After an update and its hooks."""
-        if self._record:
-            place = {"kind": "train", "epoch": self.progress.epoch, "step": self.progress.step}
-            record = place | self.step.losses(reset=True) | self._record | self.means.take()
-            self._record = {}
-            self.hooks.call("on_log", self.run, record)
+    def _evaluation_is_due(self, batch_before: int) -> bool:
+        every = self.intervals.eval_batches
+        within_epoch = every > 0 and self.progress.batch // every > batch_before // every
+        after_epoch = self.epoch_ended and self.intervals.evaluates_epoch(self.progress.epoch)
+        return bool(self.val_sets) and (within_epoch or after_epoch)
 
-    def _check_streak(self, counters: dict[str, Any]) -> None:
-        """Among several members, the one that fails is stopped, and the others go on."""
+    def _record(self, kind: str) -> dict[str, Any]:
+        return {"kind": kind, "epoch": self.progress.epoch, "step": self.progress.step}
+
+    def log(self, timings: Mapping[str, float]) -> None:
+        record = self._record("train") | self.step.losses(reset=True) | self._to_log | dict(timings)
+        self._to_log = {}
+        self.hooks.call(Hook.on_log, self.run, record)
+
+    def _check_overflow_streak(self, counters: dict[str, Any]) -> None:
+        """Among several models, the one that fails is stopped, and the others go on."""
         if counters["overflow_streak"] < self.intervals.max_skipped_updates:
             return
         float32 = " or --ms_amp_level O0" if has_float32_products(self.step.rule.target) else ""
@@ -148,37 +176,44 @@ class ModelRun:
         if len(self.run.members) == 1:
             raise RunError(text)
         logger.warning("%s has failed, and the others go on. %s", self.name, text)
-        self.run.stop(FAILED)
+        self.progress.failed = True
+        self.run.stop("it failed, with non-finite updates")
 
     def evaluate(self, weights: Tensors, eval_sets: Sequence[EvalSet]) -> list[dict[str, Any]]:
         records = []
         self.evaluator.forward.load(weights)
         for eval_set in eval_sets:
-            scores = self.evaluator.evaluate(eval_set)
-            records.append({"kind": "eval", "epoch": self.progress.epoch, "step": self.progress.step, **scores})
-            self.hooks.call("on_eval", self.run, records[-1])
+            records.append(self._record("eval") | self.evaluator.evaluate(eval_set))
+            self.hooks.call(Hook.on_eval, self.run, records[-1])
         self.step.forget_overflow()
         return records
 
     def weights(self, averaged: bool) -> Tensors:
-        if averaged and not self.step.ema:
+        """A copy, for a hook."""
+        tensors = self.step.averaged_weights() if averaged else self.step.weights()
+        if tensors is None:
             raise InputError(
                 f"A hook asked for the averaged weights of {self.name or 'the model'}, which has ema False."
             )
-        tensors = (averaged and self.step.averaged_weights()) or self.step.weights()
         return {name: values.copy() for name, values in tensors.items()}
 
     def set_weights(self, tensors: Mapping[str, np.ndarray], averaged: bool) -> None:
+        """For a hook."""
         who = f"A hook set the weights of {self.name or 'the model'}"
         changed = self.weights(averaged)
-        if self._taken or self.closed:
-            cause = "after their last save" if self.closed else "within its update. Give the members one accumulate"
-            raise InputError(f"{who} {cause}.")
+        if self.closed:
+            raise InputError(f"{who} after their last save.")
+        if self._accumulated:
+            raise InputError(f"{who} within its update. Give all models the same --accumulate.")
         for name, values in sorted(tensors.items()):
             if name not in changed:
                 raise InputError(f"{who}, which has no tensor {name}.{suggest(name, changed)}")
             if np.shape(values) != changed[name].shape or not np.isfinite(values).all():
                 raise InputError(f"{who}, but {name} must be finite and of shape {changed[name].shape}.")
             changed[name] = np.array(values, np.float32)
-            self.edits = zlib.crc32(name.encode() + changed[name].tobytes() * (not is_statistic(name)), self.edits)
-        self.step.load(*((self.step.weights(), changed) if averaged else (changed, self.step.averaged_weights())))
+            same_on_all_ranks = b"" if is_statistic(name) else changed[name].tobytes()
+            self.edits = zlib.crc32(name.encode() + same_on_all_ranks, self.edits)
+        if averaged:
+            self.step.load(self.step.weights(), changed)
+        else:
+            self.step.load(changed, self.step.averaged_weights())

@@ -1,61 +1,80 @@
 """Finds the objects in a stream of images, a batch at a time."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from mindyolo.data.collate import place_image
+from mindyolo.config.model_spec import ModelSpec
+from mindyolo.data import tiling
 from mindyolo.data.inference_sources import Frame
-from mindyolo.data.transforms.sample import Colour
-from mindyolo.engine.inference import Forward
-from mindyolo.tasks.detect import tiles
-from mindyolo.tasks.detect.nms import detect
+from mindyolo.data.letterbox import place_image
+from mindyolo.engine.inference import Forward, each_image
+from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Outputs, Postprocess, Task
+
+
+class _View(NamedTuple):
+    """One input of the network: a whole frame, or a tile of it."""
+
+    frame: Frame
+    window: tiling.Window
+    all_windows: list[tiling.Window]
 
 
 @dataclass
 class Predictor:
     forward: Forward
-    size: int
+    task: Task
+    model: ModelSpec
     batch_size: int
-    thresholds: tuple[float, float | None]
-    """`detect`'s."""
-    rgb: bool
-    colour: Colour
+    settings: Postprocess
     tile: int = 0
     """A tile's side in the image's pixels; 0 for no tiles."""
     tile_overlap: float = 0.0
     _batched: bool = False
 
-    def _views(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, list[tiles.Window], tiles.Window]]:
+    def _views(self, frames: Iterable[Frame]) -> Iterator[_View]:
         for frame in frames:
             height, width = frame.pixels.shape[:2]
-            windows = tiles.windows(width, height, self.tile or max(width, height), self.tile_overlap)
-            yield from ((frame, windows, window) for window in windows)
+            windows = tiling.windows(width, height, self.tile or max(width, height), self.tile_overlap)
+            yield from (_View(frame, window, windows) for window in windows)
 
-    def _outputs(self, images: np.ndarray, count: int) -> Iterable[np.ndarray]:
+    def _outputs(self, images: np.ndarray, count: int) -> Iterable[Outputs]:
         """Only two shapes are ever compiled: a few images go one by one, and a last short batch is padded."""
         self._batched |= count == self.batch_size
         if self._batched and count > 1:
-            return self.forward(images)[:count]
-        return (self.forward(images[slot : slot + 1])[0] for slot in range(count))
+            return each_image(self.forward(images), count)
+        return (each_image(self.forward(images[slot : slot + 1]), 1)[0] for slot in range(count))
 
-    def __call__(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
-        """Each frame, in order, with its (detections, 6) x1, y1, x2, y2, score, class, in its own pixels."""
+    def _predict(self, views: Sequence[_View]) -> Iterator[Instances]:
+        """Each view's predictions, in the pixels of its frame."""
+        images = np.zeros((self.batch_size, 3, self.model.img_size, self.model.img_size), np.uint8)
+        placements = []
+        for view, planes in zip(views, images, strict=False):
+            left, top, right, bottom = view.window
+            pixels = view.frame.pixels[top:bottom, left:right]
+            placements.append(place_image(pixels, planes, self.model.rgb, self.model.padding))
+        for view, placement, outputs in zip(views, placements, self._outputs(images, len(views)), strict=True):
+            yield _in_frame(self.task.postprocess(outputs, self.settings, placement), view.window)
+
+    def __call__(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Instances]]:
+        """Each frame, in order, with its predictions."""
         views = self._views(frames)
-        found = []
+        of_frame: list[Instances] = []
         while batch := list(itertools.islice(views, self.batch_size)):
-            images = np.zeros((self.batch_size, 3, self.size, self.size), np.uint8)
-            placements = [
-                place_image(frame.pixels[top:bottom, left:right], planes, self.rgb, self.colour)
-                for (frame, _, (left, top, right, bottom)), planes in zip(batch, images, strict=False)
-            ]
-            outputs = self._outputs(images, len(batch))
-            for (frame, windows, window), placement, output in zip(batch, placements, outputs, strict=True):
-                rows = detect(output, *self.thresholds, self.forward.has_objectness)
-                rows[:, :4] = placement.to_original(rows[:, :4]) + np.tile(window[:2], 2)
-                found.append(rows[(rows[:, 2:4] > rows[:, :2]).all(axis=1)])  # one in the padding has no area left
-                if len(found) == len(windows):
-                    yield frame, tiles.merge(found, windows)
-                    found = []
+            for view, found in zip(batch, self._predict(batch), strict=True):
+                of_frame.append(found)
+                if len(of_frame) == len(view.all_windows):
+                    tiled = len(of_frame) > 1
+                    yield view.frame, self.task.merge_tiles(of_frame, view.all_windows) if tiled else found
+                    of_frame = []
+
+
+def _in_frame(found: Instances, window: tiling.Window) -> Instances:
+    """Shifted from the window's pixels to the frame's, less what lay in the letterbox's margins and so has no area."""
+    corner = np.array(window[:2])
+    found = found.warp(lambda points: (points + corner).astype(np.float32))
+    return found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)]

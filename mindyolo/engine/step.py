@@ -1,4 +1,4 @@
-"""One step is one update: batches add their gradients locally, and all else happens once.
+"""The train step. One step is one update: batches accumulate gradients locally, and all else happens once.
 
 It is two graphs, so that any number of batches and input sizes share one update. Compiled code never uses `+=` or
 indexed assignment on tensors: MindSpore 2.10 would change a constant for good. A call that is made for its effect
@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mindyolo.data.collate import Batch
+from mindyolo.data.collate import Targets
 from mindyolo.distributed.heartbeat import COLLECTIVE, Heartbeat, Phase
 from mindyolo.engine.graph import Graph
-from mindyolo.losses import Loss, distillation
+from mindyolo.losses import distillation
+from mindyolo.losses.base import Loss
 from mindyolo.models import Network
 from mindyolo.optim import EMA, Optimizer
 from mindyolo.optim.bn_stats import BatchNormStats
@@ -55,18 +56,22 @@ class Distiller(NamedTuple):
 
 
 class _Objective(nn.Cell):
-    def __init__(self, network: Network, loss: Loss, scaler: LossScaler, teaching: Distiller | None) -> None:
+    def __init__(self, network: Network, loss: Loss, scaler: LossScaler, distiller: Distiller | None) -> None:
         super().__init__(auto_prefix=False)
         self.network = network
         self.loss = loss
+        self.target_names = loss.target_names
         self.scale = scaler.scale
-        self.teacher: Any = teaching and teaching.network
-        self.distill_loss: Any = teaching and teaching.distill_loss
+        self.teacher: Any = distiller and distiller.network
+        self.distill_loss: Any = distiller and distiller.distill_loss
 
     def construct(self, images: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
         """The items are means over the batch, and the objective a sum, so that ranks and batches simply add up."""
         outputs = self.network(images)
-        items = self.loss(outputs, *targets)
+        named = {}
+        for index in range(len(targets)):
+            named[self.target_names[index]] = targets[index]
+        items = self.loss(outputs, named)
         if self.teacher is not None:
             items = ops.concat((items, self.distill_loss(outputs, ops.stop_gradient(self.teacher(images)))))
         return items.sum() * (images.shape[0] * self.loss.per_image) * self.scale, ops.stop_gradient(items)
@@ -150,7 +155,7 @@ class TrainStep:
         rule: UpdateRule,
         compiler: Compiler,
         heartbeat: Heartbeat,
-        teaching: Distiller | None = None,
+        distiller: Distiller | None = None,
     ) -> None:
         self.network = network.set_train(True)
         self.loss = loss
@@ -159,42 +164,40 @@ class TrainStep:
         self.rule = rule
         self.compiler = compiler
         self.heartbeat = heartbeat
-        self.teacher = teaching.network if teaching else None
-        self.item_names = loss.item_names + distillation.ITEM_NAMES * bool(teaching)
+        self.teacher = distiller.network if distiller else None
+        self.item_names = loss.item_names + distillation.ITEM_NAMES if distiller else loss.item_names
         self.loads = 0
         """How often its weights have been set from outside."""
-        self._statistics = statistics = BatchNormStats(network, rule.bn_momentum)
-        self.banks = (*optimizer.banks, statistics.bank)
+        self._statistics = BatchNormStats(network, rule.bn_momentum)
+        self.flat_params = (*optimizer.banks, self._statistics.bank)
         self._frozen: Tensors = {}
-        self._rule = _Update(optimizer, statistics, scaler, len(self.item_names), rule)
-        self.ema: EMA | None = self._rule.ema
-        self.graphs = [
-            Graph(
-                "the backward pass",
-                _Backward(_Objective(network, loss, scaler, teaching), optimizer, statistics, self._rule.overflow),
-                compiler,
-                heartbeat,
-            ),
-            Graph("the update", self._rule, compiler, heartbeat),
-        ]
+        self._update_cell = _Update(optimizer, self._statistics, scaler, len(self.item_names), rule)
+        self.ema: EMA | None = self._update_cell.ema
+        objective = _Objective(network, loss, scaler, distiller)
+        backward_cell = _Backward(objective, optimizer, self._statistics, self._update_cell.overflow)
+        self.backward_graph = Graph("the backward pass", backward_cell, compiler, heartbeat)
+        self.update_graph = Graph("the update", self._update_cell, compiler, heartbeat)
         # Made on the device: a host tensor might be sent again for every update.
         self._total = self._nothing = ops.zeros((optimizer.size + len(self.item_names) + 1,), ms.float32)
 
-    def _launch(self, graph: int, *inputs: Tensor) -> Tensor:
-        if self.rule.target == "CPU":  # the call would wait for the graph before it, spinning on a core that it needs
+    def _wait_on_cpu(self) -> None:
+        """There, a launch would wait for the graph before it, spinning on a core that the graph needs."""
+        if self.rule.target == "CPU":
             self.wait()
-        return self.graphs[graph](*inputs)
 
-    def accumulate(self, batch: Batch) -> None:
+    def accumulate(self, images: np.ndarray, targets: Targets) -> None:
+        """The forward and backward pass of one batch."""
         self.heartbeat("computing gradients", COLLECTIVE, Phase.GRADIENTS)
-        self._total = self._launch(0, Tensor(batch.images), self._total, *map(Tensor, batch.targets))
+        inputs = [Tensor(images), self._total, *(Tensor(targets[name]) for name in self.loss.target_names)]
+        self._wait_on_cpu()
+        self._total = self.backward_graph(*inputs)
 
-    def gradient_and_loss(self, batch: Batch) -> tuple[np.ndarray, float, bool]:
+    def gradient_and_loss(self, images: np.ndarray, targets: Targets) -> tuple[np.ndarray, float, bool]:
         """One batch's unscaled gradient, its loss, and whether it overflowed. Nothing of it is kept."""
-        overflow = self._rule.overflow
+        overflow = self._update_cell.overflow
         size = self.optimizer.size
         overflow.clear()
-        self.accumulate(batch)
+        self.accumulate(images, targets)
         summed = self._total.asnumpy()
         self._total = self._nothing
         overflowed = bool(read(overflow.noted)) or not np.isfinite(summed).all()
@@ -209,25 +212,29 @@ class TrainStep:
 
     def update(self, rates: Rates) -> None:
         self.heartbeat("updating the weights", COLLECTIVE, Phase.UPDATE)
-        self._launch(1, self._total, Tensor(np.array(rates, np.float32)))
+        self._wait_on_cpu()
+        self.update_graph(self._total, Tensor(np.array(rates, np.float32)))
         self._total = self._nothing
 
     def forget_overflow(self) -> None:
-        self._rule.overflow.clear()
+        self._update_cell.overflow.clear()
 
     def losses(self, reset: bool = False) -> dict[str, float | None]:
         """Means over all ranks and the finite updates since the last reset; None if there were none."""
         self.wait()
-        *sums, count = read(self._rule.loss_sums).tolist()
+        *sums, count = read(self._update_cell.loss_sums).tolist()
         if reset:
-            write(self._rule.loss_sums, np.zeros(len(sums) + 1))
+            write(self._update_cell.loss_sums, np.zeros(len(sums) + 1))
         named = zip(("loss", *self.item_names), (sum(sums), *sums), strict=True)
         return {name: value / count if count else None for name, value in named}
 
     def weights(self) -> Tensors:
         """Every tensor of the network, with this rank's statistics."""
         self.wait()
-        return self._frozen | {name: v for bank in self.banks for name, v in bank.unpack(read(bank.values)).items()}
+        tensors = dict(self._frozen)
+        for flat in self.flat_params:
+            tensors |= flat.unpack(read(flat.values))
+        return tensors
 
     def averaged_weights(self) -> Tensors | None:
         return self._frozen | self.ema.state_dict() if self.ema else None
@@ -235,19 +242,27 @@ class TrainStep:
     def load(self, weights: Mapping[str, np.ndarray], averaged: Mapping[str, np.ndarray] | None = None) -> None:
         self.loads += 1
         self.network.load(dict(weights))
-        for bank in self.banks:
-            write(bank.values, bank.pack(weights))
+        for flat in self.flat_params:
+            write(flat.values, flat.pack(weights))
         write(self._statistics.pending, self._statistics.bank.pack(weights))
-        self._frozen = {name: v for name, v in weights.items() if not any(name in b.shapes for b in self.banks)}
+        changing = {name for flat in self.flat_params for name in flat.shapes}
+        self._frozen = {name: values for name, values in weights.items() if name not in changing}
         if self.ema:
             self.ema.load_state_dict(averaged or weights)
 
     def _counters(self) -> dict[str, Any]:
-        scaler = self.scaler
-        counters = {"loss_scale": scaler.scale, "clean_updates": scaler.clean, "overflows": scaler.overflows}
-        counters |= {"overflow_streak": scaler.streak, "loss_sums": self._rule.loss_sums}
-        counters |= {"adam_filled": self.optimizer.bias_correction} if self.optimizer.adaptive else {}
-        return counters | ({"ema_updates": self.ema.updates} if self.ema else {})
+        counters = {
+            "loss_scale": self.scaler.scale,
+            "clean_updates": self.scaler.clean,
+            "overflows": self.scaler.overflows,
+            "overflow_streak": self.scaler.streak,
+            "loss_sums": self._update_cell.loss_sums,
+        }
+        if self.optimizer.adaptive:
+            counters["adam_filled"] = self.optimizer.bias_correction
+        if self.ema:
+            counters["ema_updates"] = self.ema.updates
+        return counters
 
     def counters(self) -> dict[str, Any]:
         """The small numbers of the state, as plain values; they are the same on every rank."""

@@ -1,154 +1,114 @@
-"""The training loop, for one member or several."""
+"""The training loop, for one model or several."""
 
 import logging
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from mindyolo.data.collate import Batch
-from mindyolo.distributed.heartbeat import WAIT, Phase
+from mindyolo.data.loader import DataLoader
+from mindyolo.distributed.heartbeat import Phase
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.checkpointer import Checkpointer, Scored
+from mindyolo.engine.hook import Hook
 from mindyolo.engine.model_run import ModelRun
-from mindyolo.engine.signals import StopSignals
+from mindyolo.engine.stop_flags import StopFlags
 from mindyolo.engine.throughput import ThroughputMonitor
-from mindyolo.errors import InputError
+from mindyolo.metrics.records import main_score
 
 logger = logging.getLogger(__name__)
-Timing = dict[str, Any]
 
 
 @dataclass
 class Trainer:
-    members: Sequence[ModelRun]
+    models: Sequence[ModelRun]
     sequential: bool
-    """Each member has a whole epoch in turn, in place of each batch."""
-    batch_at: Callable[[int], Sequence[Batch]]
-    """The batch at a position of the run, with each member's targets."""
+    """The models take turns by epoch, in place of by batch."""
+    loader: DataLoader
     checkpointer: Checkpointer
+    stop: StopFlags
+    throughput: ThroughputMonitor
     group: HostGroup
-    deadline: float | None
-    """On `time.monotonic`'s clock."""
-    pace: ThroughputMonitor
-    interrupts: StopSignals
-
-    signal: int = 0
-    """The signal that stopped the run on any rank."""
-    out_of_time: bool = False
     _redrawn: int = 0
+
+    def train(self) -> None:
+        self._start()
+        while not (self.done or self.stop.raised):
+            models = self._models_in_turn()
+            for model in models:
+                model.begin_epoch_if_due()
+            with self.throughput.measure(models):
+                updated = self._accumulate_gradients(models)
+                for model in updated:
+                    model.update()
+                for model in updated:  # after all updates, since a hook may read or set another model's weights
+                    model.hooks.call(Hook.on_update, model.run)
+            for model in updated:
+                if model.log_is_due:
+                    model.log(self.throughput.take_means(model))
+            self._evaluate_and_save(updated)
 
     @property
     def done(self) -> bool:
-        return all(member.finished and not member.progress.evaluation_due for member in self.members)
+        return all(model.finished and not model.progress.evaluation_due for model in self.models)
 
-    def train(self) -> None:
-        for member in self.members:
-            member.hooks.call("on_train_start", member.run)
-        if interrupted := [member for member in self.members if member.progress.evaluation_due]:
-            self._follow_up(interrupted)
-        else:
-            self._agree()
-            if not any(member.progress.step for member in self.members):
-                self.checkpointer.save()  # from here on, a folder with weights always has a state too
-        while not (self.done or self.signal or self.out_of_time):
-            turn = [member for member in self.members if not member.finished]
-            if self.sequential:
-                turn = [min(turn, key=lambda member: member.position // member.schedule.batches)]
-            for member in turn:
-                member.enter_epoch()
-            self._follow_up(*self._advance(turn))
+    def _start(self) -> None:
+        for model in self.models:
+            model.hooks.call(Hook.on_train_start, model.run)
+        not_yet_scored = [model for model in self.models if model.progress.evaluation_due]
+        if not_yet_scored:
+            self._evaluate_and_save(not_yet_scored)
+            return
+        self._sync_stop_flags()
+        if not any(model.progress.step for model in self.models):
+            self.checkpointer.save()  # from here on, a folder with weights always has a state too
 
-    def _compile_seconds(self) -> float:
-        return sum(graph.compile_seconds for member in self.members for graph in member.step.graphs)
+    def _models_in_turn(self) -> list[ModelRun]:
+        unfinished = [model for model in self.models if not model.finished]
+        if self.sequential:
+            return [min(unfinished, key=lambda model: model.position // model.schedule.batches)]
+        return unfinished
 
-    def _feed(self, turn: Sequence[ModelRun]) -> tuple[list[ModelRun], float]:
-        """Hand out batches until an update is due. Returns whose, and the seconds spent waiting for data."""
-        due = list[ModelRun]()
-        waited = 0.0
+    def _accumulate_gradients(self, models: Sequence[ModelRun]) -> list[ModelRun]:
+        """Hand out batches until an update is due, and return the models for which it is."""
+        due: list[ModelRun] = []
         while not due:
-            position = min(member.position for member in turn)
-            asked = time.monotonic()
+            position = min(model.position for model in models)
             self.group.heartbeat("waiting for data", phase=Phase.DATA)
-            batches = dict(zip(self.members, self.batch_at(position), strict=True))
-            waited += time.monotonic() - asked
-            self._redrawn += batches[turn[0]].redrawn
-            due = [member for member in turn if member.position == position and member.take(batches[member])]
-        return due, waited
+            batch = self.loader.batch_at(position)
+            self._redrawn += batch.redrawn
+            for model in models:
+                if model.position == position and model.accumulate(batch):
+                    due.append(model)
+        return due
 
-    def _advance(self, turn: Sequence[ModelRun]) -> tuple[list[ModelRun], Timing]:
-        """Make the next updates, and only then call their hooks. Returns whose they were, and this rank's timings."""
-        start = time.monotonic()
-        compiled = self._compile_seconds()
-        due, waited = self._feed(turn)
-        syncs = any(member.syncs_next for member in due)
-        if syncs and self.group.size > 1:
-            due[-1].step.wait()
-        own = time.monotonic() - start
-        for member in due:
-            member.update()
-        compiled = self._compile_seconds() - compiled
-        total = time.monotonic() - start - compiled
-        if compiled:
-            self.interrupts.install()
-        for member in turn:
-            member.means.add(waited, total - waited, updates=member in due)
-
-        start = time.monotonic()
-        for member in due:
-            member.hooks.call("on_update", member.run)
-        own += time.monotonic() - start
-        for member in due:
-            member.log()
-        return due, {} if compiled else {"waited": waited, "total": total, "own": own if syncs else None}
-
-    def _follow_up(self, updated: Sequence[ModelRun], timing: Timing | None = None) -> None:
+    def _evaluate_and_save(self, updated: Sequence[ModelRun]) -> None:
         """Evaluate, end the epoch and save, as far as each is due."""
-        to_score = [member for member in updated if member.progress.evaluation_due]
+        to_score = [model for model in updated if model.progress.evaluation_due]
+        self._end_epoch_if_due([model for model in updated if model not in to_score])
         scores = {}
-        self._end_epoch([member for member in updated if member not in to_score])
         if to_score:
-            self._agree(timing)
+            self._sync_stop_flags()
             # Saved first, so that neither a failure nor a deadline during a long evaluation costs the epoch.
             snapshots = self.checkpointer.save()
-            timing = None
-            if self.signal:
+            if self.stop.signal:
                 return
-            for member in to_score:
-                records = member.evaluate(snapshots[member].weights_to_use(), member.eval_sets)
-                scores[member] = Scored(records[0]["map"], snapshots[member])
-                member.progress.evaluation_due = False
-                self.interrupts.install()
-            self._end_epoch(to_score)
-        self._agree(timing)
-        if scores or self.signal or self.out_of_time or any(member.wants_saving for member in updated):
+            for model in to_score:
+                records = model.evaluate(snapshots[model].weights_to_use(), model.val_sets)
+                scores[model] = Scored(main_score(records[0]), snapshots[model])
+                model.progress.evaluation_due = False
+            self._end_epoch_if_due(to_score)
+        self._sync_stop_flags()
+        if scores or self.stop.raised or any(model.save_is_due for model in updated):
             self.checkpointer.save(scores)
 
-    def _end_epoch(self, members: Sequence[ModelRun]) -> None:
-        for member in (member for member in members if member.epoch_ended):
+    def _end_epoch_if_due(self, models: Sequence[ModelRun]) -> None:
+        for model in models:
+            if not model.epoch_ended:
+                continue
             if redrawn := sum(self.group.gather(self._redrawn)):
-                logger.info(
-                    "%d samples had more boxes than data.max_boxes has room for, and were drawn again.", redrawn
-                )
+                logger.info("%d samples had more boxes than data.max_boxes, and were augmented again.", redrawn)
             self._redrawn = 0
-            member.hooks.call("on_epoch_end", member.run)
+            model.hooks.call(Hook.on_epoch_end, model.run)
 
-    def _agree(self, timing: Timing | None = None) -> None:
-        """Share what any one rank has seen, so that all stop at the same update."""
+    def _sync_stop_flags(self) -> None:
         self.checkpointer.check()
-        late = self.deadline is not None and time.monotonic() > self.deadline
-        self.group.heartbeat("waiting for the other ranks", WAIT, Phase.OTHER_RANKS)
-        of_members = [(member.progress.stop_reason, member.edits) for member in self.members]
-        own = (self.interrupts.received, late, of_members, timing)
-        signals, lates, by_rank, timings = zip(*self.group.all_gather(own), strict=True)
-        self.signal = max(signals)
-        self.out_of_time = any(lates)
-        for member, *told in zip(self.members, *by_rank, strict=True):
-            reasons, edits = zip(*told, strict=True)
-            member.progress.stop_reason = next(filter(None, reasons), "")
-            if len(set(edits)) > 1:
-                raise InputError("A hook did not set the same weights on every rank. Call set_weights on all, alike.")
-        if all(timings) and self.group.is_leader:
-            self.pace.watch_loader(*max((each["waited"], each["total"]) for each in timings))
-            if timings[0]["own"] is not None:
-                self.pace.watch_ranks([each["own"] for each in timings])
+        self.stop.sync(self.models, self.throughput)

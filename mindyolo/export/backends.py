@@ -15,10 +15,12 @@ from mindyolo.checkpoint.weights import Weights
 from mindyolo.errors import InputError, check_format
 from mindyolo.export import mindir
 from mindyolo.runtime.ms import Tensor, ms, nn
+from mindyolo.tasks.base import Outputs, Task
 
 FORMAT_VERSION = 1
 SUFFIXES = (".onnx", ".mindir")
 _KEYS = ("format_version", "names", "img_size", "batch_size", "pixel_scale", "objectness", "settings")
+Runner = Callable[[np.ndarray], list[np.ndarray]]
 _RUN_CODE = ("PyExecute", "PyInterpret", "PyFunc", "Custom")
 
 
@@ -43,6 +45,23 @@ def _onnx_session(content: bytes, threads: int) -> Any:
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 
+def _onnx_runner(content: bytes, threads: int) -> Runner:
+    session = _onnx_session(content, threads)
+    return lambda images: list(session.run(None, {session.get_inputs()[0].name: images}))
+
+
+def _mindir_runner(content: bytes) -> Runner:
+    with tempfile.TemporaryDirectory() as folder:  # the very bytes that were checked, under a name that it accepts
+        Path(folder, "graph.mindir").write_bytes(content)
+        cell = nn.GraphCell(ms.load(f"{folder}/graph.mindir"))
+
+    def run(images: np.ndarray) -> list[np.ndarray]:
+        result = cell(Tensor(images))
+        return [np.array(output.asnumpy()) for output in (result if isinstance(result, tuple) else [result])]
+
+    return run
+
+
 @dataclass(frozen=True)
 class Exported(Weights):
     """It has no `tensors`. Its description also has the other keys of the metadata."""
@@ -53,14 +72,8 @@ class Exported(Weights):
     def is_onnx(self) -> bool:
         return self.path.suffix.lower() == ".onnx"
 
-    def runner(self, threads: int) -> Callable[[np.ndarray], np.ndarray]:
-        if self.is_onnx:
-            session = _onnx_session(self.content, threads)
-            return lambda images: session.run(None, {session.get_inputs()[0].name: images})[0]
-        with tempfile.TemporaryDirectory() as folder:  # the very bytes that were checked, under a name that it accepts
-            Path(folder, "graph.mindir").write_bytes(self.content)
-            cell = nn.GraphCell(ms.load(f"{folder}/graph.mindir"))
-        return lambda images: np.array(cell(Tensor(images)).asnumpy())
+    def runner(self, threads: int) -> Runner:
+        return _onnx_runner(self.content, threads) if self.is_onnx else _mindir_runner(self.content)
 
 
 def _metadata(path: Path, content: bytes) -> Mapping[str, str]:
@@ -101,31 +114,35 @@ def load_exported(path: Path) -> Exported:
 class ExportedForward:
     """Takes any number of images, in batches of the size that the file was made for."""
 
-    def __init__(self, file: Exported, threads: int) -> None:
+    def __init__(self, file: Exported, task: Task, threads: int) -> None:
         self._file = file
+        self._task = task
         self._threads = threads
         self.has_objectness: bool = file.description["objectness"]
 
     @functools.cached_property
-    def _run(self) -> Callable[[np.ndarray], np.ndarray]:
+    def _run(self) -> Runner:
         return self._file.runner(self._threads)
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        path = self._file.path
-        facts = self._file.description
-        size = facts["batch_size"]
-        parts = []
-        for start in range(0, len(images), size):
-            batch = np.zeros((size, *images.shape[1:]), np.float32)
-            some = images[start : start + size]
-            batch[: len(some)] = some / np.float32(facts["pixel_scale"])
-            try:
-                parts.append(self._run(batch)[: len(some)])
-            except Exception as error:  # each runtime has its own types
-                cause = str(error).strip().partition("\n")[0]
-                raise InputError(f"{path} cannot be run: {cause} Make it again with `mindyolo export`.") from None
-        if parts[0].shape[2:] != (4 + self.has_objectness + len(facts["names"]),):
-            raise InputError(
-                f"{path} gives other columns than its metadata states. Make it again with `mindyolo export`."
-            )
-        return np.concatenate(parts)
+    def _unusable(self, cause: str) -> InputError:
+        return InputError(f"{self._file.path} {cause} Make it again with `mindyolo export`.")
+
+    def _run_batch(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        metadata = self._file.description
+        batch = np.zeros((metadata["batch_size"], *images.shape[1:]), np.float32)
+        batch[: len(images)] = images / np.float32(metadata["pixel_scale"])
+        try:
+            arrays = self._run(batch)
+        except Exception as error:  # each runtime has its own types
+            first_line = str(error).strip().partition("\n")[0]
+            raise self._unusable(f"cannot be run: {first_line}") from None
+        outputs = {name: array[: len(images)] for name, array in zip(self._task.outputs, arrays, strict=False)}
+        has_all = len(outputs) == len(self._task.outputs)
+        if not has_all or not self._task.outputs_fit(outputs, len(metadata["names"]), self.has_objectness):
+            raise self._unusable("gives other columns than its metadata states.")
+        return outputs
+
+    def __call__(self, images: np.ndarray) -> Outputs:
+        size = self._file.description["batch_size"]
+        parts = [self._run_batch(images[start : start + size]) for start in range(0, len(images), size)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in self._task.outputs}

@@ -123,7 +123,7 @@ def _folded(cell: nn.Cell) -> nn.Cell:
 
 
 class Deployed(nn.Cell):
-    """Takes normalised float32 images, and gives the decoded boxes. It uses up the network that it is given."""
+    """Takes normalised float32 images, and gives what `Head.predict` does. It uses up the network that it is given."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -131,5 +131,6 @@ class Deployed(nn.Cell):
         for name, parameter in self.parameters_and_names():
             parameter.name = name
 
-    def construct(self, images: Tensor) -> Tensor:
-        return self.network.head.decode(self.network.rows_on(images)[-1])
+    def construct(self, images: Tensor) -> Tensor | tuple[Tensor, ...]:
+        outputs = self.network.head.predict(self.network.rows_on(images)[-1])
+        return outputs[0] if len(outputs) == 1 else outputs

@@ -11,9 +11,10 @@ from mindyolo.errors import InputError
 from mindyolo.export import mindir
 from mindyolo.export.mindir import Node
 
-OPSET, _IR_VERSION = 13, 7  # old enough for every converter in use
+# Old enough for every converter in use.
+OPSET = 13
+_IR_VERSION = 7
 INPUT = "images"
-OUTPUT = "output"
 
 
 class _Name(str):
@@ -155,7 +156,11 @@ def _lacks(kinds: Sequence[str]) -> InputError:
     )
 
 
-def to_onnx(model: Any, metadata: Mapping[str, str]) -> bytes:
+def _declared(name: str, tensor: _Name) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, tensor.shape)
+
+
+def to_onnx(model: Any, output_names: Sequence[str], metadata: Mapping[str, str]) -> bytes:
     if unknown := sorted(mindir.operators(model) - _RULES.keys()):
         raise _lacks(unknown)
     (source,) = model.graph.input
@@ -169,13 +174,14 @@ def to_onnx(model: Any, metadata: Mapping[str, str]) -> bytes:
             values[node.output] = _RULES[node.kind](writer, *(values[name] for name in node.inputs))
         except NotImplementedError:
             raise _lacks([f"an unusual form of {node.kind}"]) from None
-    output = values[model.graph.output[0].name]
-    next(node for node in writer.nodes if output in node.output).output[0] = OUTPUT
-    inputs, outputs = [
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, tensor.shape)]
-        for name, tensor in ((INPUT, images), (OUTPUT, output))
-    ]
-    graph = helper.make_graph(writer.nodes, "detector", inputs, outputs, writer.weights)
+    result = values[model.graph.output[0].name]
+    outputs = dict(zip(output_names, result if isinstance(result, tuple) else [result], strict=True))
+    new_names = {str(tensor): name for name, tensor in outputs.items()}
+    for written_node in writer.nodes:
+        written_node.input[:] = [new_names.get(name, name) for name in written_node.input]
+        written_node.output[:] = [new_names.get(name, name) for name in written_node.output]
+    declared = [_declared(name, tensor) for name, tensor in outputs.items()]
+    graph = helper.make_graph(writer.nodes, "detector", [_declared(INPUT, images)], declared, writer.weights)
     opsets = [helper.make_opsetid("", OPSET)]
     written = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="mindyolo")
     helper.set_model_props(written, dict(metadata))

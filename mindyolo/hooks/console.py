@@ -9,7 +9,8 @@ from typing import Any
 
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.io.logging import clock, progress_bar
-from mindyolo.metrics.table import NOT_LOSSES, headline
+from mindyolo.metrics.records import NOT_LOSSES
+from mindyolo.metrics.table import headline
 
 logger = logging.getLogger(__name__)
 
@@ -59,11 +60,9 @@ class ConsoleLog(Hook):
     def on_log(self, run: Run, record: Mapping[str, Any]) -> None:
         losses = "  ".join(f"{name} {_figure(value)}" for name, value in record.items() if name not in NOT_LOSSES)
         skipped = f"  skipped {record['skipped']} (scale {record['loss_scale']:g})" if record["skipped"] else ""
-        logger.info(
-            "%s  batch %d/%d  %s  lr %.5f%s  step %.2fs  data %.2fs  %s left",
-            *(_epoch(run), run.batch, run.batches, losses, record["lr"], skipped),
-            *(record["step_s"], record["data_s"], self._time_left(run)),
-        )
+        place = f"{_epoch(run)}  batch {run.batch}/{run.batches}"
+        times = f"step {record['step_s']:.2f}s  data {record['data_s']:.2f}s  {self._time_left(run)} left"
+        logger.info("%s  %s  lr %.5f%s  %s", place, losses, record["lr"], skipped, times)
 
     def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
         logger.info("%s  %s: %s", _epoch(run), record["split"], headline(record))

@@ -1,9 +1,10 @@
-"""Stops a run that no longer improves."""
+"""Early stopping: ends a run whose validation mAP no longer improves."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from mindyolo.engine.hook import Hook, Run
+from mindyolo.metrics.records import main_score
 
 
 class EarlyStopping(Hook):
@@ -20,7 +21,9 @@ class EarlyStopping(Hook):
     def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
         if record["split"] != self._split:
             return
-        self._best, self._stale = max(self._best, record["map"]), 0 if record["map"] > self._best else self._stale + 1
+        score = main_score(record)
+        self._stale = 0 if score > self._best else self._stale + 1
+        self._best = max(self._best, score)
         if self._patience and self._stale >= self._patience:
             run.stop(f"mAP has not passed {self._best:.3f} in {self._stale} evaluations (--patience)")
 

@@ -1,6 +1,6 @@
-"""Orders a run's pictures and its page from the painter."""
+"""Has the plot worker draw a run's pictures and its report.html."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from mindyolo.checkpoint.run_dir import RunFolder
@@ -9,72 +9,88 @@ from mindyolo.data.sampler import EpochOrder
 from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.hooks.metrics_log import MetricsLog
+from mindyolo.metrics.records import main_score
+from mindyolo.visualize import plot_files
 from mindyolo.visualize.plot_worker import PlotWorker
 from mindyolo.visualize.run_reader import SCORED, read_document
 
 _BATCHES = 3
 
 
-class Pictures(Hook):
+class Plots(Hook):
     priority = 40
 
     def __init__(
         self,
-        plot_worker: PlotWorker,
+        worker: PlotWorker,
         folder: RunFolder,
         metrics: MetricsLog,
         maker: BatchMaker,
         order: EpochOrder,
         evaluator: Evaluator[Any],
-        sets: Sequence[EvalSet],
+        val_set: EvalSet | None,
     ) -> None:
-        """The first of `sets` decides which weights are best, and the pictures of scores are theirs."""
+        """`val_set` decides which weights are best. The plots of scores show those."""
+        self._worker = worker
         self._folder = folder
+        self._metrics = metrics
         self._maker = maker
         self._order = order
         self._evaluator = evaluator
-        self._sets = sets
-        self._painter = plot_worker
-        self._metrics = metrics
-        self._begun = False
+        self._val_set = val_set
+        self._drew_data = False
         self._best = -1.0
         self.scored_step: int | None = read_document(folder.plots / SCORED).get("step")
         """The step whose scores are drawn, or soon will be."""
 
-    def _decides(self, record: Mapping[str, Any]) -> bool:
-        return bool(self._sets) and record.get("split") == self._sets[0].name
+    def _draw_data_once(self, run: Run) -> None:
+        if self._drew_data:
+            return
+        self._drew_data = True
+        plans = self._order.plans(0, run.rank, run.ranks)[:_BATCHES]
+        self._worker.order(plot_files.draw_batches, self._folder.plots, self._maker, plans)
+        self._worker.order(
+            plot_files.draw_labels, self._folder.plots, self._maker.images.split, run.settings["img_size"]
+        )
+
+    def _draw_page(self, run: Run) -> None:
+        self._worker.order(plot_files.draw_page, self._folder.path)
+        if run.member:
+            self._worker.order(plot_files.draw_page, self._folder.path.parent)
+
+    def draw_scores(self, record: Mapping[str, Any]) -> None:
+        """From the evaluator's latest matches, which are those of `record`."""
+        val_set = self._val_set
+        assert val_set is not None
+        self.scored_step = record["step"]
+        about = {key: record[key] for key in ("split", "epoch", "step")}
+        self._worker.order(
+            plot_files.draw_scores,
+            self._folder.plots,
+            val_set.split,
+            val_set.count,
+            val_set.ground_truth(),
+            self._evaluator.matches,
+            about,
+        )
 
     def on_train_start(self, run: Run) -> None:
-        self._best = max((line["map"] for line in self._metrics.evaluations() if self._decides(line)), default=-1)
+        best = self._metrics.best(self._val_set.name) if self._val_set else None
+        self._best = main_score(best) if best else -1.0
 
     def on_update(self, run: Run) -> None:
         """Not before the first, which it would delay."""
-        if not self._begun:
-            plots = self._folder.plots
-            self._begun = True
-            plans = self._order.plans(0, run.rank, run.ranks)[:_BATCHES]
-            self._painter.order("draw_batches", plots, self._maker, plans)
-            self._painter.order("draw_labels", plots, self._maker.images.split, run.settings["img_size"])
+        self._draw_data_once(run)
 
-    def draw_scores(self, record: Mapping[str, Any]) -> None:
-        """From the evaluator's latest detections, which are those of `record`."""
-        eval_set = self._sets[0]
-        self.scored_step = record["step"]
-        found = eval_set.batches.split, eval_set.count, eval_set.truth(), self._evaluator.detections
-        about = {key: record[key] for key in ("split", "epoch", "step")}
-        self._painter.order("draw_scores", self._folder.plots, *found, about)
-
-    def on_log(self, run: Run, record: Mapping[str, Any] | None = None) -> None:
-        self._painter.order("draw_page", self._folder.path)
-        if run.member:
-            self._painter.order("draw_page", self._folder.path.parent)
+    def on_log(self, run: Run, record: Mapping[str, Any]) -> None:
+        self._draw_page(run)
 
     def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
-        if self._decides(record) and record["map"] > self._best:
-            self._best = record["map"]
+        if self._val_set and record["split"] == self._val_set.name and main_score(record) > self._best:
+            self._best = main_score(record)
             self.draw_scores(record)
-        self.on_log(run)
+        self._draw_page(run)
 
     def on_train_end(self, run: Run) -> None:
-        self.on_update(run)
-        self.on_log(run)
+        self._draw_data_once(run)
+        self._draw_page(run)

@@ -41,9 +41,15 @@ class TimingLog(Hook):
         own = {heading: sum(spent[phase] for phase in phases) for heading, phases in _HEADINGS.items()}
         seconds = Counter({"starting up": time.monotonic() - self._started - sum(own.values()), **own})
         seconds.update(self._before.get("seconds", {}))
-        document = {"format_version": FORMAT_VERSION, "commands": self._before.get("commands", 0) + 1}
-        document |= {"ranks": run.ranks, "step": run.step, "epochs_done": run.epoch - 1 + run.batch / run.batches}
+        document = {
+            "format_version": FORMAT_VERSION,
+            "commands": self._before.get("commands", 0) + 1,
+            "ranks": run.ranks,
+            "step": run.step,
+            "epochs_done": run.epoch - 1 + run.batch / run.batches,
+            "seconds": {heading: round(total, 2) for heading, total in seconds.items()},
+        }
         with contextlib.suppress(OSError):  # the metrics' file reports a full disk
-            write_atomic(self._path, json.dumps(document | {"seconds": {k: round(v, 2) for k, v in seconds.items()}}))
+            write_atomic(self._path, json.dumps(document))
 
     on_log = on_eval = on_train_end = _write

@@ -21,7 +21,9 @@ from mindyolo.models.build import scaled_width
 from mindyolo.models.layers.convolutions import MOMENTUM
 
 logger = logging.getLogger(__name__)
-_COCO_IMAGES, _COCO_SAMPLES = 50_000, 2_000_000  # from either on, the recipe stands as published
+# From either on, the recipe's values are kept as published.
+_COCO_IMAGES = 50_000
+_COCO_SAMPLES = 2_000_000
 _LEAST_ANCHORS_PER_BOX = 2.0
 _RATES = {"muon": 0.004, "adamw": 0.002}  # from scratch, for a run of up to a thousand updates
 _TUNED_TO_THE_RULE = ("lr_init", "gp_weight_decay", "warmup_bias_lr")
@@ -49,21 +51,29 @@ def _rule(config: Config, length: RunLength, published: bool) -> str:
         return optimizer.optimizer
     better = "muon" if _affords_muon(config, length) else "adamw"
     given = [key for key in _TUNED_TO_THE_RULE if f"optimizer.{key}" not in config.auto_keys]
-    if given := given + ["checkpoint_path"] * bool(optimizer.checkpoint_path):
+    if optimizer.checkpoint_path:
+        given.append("checkpoint_path")
+    if given:
         logger.info(
             "The optimizer stays %s, which optimizer.%s was given for. To change it, add --optimizer.optimizer %s.",
-            *(optimizer.optimizer, given[0], better),
+            optimizer.optimizer,
+            given[0],
+            better,
         )
     return optimizer.optimizer if given else better
 
 
 def _optimizer(config: Config, length: RunLength, updates: int, published: bool) -> dict[str, Any]:
-    if (name := _rule(config, length, published)) not in _RATES:
+    name = _rule(config, length, published)
+    if name not in _RATES:
         return {}
     rate = _RATES[name] * min(max((1000 / updates) ** 0.25, 0.25), 1) * (_FINE_TUNING if config.weight else 1)
     values = {"optimizer.optimizer": name, "optimizer.lr_init": float(f"{rate:.2g}")}
-    values |= {"optimizer.gp_weight_decay": 0.05} if config.optimizer.group_param else {}
-    return values | ({"optimizer.warmup_bias_lr": 0.0} if config.optimizer.warmup_bias_lr else {})
+    if config.optimizer.group_param:
+        values["optimizer.gp_weight_decay"] = 0.05
+    if config.optimizer.warmup_bias_lr:
+        values["optimizer.warmup_bias_lr"] = 0.0
+    return values
 
 
 def _short_run(config: Config, length: RunLength, updates: int) -> dict[str, Any]:
@@ -80,7 +90,8 @@ def _short_run(config: Config, length: RunLength, updates: int) -> dict[str, Any
     if config.ema:  # so that the last update moves the average by 20 / updates
         values["ema_ramp"] = min(config.ema_ramp, max(round(updates / math.log(max(updates / 20, math.e))), 1))
     # Statistics that reach back over more than a twentieth of the run belong to weights that have since moved.
-    if (momentum := round(max(1 - 20 / (epochs * length.batches), 0.8), 2)) < MOMENTUM and not config.freeze_bn:
+    momentum = round(max(1 - 20 / (epochs * length.batches), 0.8), 2)
+    if momentum < MOMENTUM and not config.freeze_bn:
         values["bn_momentum"] = momentum
     if has_mosaic(stages.trans_list[0]) and not config.overfit_batches:
         values["close_mosaic"] = min(last_stage, epochs // 3)
@@ -101,7 +112,8 @@ def _anchors(config: Config, split: Split, of_weights: list[list[float]] | None)
     sides = sides[sides.min(axis=1) >= TINY_SIDE]
     before = anchor_matches(sides, (old if kept is None else kept).reshape(-1, 2), limit)
     if kept is not None:
-        if (missed := (before == 0).sum() / max(len(before), 1)) > 1 - GOOD_ANCHOR_FIT:
+        missed = (before == 0).sum() / max(len(before), 1)
+        if missed > 1 - GOOD_ANCHOR_FIT:
             logger.warning("The weights' anchors miss %.1f%% of the boxes. Try another --img_size.", 100 * missed)
         return {} if np.allclose(kept, old) else {"network.anchors": of_weights}
     if not len(sides) or ((before > 0).mean() >= GOOD_ANCHOR_FIT and before.mean() >= _LEAST_ANCHORS_PER_BOX):
@@ -112,7 +124,10 @@ def _anchors(config: Config, split: Split, of_weights: list[list[float]] | None)
         return {}
     logger.info(
         "The recipe's anchors match %.1f%% of the boxes, %.1f to a box. Refitted ones match %.1f%%, %.1f to a box.",
-        *(100 * (before > 0).mean(), before.mean(), 100 * (after > 0).mean(), after.mean()),
+        100 * (before > 0).mean(),
+        before.mean(),
+        100 * (after > 0).mean(),
+        after.mean(),
     )
     by_stride = np.argsort(np.argsort(network.stride))
     return {"network.anchors": new.reshape(len(old), -1)[by_stride].tolist()}
@@ -136,18 +151,9 @@ def choose(
 
 def chosen_before(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
     """What a resumed run chose when it began. It holds even if the run has since been made longer."""
-    old, new = (each.model_dump() for each in (Config.model_validate(stored), config))
+    old = Config.model_validate(stored).model_dump()
+    new = config.model_dump()
     if any(value_at(old, key) != value_at(new, key) for key in ("loss.name", "network.stride", "network.head")):
         return {}  # it is another run, and will be refused as one
     values = {key: value_at(old, key) for key in config.auto_keys}
     return {key: value for key, value in values.items() if value not in (ABSENT, value_at(new, key))}
-
-
-def with_values(config: Config, values: Mapping[str, Any]) -> Config:
-    """`config` with `values` under their dotted keys, and nothing left to choose."""
-    update: dict[str, Any] = {"auto_keys": []}
-    for key, value in values.items():
-        section, _, name = key.rpartition(".")
-        owner = update.get(section, getattr(config, section)) if section else None
-        update |= {section: owner.model_copy(update={name: value})} if owner else {name: value}
-    return config.model_copy(update=update)

@@ -1,4 +1,4 @@
-"""Says what a run is: to the user as it starts, and in each of its weight files."""
+"""The lines that describe a training run as it starts."""
 
 import logging
 from collections.abc import Mapping
@@ -8,32 +8,14 @@ from mindyolo.config.auto import value_at
 from mindyolo.config.multi_model import Job
 from mindyolo.config.schema import Config
 from mindyolo.data.collate import BatchMaker
-from mindyolo.data.datasets import Split
 from mindyolo.data.sampler import EpochOrder
 from mindyolo.distributed.host_group import HostGroup
+from mindyolo.engine.model_run import ModelRun
 from mindyolo.engine.step import TrainStep
-from mindyolo.optim.schedule import Schedule
 from mindyolo.runtime.device import has_float32_products
 
 logger = logging.getLogger(__name__)
-FOR_INFERENCE = ("recipe_name", "network", "img_size", "single_cls", "rect", "conf_thres", "iou_thres", "exec_nms")
 _NAMES_SHOWN = 8
-
-
-def inference_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What it takes to use the weights with no config. It holds no path and no time, so equal runs give equal files."""
-    data = Config.model_validate(settings).data
-    steps = [step for step in settings["data"]["test_transforms"] if step["func_name"] == "letterbox"]
-    steps += [
-        {"func_name": "image_norm", "scale": data.pixel_scale},
-        {"func_name": "image_transpose", "bgr2rgb": data.rgb},
-    ]
-    return {key: settings[key] for key in FOR_INFERENCE} | {"data": {"test_transforms": steps}}
-
-
-def weight_description(settings: Mapping[str, Any], split: Split) -> dict[str, Any]:
-    ids = {"category_ids": split.category_ids} if all(type(each) is int for each in split.category_ids) else {}
-    return {"names": list(split.names), "settings": inference_settings(settings), **ids}
 
 
 def describe_choices(config: Config, values: Mapping[str, Any]) -> None:
@@ -52,16 +34,17 @@ def _show(lines: Mapping[str, str]) -> None:
 
 def describe_run(job: Job, order: EpochOrder, maker: BatchMaker, workers: int, group: HostGroup, folder: str) -> None:
     names = maker.images.split.names
-    shown = ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN))
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     per_rank = f" ({order.batch_size // group.size} on each rank)" if group.size > 1 else ""
+    sizes = ", ".join(map(str, order.sizes))
+    of_workers = "1 worker" if workers == 1 else f"{workers} workers"
     _show(
         {
             "Run": folder,
-            "Members": f"{', '.join(job.members)}, in {job.mode} mode" * job.is_joint,
-            "Classes": shown,
-            "Batches": f"{order.batches} an epoch of {order.batch_size} images{per_rank}, "
-            f"at {', '.join(map(str, order.sizes))} px",
-            "Loader": f"{workers} worker{'s' * (workers != 1)} a rank, room for {maker.room.image} boxes an image",
+            "Models": f"{', '.join(job.members)}, in {job.mode} mode" if job.is_joint else "",
+            "Classes": ", ".join(names[:_NAMES_SHOWN]) + more,
+            "Batches": f"{order.batches} per epoch, of {order.batch_size} images{per_rank}, at {sizes} px",
+            "Loader": f"{of_workers} per rank, at most {maker.capacity.per_image} boxes per image",
         }
     )
 
@@ -72,22 +55,41 @@ def _precision(level: str, target: str) -> str:
     return "float32" if has_float32_products(target) else "float32, but float16 in this card's convolutions"
 
 
-def describe_member(name: str, config: Config, schedule: Schedule, step: TrainStep, ranks: int) -> None:
+def _update_line(config: Config, model: ModelRun) -> str:
     optimizer = config.optimizer
-    frozen = f", rows {', '.join(map(str, config.freeze))} frozen" if config.freeze else ""
-    summed = f", {'up to ' * schedule.ramp_accumulation}{schedule.accumulate} batches each" * (schedule.accumulate > 1)
-    precision = _precision(config.ms_amp_level, step.rule.target)
-    scaling = f", {config.ms_loss_scaler} loss scale" * (config.ms_loss_scaler != "none")
+    schedule = model.schedule
+    sgd = "Nesterov SGD" if optimizer.nesterov else "SGD"
+    parts = [{"adamw": "AdamW", "muon": "Muon"}.get(optimizer.optimizer, sgd)]
+    if schedule.accumulate > 1:
+        up_to = "up to " if schedule.ramp_accumulation else ""
+        parts.append(f"accumulating {up_to}{schedule.accumulate} batches")
+    parts.append(f"{schedule.shape} learning rate from {optimizer.lr_init * optimizer.start_factor:g}")
+    parts.append(f"{schedule.warmup} batches of warm-up")
+    parts.append(f"weight decay {max(model.step.optimizer.decays):.3g}")
+    return ", ".join(parts)
+
+
+def _step_line(config: Config, step: TrainStep) -> str:
+    parts = ["compiled" if config.compiled else "eager", _precision(config.ms_amp_level, step.rule.target)]
+    if config.ms_loss_scaler != "none":
+        parts.append(f"{config.ms_loss_scaler} loss scale")
+    if config.sync_bn and step.rule.ranks > 1:
+        parts.append("SyncBN")
     gains = ", ".join(f"{item.removeprefix('l')} {gain:g}" for item, gain in step.loss.named_gains.items())
-    rule = {"adamw": "AdamW", "muon": "Muon"}.get(optimizer.optimizer, f"{'Nesterov ' * optimizer.nesterov}SGD")
+    return f"{', '.join(parts)}; loss gains {gains}"
+
+
+def describe_model(config: Config, model: ModelRun) -> None:
+    step = model.step
+    schedule = model.schedule
+    name = f"{model.name}: " if model.name else ""
+    frozen = f", rows {', '.join(map(str, config.freeze))} frozen" if config.freeze else ""
     _show(
         {
-            "Model": f"{name}: " * bool(name) + f"{config.recipe_name}, {step.optimizer.size:,} trained values{frozen}",
-            "Teacher": config.teacher and f"{config.teacher}, with gain {config.teacher_gain:g}",
-            "Update": f"{rule}{summed}, {schedule.shape} rate from {optimizer.lr_init * optimizer.start_factor:g}, "
-            f"{schedule.warmup} batches of warm-up, decay {max(step.optimizer.decays):.3g}",
-            "Step": f"{'compiled' if config.compiled else 'eager'}, {precision}{scaling}"
-            f"{', SyncBN' * (config.sync_bn and ranks > 1)}; loss gains {gains}",
+            "Model": f"{name}{config.recipe_name}, {step.optimizer.size:,} trained parameters{frozen}",
+            "Teacher": f"{config.teacher}, with gain {config.teacher_gain:g}" if config.teacher else "",
+            "Update": _update_line(config, model),
+            "Step": _step_line(config, step),
         }
     )
     if config.network.verbose_log:

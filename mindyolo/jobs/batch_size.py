@@ -11,7 +11,6 @@ import numpy as np
 from mindyolo.config.schema import Config
 from mindyolo.data.box_capacity import BoxCapacity, predict_capacity
 from mindyolo.data.build import batches_in_memory
-from mindyolo.data.collate import Batch
 from mindyolo.data.datasets import Dataset
 from mindyolo.data.shared_memory import free_memory
 from mindyolo.distributed.heartbeat import WARM_UP
@@ -21,10 +20,12 @@ from mindyolo.engine.inference import NativeForward
 from mindyolo.engine.step import TrainStep
 from mindyolo.errors import InputError
 from mindyolo.jobs import build
-from mindyolo.jobs.auto_config import with_values
 from mindyolo.jobs.session import Session
+from mindyolo.jobs.teachers import Teacher
 from mindyolo.optim.schedule import Rates
 from mindyolo.runtime import device_memory
+from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import get_task
 
 logger = logging.getLogger(__name__)
 MARGIN = 0.25  # of the memory, for fragmentation, the collectives' buffers and the driver
@@ -87,42 +88,43 @@ def largest_batch(measure: Callable[[int], Usage], capacity: int, most: int) -> 
 class _Trial:
     """One model, with the graphs that take the most memory."""
 
-    def __init__(self, config: Config, teacher: Config | None, dataset: Dataset, session: Session) -> None:
+    def __init__(self, config: Config, teacher: Teacher | None, dataset: Dataset, session: Session) -> None:
         group = session.group
         classes = len(dataset.names)
-        config = config.model_copy(update={"compile_cache": False})
+        config = config.with_values({"compile_cache": False})
         if "optimizer.optimizer" in config.auto_keys:  # it is chosen after the batch, and AdamW has the most state
-            config = with_values(config, {"optimizer.optimizer": "adamw"})
+            config = config.with_values({"optimizer.optimizer": "adamw"})
         group.heartbeat("building the network", WARM_UP)
         self._config = config
         self._step: TrainStep = build.create_step(
-            config, classes, config.nbs, session.target, group.size, group.heartbeat, teacher
+            config, classes, config.nbs, session.target, group.size, group.heartbeat, teacher.model if teacher else None
         )
         self._forward: NativeForward = build.create_forward(config, classes, group.heartbeat)
         scored = [split for name, split in dataset.splits.items() if name != "train" or config.overfit_batches]
-        self._eval_images = max(map(len, scored), default=0) * (config.run_eval or config.run_test)
+        self._eval_images = max(map(len, scored), default=0) if config.run_eval or config.run_test else 0
 
     @property
     def resident(self) -> int:
         """At least: two copies of the weights, their momentum, and two gradient sums, all in float32."""
         return 5 * 4 * self._step.optimizer.size
 
-    def run(self, batch: int, room: BoxCapacity) -> int:
+    def run(self, batch: int, box_capacity: BoxCapacity) -> int:
         """Runs the largest image size. Returns the bytes that the run will need besides."""
         size = max(self._config.train_sizes)
-        labels = [np.array([(0, size / 2, size / 2, size / 4, size / 4)])] * batch
-        targets = self._step.loss.target_builder(labels, (size, size), room)
+        one_box = Instances.from_rows(np.array([(0, size / 2, size / 2, size / 4, size / 4)]))
+        labels = [get_task(self._config.task).dummy_labels(one_box)] * batch
+        targets = self._step.loss.target_builder(labels, (size, size), box_capacity)
         for _ in range(2):  # the second has the first's gradient beside it, as with accumulation
-            self._step.accumulate(Batch(np.zeros((batch, 3, size, size), np.uint8), targets, 0))
+            self._step.accumulate(np.zeros((batch, 3, size, size), np.uint8), targets)
         self._step.update(Rates(0, 0, 0))
         if count := min(batch, self._eval_images):
             self._forward(np.zeros((count, 3, self._config.img_size, self._config.img_size), np.uint8))
         self._step.forget_overflow()
         # A graph keeps its last inputs. Each shape has two: for a usual batch, and for one that is full of boxes.
-        besides_images = sum(each.nbytes for each in targets) + 4 * self._step.optimizer.size
+        besides_images = sum(each.nbytes for each in targets.values()) + 4 * self._step.optimizer.size
         inputs = [batch * 3 * side**2 + besides_images for side in self._config.train_sizes]
         other_graphs = 2 * (_RECT_SHAPES if self._config.rect else 1) * sum(inputs) - max(inputs)
-        # MindSpore's pool comes in blocks, and a large tensor may find none with room: here, the images in float32.
+        # MindSpore's pool comes in blocks, and a large tensor may fit in none: here, the images in float32.
         return other_graphs + batch * 3 * size**2 * 4
 
 
@@ -133,15 +135,15 @@ def _gigabytes(size: float) -> str:
 class _Meter:
     """Predicts the run's use of memory. MindSpore frees no compiled graph, so all that the trials hold counts too."""
 
-    def __init__(self, trials: list[_Trial], room: BoxCapacity, group: HostGroup) -> None:
+    def __init__(self, trials: list[_Trial], box_capacity: BoxCapacity, group: HostGroup) -> None:
         self._trials = trials
-        self._room = room
+        self._box_capacity = box_capacity
         self._group = group
         self._models = 0  # the bytes of the trials' weights and optimizer state; the run will have as many again
 
     def _peak(self, batch: int) -> int:
         try:
-            unmeasured = sum(trial.run(batch, self._room) for trial in self._trials)
+            unmeasured = sum(trial.run(batch, self._box_capacity) for trial in self._trials)
             return device_memory.peak() + unmeasured
         except RuntimeError as error:
             if not _OUT_OF_MEMORY.search(str(error)):
@@ -166,11 +168,11 @@ class _Meter:
 
 def _within_host_memory(config: Config, rank_info: RankInfo) -> int:
     """The batch at which the loaders of a host's ranks take half of its free RAM."""
-    batches = batches_in_memory(config, rank_info)
+    batches = batches_in_memory(config.data, rank_info)
     return int(free_memory() / 2 / (rank_info.local_size * batches * 3 * max(config.train_sizes) ** 2))
 
 
-def _by_trial(models: list[tuple[Config, Config | None]], dataset: Dataset, session: Session) -> int:
+def _by_trial(models: list[tuple[Config, Teacher | None]], dataset: Dataset, session: Session) -> int:
     group = session.group
     config = models[0][0]
     split = dataset.splits["train"]
@@ -184,9 +186,9 @@ def _by_trial(models: list[tuple[Config, Config | None]], dataset: Dataset, sess
     reason = min(limits, key=limits.__getitem__)
     most = max(limits[reason], 1)
     # The rare batch in which every image is full of boxes has a graph of its own, and must fit too.
-    room = BoxCapacity(predict_capacity(split, config.stages.trans_list, 1, config.data.max_boxes).image)
+    box_capacity = BoxCapacity(predict_capacity(split, config.stages.trans_list, 1, config.data.max_boxes).per_image)
     trials = [_Trial(model, teacher, dataset, session) for model, teacher in models]
-    batch, usage = largest_batch(_Meter(trials, room, group), capacity, most)
+    batch, usage = largest_batch(_Meter(trials, box_capacity, group), capacity, most)
     takes = f"takes {_gigabytes(usage.peak)} of the {_gigabytes(capacity)} that a card has free"
     if usage.peak > capacity * (1 - MARGIN):
         raise InputError(
@@ -198,8 +200,8 @@ def _by_trial(models: list[tuple[Config, Config | None]], dataset: Dataset, sess
     return batch
 
 
-def choose(models: list[tuple[Config, Config | None]], dataset: Dataset, session: Session) -> int:
-    """Every rank calls this, and gets the same batch. `models` are the run's members, each with its teacher."""
+def choose(models: list[tuple[Config, Teacher | None]], dataset: Dataset, session: Session) -> int:
+    """Every rank calls this, and gets the same batch. `models` are the run's models, each with its teacher."""
     if session.target == "CPU":
         batch = models[0][0].per_batch_size
         logger.info("per_batch_size is auto, which measures a card's memory. On CPU it stays the recipe's %d.", batch)

@@ -1,15 +1,18 @@
-"""An evaluation job: score a weight file on a split, and write what it found."""
+"""The eval job: score a weight file on a split, and write the scores, the plots and the detections."""
 
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mindyolo.checkpoint.metadata import category_ids
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.weights import Weights
-from mindyolo.cloud.uploads import deliver, output_folder, shown, upload_now
+from mindyolo.cloud.save_dir import upload_now
 from mindyolo.config.commands import EvalOptions
+from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
 from mindyolo.data.datasets import Dataset, Split
 from mindyolo.distributed.heartbeat import SLOW
@@ -17,12 +20,15 @@ from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.errors import InputError
 from mindyolo.io.addresses import is_remote
 from mindyolo.io.files import can_be_file, write_atomic, writing
-from mindyolo.jobs import build
-from mindyolo.jobs.load_model import category_ids, classes_in, forward_of, open_trained
+from mindyolo.io.json_list import encode_entries, json_list
+from mindyolo.jobs import build, data_setup
+from mindyolo.jobs.load_model import classes_in, first_few, forward_of, open_trained
 from mindyolo.jobs.results import EvalResult
-from mindyolo.jobs.session import Session, open_session
+from mindyolo.jobs.session import Session, open_session, save_dir_of
 from mindyolo.metrics.table import headline, score_table
-from mindyolo.tasks.detect.writers import coco_entries, json_list
+from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import coco_results, get_task
+from mindyolo.visualize import plot_files
 from mindyolo.visualize.plot_worker import PlotWorker
 from mindyolo.visualize.run_reader import FORMAT_VERSION
 
@@ -42,7 +48,7 @@ def _open_dataset(config: Config, weights: Weights, split: str, session: Session
             "List the weights' classes, in their order, as data.names."
         )
     if not weights.description:
-        classes = ", ".join(dataset.names[:5]) + ", ..." * (len(dataset.names) > 5)
+        classes = first_few(dataset.names)
         logger.info("The file names no classes or image size: taking %s, at %d px.", classes, config.img_size)
     return dataset
 
@@ -51,7 +57,8 @@ def _check_files(options: EvalOptions, of_dataset: Sequence[str] = ()) -> None:
     for flag, written in (("json", options.json_file), ("coco_json", options.coco_json)):
         if not written or is_remote(written):
             continue
-        if not can_be_file(path := Path(written).expanduser()):
+        path = Path(written).expanduser()
+        if not can_be_file(path):
             raise InputError(f"--{flag} {written} cannot be written: give the path of a file.")
         if path.exists() and any(Path(each).exists() and path.samefile(each) for each in of_dataset):
             raise InputError(f"--{flag} {written} is a file of the dataset. Give another name.")
@@ -72,73 +79,119 @@ def _ids_of(split: Split, weights: Weights) -> Sequence[int | str | None]:
     return split.category_ids
 
 
-def _write_results(evaluator: Evaluator[Any], eval_set: EvalSet, weights: Weights, path: Path) -> None:
-    split = eval_set.batches.split
-    ids = _ids_of(split, weights)
-    rows = evaluator.detections
-    rows = rows[rows[:, 0].argsort(kind="stable")]
-    starts = rows[:, 0].searchsorted(range(eval_set.count + 1))
-    with json_list(path) as add:
-        for image in range(eval_set.count):
-            add(coco_entries(rows[starts[image] : starts[image + 1], 1:], split.image_id(image), ids))
+@dataclass(frozen=True)
+class _SetOutputs:
+    """Evaluates one set, and writes its files."""
+
+    evaluator: Evaluator[Any]
+    eval_set: EvalSet
+    folder: RunFolder
+    is_one_of_several: bool
+
+    def _own_name(self, name: str) -> str:
+        if not self.is_one_of_several:
+            return name
+        stem = name.removesuffix(".json")
+        return f"{stem}-{self.eval_set.name.replace('/', '-')}{name[len(stem) :]}"
+
+    @property
+    def plots(self) -> Path:
+        return self.folder.path / self._own_name(self.folder.plots.name)
+
+    def evaluate(self, weights: Weights, coco_json: str) -> dict[str, Any] | None:
+        """None for a set with no labels."""
+        split = self.eval_set.split
+        ids = _ids_of(split, weights) if coco_json else []
+        results: list[tuple[int, str]] = []
+
+        def keep(image: int, found: Instances) -> None:
+            if coco_json:
+                entries = coco_results(self.evaluator.task, found, split.image_id(image), ids)
+                results.append((image, encode_entries(entries)))
+
+        record = None
+        if self.eval_set.has_labels:
+            record = self.evaluator.evaluate(self.eval_set, keep)
+            logger.info("%s: %s\n%s", record["split"], headline(record), score_table(record))
+        else:
+            logger.info("%s has no labels, so it is not scored.", self.eval_set.name)
+            for image, found in self.evaluator.predict(self.eval_set):
+                keep(image, found)
+        if coco_json:
+            self._write_results(results, self._own_name(coco_json))
+        return record
+
+    def _write_results(self, own: list[tuple[int, str]], wanted: str) -> None:
+        group = self.evaluator.group
+        by_rank = group.gather(own)
+        if not group.is_leader:
+            return
+        group.heartbeat("writing the detections", SLOW)
+        path = self.folder.path / self._own_name("coco_results.json")
+        with writing():
+            with json_list(path) as add:
+                for _, entries in sorted((image, text) for of_rank in by_rank for image, text in of_rank):
+                    add(entries)
+            _copy(path, wanted)
+        logger.info("The detections are in %s", wanted)
+
+    def draw(self, worker: PlotWorker) -> None:
+        eval_set = self.eval_set
+        truth = eval_set.ground_truth()
+        about = {"split": eval_set.name}
+        worker.order(
+            plot_files.draw_scores, self.plots, eval_set.split, eval_set.count, truth, self.evaluator.matches, about
+        )
 
 
-def _tagged(name: str, eval_set: EvalSet, among: Sequence[EvalSet]) -> str:
-    """With several named sets, each has files of its own."""
-    stem = name.removesuffix(".json")
-    return f"{stem}-{eval_set.name.replace('/', '-')}{name[len(stem) :]}" if len(among) > 1 else name
+def _scores(records: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    """With several named sets the scores are the first's, and all of them are under `sets`."""
+    if not records:
+        return None
+    sets = {"sets": {record["split"]: record for record in records}} if len(records) > 1 else {}
+    return records[0] | sets | {"format_version": FORMAT_VERSION}
 
 
 def run_evaluation(config: Config, weights: Weights, options: EvalOptions, notices: Sequence[str] = ()) -> EvalResult:
-    """With several named sets the scores are the first's, and all of them are under `sets`."""
     with open_session(config, notices) as session, PlotWorker() as plot_worker:
         group = session.group
         config = build.resolve_precision(config, session.target)
+        save_dir = save_dir_of(config)
         _check_files(options)  # indexing a dataset may take minutes
         dataset = _open_dataset(config, weights, options.split, session)
         _check_files(options, [origin for origins in dataset.origins.values() for origin in origins])
-        scored = bool(options.json_file) or not options.coco_json
-        eval_sets = build.create_eval_sets(config, dataset, options.split, group.size, scored)
+        needs_labels = bool(options.json_file) or not options.coco_json
+        eval_sets = data_setup.create_eval_sets(config, dataset, options.split, group.size, needs_labels)
         forward = forward_of(config, weights, dataset.names, group.heartbeat)
-        folder = RunFolder(
-            Path(group.on_leader("making the output folder", lambda: str(output_folder(config, reuse=True))))
-        )
-        evaluator = Evaluator(forward, dataset.names, build.thresholds(config), group, folder.wait_lock)
+        place = group.on_leader("making the output folder", lambda: str(save_dir.output_folder(reuse=True)))
+        folder = RunFolder(Path(place))
+        iou_thres = ModelSpec.of(config).iou_thres
+        task = get_task(config.task)
+        evaluator = Evaluator(forward, task, dataset.names, config.conf_thres, iou_thres, group, folder.wait_lock)
+
         records = []
-        scores = None
+        plots = []
         for eval_set in eval_sets:
-            if not eval_set.has_labels:
-                logger.info("%s has no labels, so it is not scored.", eval_set.name)
-                evaluator.detect(eval_set)
-            else:
-                records.append(record := evaluator.evaluate(eval_set))
-                logger.info("%s: %s\n%s", record["split"], headline(record), score_table(record))
+            outputs = _SetOutputs(evaluator, eval_set, folder, len(eval_sets) > 1)
+            if record := outputs.evaluate(weights, options.coco_json):
+                records.append(record)
                 if config.plots and group.is_leader:
-                    plots = folder.path / _tagged(folder.plots.name, eval_set, eval_sets)
-                    found = eval_set.batches.split, eval_set.count, eval_set.truth(), evaluator.detections
-                    plot_worker.order("draw_scores", plots, *found, {"split": eval_set.name})
-            if options.coco_json and group.is_leader:
-                group.heartbeat("writing the detections", SLOW)
-                with writing():
-                    _write_results(
-                        evaluator,
-                        eval_set,
-                        weights,
-                        path := folder.path / _tagged("coco_results.json", eval_set, eval_sets),
-                    )
-                    _copy(path, wanted := _tagged(options.coco_json, eval_set, eval_sets))
-                logger.info("The detections are in %s", wanted)
-        if records:
-            sets = {"sets": {record["split"]: record for record in records}} if len(records) > 1 else {}
-            scores = records[0] | sets | {"format_version": FORMAT_VERSION}
+                    outputs.draw(plot_worker)
+                    plots.append(outputs.plots)
+        scores = _scores(records)
+
         group.heartbeat("writing the scores", SLOW)
+        log = folder.path / "logs" / f"eval_rank_{group.rank}.log"
         with writing():
-            session.output.log_to(log := folder.path / "logs" / f"eval_rank_{group.rank}.log")
+            session.output.log_to(log)
             if scores and group.is_leader:
-                write_atomic(path := folder.path / "eval.json", json.dumps(scores, indent=2, ensure_ascii=False) + "\n")
+                path = folder.path / "eval.json"
+                write_atomic(path, json.dumps(scores, indent=2, ensure_ascii=False) + "\n")
                 _copy(path, options.json_file)
-                logger.info("The scores are in %s", options.json_file or shown(config, path))
-                if config.plots and plot_worker.finish():
-                    logger.info("The pictures are in %s", shown(config, plots if len(records) == 1 else folder.path))
-        deliver(config, [*folder.path.glob("*.json"), *folder.path.glob("plots*/*")] * group.is_leader + [log])
+                logger.info("The scores are in %s", options.json_file or save_dir.shown(path))
+        if plots and plot_worker.finish():
+            logger.info("The pictures are in %s", save_dir.shown(plots[0] if len(plots) == 1 else folder.path))
+        if group.is_leader:
+            save_dir.upload([*folder.path.glob("*.json"), *folder.path.glob("plots*/*")])
+        save_dir.upload([log])
     return EvalResult(folder.path, scores)

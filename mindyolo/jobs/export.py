@@ -1,4 +1,4 @@
-"""An export job: fold a network, write it, and keep the file only if it gives the native network's answers."""
+"""The export job: fuse a network, write it, and keep the file only if it gives the native network's answers."""
 
 import itertools
 import logging
@@ -8,10 +8,12 @@ from typing import Any
 import cv2
 import numpy as np
 
+from mindyolo.checkpoint.metadata import category_ids
 from mindyolo.checkpoint.transfer import stored_anchors
-from mindyolo.cloud.uploads import deliver, output_root, shown
+from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.commands import ExportOptions
 from mindyolo.config.load import plain_settings
+from mindyolo.config.model_spec import ModelSpec, inference_settings
 from mindyolo.config.schema import Config
 from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.distributed.launcher_env import RankInfo
@@ -21,11 +23,11 @@ from mindyolo.export.backends import Exported, ExportedForward, as_metadata, par
 from mindyolo.export.fuse import Deployed
 from mindyolo.io.files import can_be_file, write_atomic, writing
 from mindyolo.jobs import build
-from mindyolo.jobs.alone import one_device, screen
-from mindyolo.jobs.banner import inference_settings
-from mindyolo.jobs.load_model import category_ids, class_names, jobless, native_forward, open_trained
+from mindyolo.jobs.load_model import class_names, ignored_flag_warnings, native_forward, open_trained
 from mindyolo.jobs.results import ExportResult
+from mindyolo.jobs.session import one_device, save_dir_of, screen
 from mindyolo.runtime.host import core_share
+from mindyolo.tasks.base import Task, get_task
 
 logger = logging.getLogger(__name__)
 _DEFAULTS = {"save_dir": "./export", "per_batch_size": 1, "ms_amp_level": "O0", "rect": False}
@@ -44,20 +46,11 @@ def trial_images(count: int, size: int) -> np.ndarray:
     return np.ascontiguousarray(np.array(images, np.uint8).transpose(0, 3, 1, 2))
 
 
-def difference(native: np.ndarray, other: np.ndarray) -> float:
-    """The largest in any score, or in any box as a share of its largest number."""
-    if native.shape != other.shape:
-        return np.inf
-    apart = np.abs(native.astype(np.float64) - other)
-    apart[..., :4] /= np.maximum(np.abs(native[..., :4]).max(axis=-1, keepdims=True), 1)
-    return float(np.nan_to_num(apart, nan=np.inf, posinf=np.inf).max())
-
-
-def _content(graph: Any, kind: str, metadata: dict[str, str]) -> bytes:
+def _content(graph: Any, kind: str, task: Task, metadata: dict[str, str]) -> bytes:
     if kind == "onnx":
         from mindyolo.export.onnx import to_onnx
 
-        return to_onnx(graph, metadata)
+        return to_onnx(graph, task.outputs, metadata)
     if unusual := sorted(mindir.operators(graph) - mindir.CONVERTIBLE):
         logger.warning("The network uses %s, which Ascend's and Lite's converters may refuse.", ", ".join(unusual))
     return mindir.with_metadata(graph, metadata)
@@ -65,7 +58,7 @@ def _content(graph: Any, kind: str, metadata: dict[str, str]) -> bytes:
 
 def _destination(config: Config, kind: str) -> Path:
     name = (config.name or config.recipe_name).replace("/", "_").removesuffix(f".{kind}") or "model"
-    path = output_root(config) / f"{name}.{kind}"
+    path = save_dir_of(config).output_root() / f"{name}.{kind}"
     if not can_be_file(path):
         raise InputError(f"{path} cannot be written. Choose another --save_dir or --name.")
     numbered = (path.with_stem(f"{name}-{number}") for number in itertools.count(2))
@@ -74,42 +67,66 @@ def _destination(config: Config, kind: str) -> Path:
     return path
 
 
+def _description(config: Config, weights: Weights, names: list[str], has_objectness: bool) -> dict[str, Any]:
+    """The file's metadata. docs/formats.md lists the keys."""
+    model = ModelSpec.of(config)
+    settings = plain_settings(config)
+    settings["network"]["anchors"] = stored_anchors(weights) or config.network.anchors
+    return {
+        "task": model.task,
+        "names": names,
+        "category_ids": category_ids(weights, names),
+        "img_size": model.img_size,
+        "batch_size": config.per_batch_size,
+        "pixel_scale": model.pixel_scale,
+        "channels": "RGB" if model.rgb else "BGR",
+        "padding": model.padding,
+        "objectness": has_objectness,
+        "needs_nms": config.exec_nms,
+        "settings": inference_settings(settings),
+    }
+
+
 def run_export(settings: dict[str, Any], options: ExportOptions, device: str = "auto") -> ExportResult:
     """`device` makes the comparison, unless the settings name another."""
     with screen(settings):
         config, weights = open_trained(settings, _DEFAULTS | {"device_target": device})
         if isinstance(weights, Exported):
             raise InputError(f"{weights.path} is an export already. Give the .ckpt file.")
+        task = get_task(config.task)
         names = class_names(weights, config, settings)
         path = _destination(config, options.format)
-        config = build.resolve_precision(config, target := one_device(config, "Export", jobless(settings)))
+        target = one_device(config, "Export", ignored_flag_warnings(settings))
+        config = build.resolve_precision(config, target)
         forward = native_forward(config, weights, names, no_heartbeat)
         images = trial_images(config.per_batch_size, config.img_size)
-        native = np.array(forward(images))
-        description = {"names": names, "category_ids": category_ids(weights, names), "img_size": config.img_size}
-        description |= {"batch_size": config.per_batch_size, "pixel_scale": config.data.pixel_scale}
-        description |= {"channels": "RGB" if config.data.rgb else "BGR", "padding": build.padding_colour(config)}
-        description |= {"objectness": forward.has_objectness, "needs_nms": config.exec_nms}
-        stored = plain_settings(config)
-        stored["network"]["anchors"] = stored_anchors(weights) or config.network.anchors
-        description["settings"] = inference_settings(stored)
+        native = {name: np.array(values) for name, values in forward(images).items()}
+        metadata = as_metadata(_description(config, weights, names, forward.has_objectness))
 
-        logger.info("Folding and tracing the network ...")
+        logger.info("Fusing and tracing the network ...")
         graph = mindir.trace(Deployed(forward.network), images.shape)
-        content = _content(graph, options.format, as_metadata(description))
-        apart = difference(native, ExportedForward(parse_exported(path, content), core_share(RankInfo()))(images))
-        if apart > (allowed := _TOLERANCE if target == "CPU" else _ON_ACCELERATORS):
+        content = _content(graph, options.format, task, metadata)
+        exported = ExportedForward(parse_exported(path, content), task, core_share(RankInfo()))
+        difference = task.difference(native, exported(images))
+        allowed = _TOLERANCE if target == "CPU" else _ON_ACCELERATORS
+        if difference > allowed:
             raise RunError(
-                f"The export differs from {weights.path} by {apart:.2g}, and {allowed:g} is allowed, so it was not "
-                "written. Try the other --format. If the network has no registered layer, please report this."
+                f"The export differs from {weights.path} by {difference:.2g}, and {allowed:g} is allowed, so it was "
+                "not written. Try the other --format. If the network has no registered layer, please report this."
             )
-        replaced = ", in place of an earlier one" * path.exists()
+
+        replaced = ", in place of an earlier one" if path.exists() else ""
         with writing():
             write_atomic(path, content)
-        deliver(config, [path])
-        logger.info("Loaded again, it matches the native network within %.1g.", apart)
+        save_dir = save_dir_of(config)
+        save_dir.upload([path])
+        logger.info("Loaded again, it matches the native network within %.1g.", difference)
         logger.info(
             "Wrote %s (%.1f MB)%s. It takes float32 %s and gives %s.",
-            *(shown(config, path), len(content) / 1e6, replaced, images.shape, native.shape),
+            save_dir.shown(path),
+            len(content) / 1e6,
+            replaced,
+            images.shape,
+            " and ".join(str(values.shape) for values in native.values()),
         )
-    return ExportResult(path, apart)
+    return ExportResult(path, difference)

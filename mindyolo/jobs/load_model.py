@@ -1,146 +1,170 @@
-"""Finds out what a weight file is, and makes the network that runs it."""
+"""Loads a trained model for eval, predict and export: its weights, its settings, and the network that runs it."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from pydantic import ValidationError
+
+from mindyolo.checkpoint.metadata import hidden_difference
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.transfer import class_count, fit_weights, stored_anchors
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.auto import refuse_auto_batch
+from mindyolo.config.cloud_flags import locate_weight
 from mindyolo.config.data_paths import SOURCE_KEYS
-from mindyolo.config.errors import Overlay
-from mindyolo.config.load import build_config, load_config, read_layers
-from mindyolo.config.recipes import COCO_WEIGHTS, SHIPPED, find_config, shipped_recipes
+from mindyolo.config.errors import COMMAND_LINE, Overlay, explain
+from mindyolo.config.load import build_config, expand, load_config, read_layers
+from mindyolo.config.model_spec import ModelSpec
+from mindyolo.config.recipes import SHIPPED, find_config, shipped_recipes
 from mindyolo.config.registry import load_plugins
+from mindyolo.config.roles import Role, keys_with
 from mindyolo.config.schema import Config
+from mindyolo.config.sections import NetworkConfig
+from mindyolo.config.settings import CloudSettings
 from mindyolo.data.datasets.classes import SINGLE_CLASS, configured_names
 from mindyolo.distributed.heartbeat import Heartbeat
 from mindyolo.distributed.launcher_env import detect_rank_info
 from mindyolo.engine.inference import Forward, NativeForward
 from mindyolo.errors import InputError
 from mindyolo.export.backends import Exported, ExportedForward
-from mindyolo.io.text import read_yaml
 from mindyolo.jobs import build
-from mindyolo.jobs.banner import FOR_INFERENCE
-from mindyolo.jobs.weight_sources import open_model, other_meaning
+from mindyolo.jobs.weight_sources import WeightSources
 from mindyolo.models.build import create_model, scaled_width
 from mindyolo.models.network import ROW_PREFIX
 from mindyolo.runtime.host import core_share
+from mindyolo.tasks.base import get_task
 
 logger = logging.getLogger(__name__)
 _ROOTS = {"data_url", "multi_data_url"}
 # What a config says about its training run has no bearing on the use of its weights.
 _OF_TRAINING = {"name": "", "resume": "", "devices": [], "max_restarts": 0, "batch_size": None}
-_FIXED_BY_EXPORT = ("network", "data.test_transforms", "plugins", "ms_amp_level")
-# COCO numbers its 80 classes from 1 to 90, without these.
-_NOT_COCO_IDS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 
 
-def _fits(config: Config, weights: Weights) -> bool:
-    count = class_count(weights, config.network)
-    rows = config.network.rows(nc=1)
-    first = next(row for row in rows if row.arguments)
-    stems = (v for name, v in weights.tensors.items() if name.startswith(f"{ROW_PREFIX}{first.index}."))
-    if not count or len(next(stems, ())) != scaled_width(first.arguments[0], config.network):
+def _fits(network: NetworkConfig, weights: Weights) -> bool:
+    count = class_count(weights, network)
+    first = next(row for row in network.rows(nc=1) if row.arguments)
+    stems = (values for name, values in weights.tensors.items() if name.startswith(f"{ROW_PREFIX}{first.index}."))
+    if not count or len(next(stems, ())) != scaled_width(first.arguments[0], network):
         return False  # which spares building most of the networks
-    network = create_model(config.network, count)
-    shapes = {name: values.shape for name, values in (network.named_parameters() | network.constants()).items()}
+    built = create_model(network, count)
+    shapes = {name: values.shape for name, values in (built.named_parameters() | built.constants()).items()}
     return shapes == {name: values.shape for name, values in weights.tensors.items()}
 
 
 def _recipe_of(weights: Weights, hint: str) -> Path:
     """The shipped recipe that has the tensors of one of upstream's files."""
-    found = [path for path in shipped_recipes() if _fits(load_config(path), weights)]
+    found = [path for path in shipped_recipes() if _fits(load_config(path).network, weights)]
     if len(found) != 1:
         fits = f"fits {' and '.join(path.stem for path in found)} alike" if found else "fits no shipped recipe"
         raise InputError(f"{weights.path} does not describe its network, and {fits}. {hint}")
     return found[0]
 
 
-def _layers_of(weights: Weights, hint: str) -> list[Overlay]:
-    """Settings from the file itself. Its dataset is that of the run it lies in, or else the recipes' default."""
+def _dataset_of_run(weight_file: Path) -> list[Overlay]:
+    """The dataset of the run whose weights/ holds the file, or else the recipes' default."""
+    overlays = read_layers(SHIPPED / "coco.yaml")
+    for folder in map(RunFolder, weight_file.parents[1:3]):
+        if folder.config.is_file() and weight_file.is_relative_to(folder.weights):
+            run = build_config(read_layers(folder.config), check_names=False)
+            data = run.data.model_dump(include={*SOURCE_KEYS, "dataset_dir", "dataset_name", "cache_dir", "names"})
+            overlays = [(str(folder.config), {"data": data, **run.model_dump(include=_ROOTS)})]
+    return overlays
+
+
+def _settings_in(weights: Weights, hint: str) -> list[Overlay]:
     if not weights.description:
         recipe = _recipe_of(weights, hint)
         return [*read_layers(recipe), (str(recipe), {"recipe_name": recipe.stem})]
-    layers = read_layers(SHIPPED / "coco.yaml")
-    for folder in weights.path.absolute().parents[1:3]:
-        if (config := RunFolder(folder).config).is_file() and weights.path.absolute().is_relative_to(
-            folder / "weights"
-        ):
-            run = build_config(read_layers(config), check_names=False)
-            keys = {*SOURCE_KEYS, "dataset_dir", "dataset_name", "cache_dir", "names"}
-            layers = [(str(config), {"data": run.data.model_dump(include=keys), **run.model_dump(include=_ROOTS)})]
-    # Only these keys, so that no file can name code to run.
-    own = {key: value for key, value in weights.description["settings"].items() if key in (*FOR_INFERENCE, "data")}
-    return [*layers, (str(weights.path), {"ms_amp_level": "auto", **own})]
-
-
-def _paths_only(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    keys = ("weight", "ckpt_url", "ckpt_dir", "pretrain_url", "enable_modelarts", "data.cache_dir")
-    return {key: value for key, value in overrides.items() if key in keys}
+    allowed = {*keys_with(Role.STORED_WITH_WEIGHTS), "data"}  # so that no file can name code to run
+    stored = {key: value for key, value in weights.description["settings"].items() if key in allowed}
+    return [*_dataset_of_run(weights.path.absolute()), (str(weights.path), {"ms_amp_level": "auto", **stored})]
 
 
 def with_stored_anchors(config: Config, weights: Weights) -> Config:
     """Boxes mean something only with the anchors that the weights were trained on."""
-    anchors = stored_anchors(weights)
-    network = config.network
-    if anchors is None or [len(level) for level in anchors] != [len(level) for level in network.anchors]:
+    stored = stored_anchors(weights)
+    own = config.network.anchors
+    if stored is None or [len(level) for level in stored] != [len(level) for level in own]:
         return config
-    if any(
-        abs(a - b) > 1e-3 for level in zip(anchors, network.anchors, strict=True) for a, b in zip(*level, strict=True)
-    ):
+    if not np.allclose(stored, own, rtol=0, atol=1e-3):
         logger.warning("%s was trained with other anchors than the config's; its own are used.", weights.path)
-    return config.model_copy(update={"network": network.model_copy(update={"anchors": anchors})})
+    return config.with_values({"network.anchors": stored})
 
 
-def _as_exported(config: Config, file: Exported, overrides: Mapping[str, Any]) -> Config:
+def _as_exported(config: Config, file: Exported, flags: Mapping[str, Any]) -> Config:
     size = file.description["img_size"]
-    if (config.img_size != size and "img_size" in overrides) or (config.rect and "rect" in overrides):
+    if (config.img_size != size and "img_size" in flags) or (config.rect and "rect" in flags):
         raise InputError(f"{file.path} takes only {size}x{size} images. Export it again, or use the .ckpt file.")
-    if fixed := [key for key in overrides if key.startswith(_FIXED_BY_EXPORT)]:
+    if fixed := [key for key in flags if key.startswith(tuple(keys_with(Role.FIXED_BY_EXPORT)))]:
         logger.warning("%s has no effect on an exported file.", " and ".join(fixed))
-    if file.is_onnx and config.device_target not in ("auto", "CPU"):
-        logger.warning("device_target has no effect: an ONNX file runs on CPU here.")
-    batch = config.per_batch_size if "per_batch_size" in overrides else file.description["batch_size"]
-    update = {"img_size": size, "rect": False, "per_batch_size": batch}
-    return config.model_copy(update=update | ({"device_target": "CPU"} if file.is_onnx else {}))
+    values = {"img_size": size, "rect": False}
+    if "per_batch_size" not in flags:
+        values["per_batch_size"] = file.description["batch_size"]
+    if file.is_onnx:
+        if config.device_target not in ("auto", "CPU"):
+            logger.warning("device_target has no effect: an ONNX file runs on CPU here.")
+        values["device_target"] = "CPU"
+    return config.with_values(values)
+
+
+def _open(sources: WeightSources, written: str) -> Weights:
+    if not written:
+        raise InputError("Name the weights to use: --weight runs/NAME/weights/best.ckpt")
+    return sources.open_model(written)
+
+
+def _with_config(path: str, defaults: Mapping[str, Any], flags: dict[str, Any]) -> tuple[list[Overlay], Weights]:
+    overlays = [*read_layers(find_config(path)), ("the command", _OF_TRAINING | dict(defaults))]
+    config = build_config([*overlays, (COMMAND_LINE, flags)], check_names=False)
+    weights = _open(WeightSources.of(config), config.weight)
+    if weights.description.get("settings", {}).get("single_cls"):
+        overlays.append((config.weight, {"single_cls": True}))
+    return overlays, weights
+
+
+def _without_config(defaults: Mapping[str, Any], flags: dict[str, Any], hint: str) -> tuple[list[Overlay], Weights]:
+    try:
+        cloud = CloudSettings(
+            **{key: value for key, value in expand(flags).items() if key in CloudSettings.model_fields}
+        )
+    except ValidationError as error:
+        raise explain(error, CloudSettings, [(COMMAND_LINE, flags)]) from None
+    sources = WeightSources(cloud, str(flags.get("data.cache_dir") or ""))
+    weights = _open(sources, locate_weight(str(flags.get("weight") or ""), cloud))
+    command = _OF_TRAINING | dict(defaults)
+    if any(key.partition(".")[0] == "data" and key != "data.cache_dir" for key in flags):
+        command |= dict.fromkeys(_ROOTS, "")  # the run's own dataset is not wanted
+    return [*_settings_in(weights, hint), ("the command", command)], weights
 
 
 def open_trained(
     settings: Mapping[str, Any], defaults: Mapping[str, Any], hint: str = "Give its --config."
 ) -> tuple[Config, Weights]:
-    """Those of the `config` in `settings`, or with none the weight file's own; then `defaults`; then the others.
+    """The settings are those of `config`, or with none the weight file's own; then `defaults`; then the other flags.
 
     `hint` is the advice for a file whose network cannot be told.
     """
-    overrides = {key: value for key, value in settings.items() if key != "config"}
-    refuse_auto_batch(overrides)
-    path = settings.get("config")
-    flags = ("The command line", overrides)
-    if path is not None:
-        layers = [*read_layers(find_config(path)), ("the command", _OF_TRAINING | dict(defaults))]
-        config = build_config([*layers, flags], check_names=False)
-    else:  # the flags may still find the file through ckpt_url
-        config = build_config([*read_layers(shipped_recipes()[0]), (flags[0], _paths_only(overrides))])
-        if config.weight == COCO_WEIGHTS:
-            raise InputError("--weight coco needs a recipe, as in --config yolov5s.yaml.")
-    if not (file := config.weight):
-        raise InputError("Name the weights to use: --weight runs/NAME/weights/best.ckpt")
-    weights = open_model(file, config)
-    if path is None:
-        other_data = any(key.partition(".")[0] == "data" and key != "data.cache_dir" for key in overrides)
-        roots = dict.fromkeys(_ROOTS if other_data else (), "")
-        layers = [*_layers_of(weights, hint), ("the command", _OF_TRAINING | dict(defaults) | roots)]
-    elif weights.description.get("settings", {}).get("single_cls"):
-        layers.append((file, {"single_cls": True}))
-    config = build_config([*layers, flags], check_names=False)
-    if difference := other_meaning(weights, config):
+    flags = {key: value for key, value in settings.items() if key != "config"}
+    refuse_auto_batch(flags)
+    if settings.get("config") is None:
+        overlays, weights = _without_config(defaults, flags, hint)
+    else:
+        overlays, weights = _with_config(settings["config"], defaults, flags)
+    config = build_config([*overlays, (COMMAND_LINE, flags)], check_names=False)
+    if not isinstance(weights, Exported):
+        load_plugins(config.plugins)
+    get_task(config.task)  # an unknown one is refused here, and a known one registers its heads
+    if difference := hidden_difference(weights, ModelSpec.of(config)):
         raise InputError(f"{difference} Leave out --config, or give the one that it was trained with.")
-    if config.single_cls and (count := classes_in(weights, config)) != 1:
+    if config.single_cls and classes_in(weights, config) != 1:
+        count = classes_in(weights, config)
         raise InputError(f"single_cls needs weights of one class, but {weights.path} has {count}. Leave the flag out.")
-    return _as_exported(config, weights, overrides) if isinstance(weights, Exported) else config, weights
+    if isinstance(weights, Exported):
+        return _as_exported(config, weights, flags), weights
+    return config, weights
 
 
 def classes_in(weights: Weights, config: Config) -> int | None:
@@ -160,35 +184,33 @@ def class_names(weights: Weights, config: Config, settings: Mapping[str, Any]) -
     names = listed if len(listed) == count else list(map(str, range(count)))
     logger.warning(
         "%s names no classes or image size: taking %s, at %d px. Give others as --data.names and --img_size.",
-        *(weights.path, ", ".join(names[:5]) + ", ..." * (count > 5), config.img_size),
+        weights.path,
+        first_few(names),
+        config.img_size,
     )
     return names
 
 
-def category_ids(weights: Weights, names: Sequence[str]) -> list[int]:
-    """For COCO results: the ids of the dataset that trained the weights, else COCO's for its classes, else numbers."""
-    if stored := weights.description.get("category_ids"):
-        return list(stored)
-    if list(names) == read_yaml(SHIPPED / "coco.yaml")["data"]["names"]:
-        return [number for number in range(1, 91) if number not in _NOT_COCO_IDS]
-    return list(range(len(names)))
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join([*names[:5], "..."] if len(names) > 5 else names)
 
 
 def native_forward(config: Config, weights: Weights, names: Sequence[str], heartbeat: Heartbeat) -> NativeForward:
-    load_plugins(config.plugins)
     forward = build.create_forward(with_stored_anchors(config, weights), len(names), heartbeat)
-    forward.load(
-        fit_weights(weights, forward.network, forward.network.initial_tensors(0), names, strict=True, training=False)
-    )
+    fresh = forward.network.initial_tensors(0)
+    forward.load(fit_weights(weights, forward.network, fresh, names, strict=True, training=False))
     return forward
 
 
 def forward_of(config: Config, weights: Weights, names: Sequence[str], heartbeat: Heartbeat) -> Forward:
     if isinstance(weights, Exported):
-        return ExportedForward(weights, core_share(detect_rank_info()))
+        return ExportedForward(weights, get_task(config.task), core_share(detect_rank_info()))
     return native_forward(config, weights, names, heartbeat)
 
 
-def jobless(settings: Mapping[str, Any]) -> list[str]:
-    """Notices for upstream's flags that matter only in training."""
-    return ["seed has no effect: nothing here is random."] * ("seed" in settings)
+def ignored_flag_warnings(settings: Mapping[str, Any]) -> list[str]:
+    """For upstream's flags that matter only in training."""
+    return ["seed has no effect: nothing here is random."] if "seed" in settings else []
+
+
+jobless = ignored_flag_warnings

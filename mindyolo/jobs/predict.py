@@ -1,4 +1,4 @@
-"""A prediction job: run a model over images and videos, and write what it finds."""
+"""The predict job: run a model over images and videos, and write what it finds."""
 
 import logging
 import time
@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mindyolo.cloud.uploads import deliver, output_folder, shown
+from mindyolo.checkpoint.metadata import category_ids
 from mindyolo.config.commands import PredictOptions, TileOptions
+from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
 from mindyolo.data.inference_sources import Frame, Source, find_sources, frame_count, path_of, read_frames
 from mindyolo.distributed.heartbeat import no_heartbeat
@@ -20,10 +21,12 @@ from mindyolo.io.files import writing
 from mindyolo.io.logging import progress_bar
 from mindyolo.io.text import printable
 from mindyolo.jobs import build
-from mindyolo.jobs.alone import one_device, screen
-from mindyolo.jobs.load_model import category_ids, class_names, forward_of, jobless, open_trained
+from mindyolo.jobs.load_model import class_names, forward_of, ignored_flag_warnings, open_trained
+from mindyolo.jobs.prediction_files import PredictionFiles
 from mindyolo.jobs.results import Prediction
-from mindyolo.visualize.prediction_files import PredictionFiles
+from mindyolo.jobs.session import one_device, save_dir_of, screen
+from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Postprocess, get_task
 
 logger = logging.getLogger(__name__)
 # A config's own values are those of training and scoring.
@@ -38,28 +41,49 @@ class Loaded:
     category_ids: list[int]
     predictor: Predictor
 
-    def predict(self, sources: Sequence[Source], skipped: list[str]) -> Iterator[tuple[Frame, np.ndarray, Prediction]]:
-        for frame, rows in self.predictor(read_frames(sources, skipped)):
-            (height, width, _) = frame.pixels.shape
-            classes = rows[:, 5].astype(np.int64)
-            found = (rows[:, :4], rows[:, 4], classes, [self.names[number] for number in classes])
-            yield frame, rows, Prediction(path_of(sources[frame.source]), frame.number, width, height, *found)
+    def predict(self, sources: Sequence[Source], skipped: list[str]) -> Iterator[tuple[Frame, Instances, Prediction]]:
+        for frame, found in self.predictor(read_frames(sources, skipped)):
+            assert found.scores is not None
+            height, width = frame.pixels.shape[:2]
+            prediction = Prediction(
+                source=path_of(sources[frame.source]),
+                frame=frame.number,
+                width=width,
+                height=height,
+                boxes=found.boxes,
+                scores=found.scores,
+                classes=found.classes.astype(np.int64),
+                names=[self.names[number] for number in found.classes],
+            )
+            yield frame, found, prediction
 
 
 def load_model(settings: dict[str, Any], tiles: TileOptions) -> Loaded:
     config, weights = open_trained(settings, _DEFAULTS)
     names = class_names(weights, config, settings)
-    config = build.resolve_precision(config, one_device(config, "Prediction", jobless(settings)))
+    target = one_device(config, "Prediction", ignored_flag_warnings(settings))
+    config = build.resolve_precision(config, target)
+    model = ModelSpec.of(config)
     forward = forward_of(config, weights, names, no_heartbeat)
-    side = config.img_size if tiles.tile is True else int(tiles.tile)
-    inputs = (config.data.rgb, build.padding_colour(config), side, tiles.tile_overlap)
-    predictor = Predictor(forward, config.img_size, config.per_batch_size, build.thresholds(config), *inputs)
+    predictor = Predictor(
+        forward=forward,
+        task=get_task(model.task),
+        model=model,
+        batch_size=config.per_batch_size,
+        settings=Postprocess(config.conf_thres, model.iou_thres, forward.has_objectness),
+        tile=model.img_size if tiles.tile is True else int(tiles.tile),
+        tile_overlap=tiles.tile_overlap,
+    )
     return Loaded(config, names, category_ids(weights, names), predictor)
 
 
 def _summary(counts: Counter[str]) -> str:
-    common = ", ".join(f"{count:,} {printable(name)}" for name, count in counts.most_common(8))
-    return f"{counts.total():,} objects ({common}{', ...' * (len(counts) > 8)})" if counts else "no object"
+    if not counts:
+        return "no object"
+    commonest = [f"{count:,} {printable(name)}" for name, count in counts.most_common(8)]
+    if len(counts) > len(commonest):
+        commonest.append("...")
+    return f"{counts.total():,} objects ({', '.join(commonest)})"
 
 
 def run_prediction(
@@ -76,23 +100,27 @@ def run_prediction(
         total = frame_count(sources)
         counts = Counter[str]()
         done = 0
-        folder = output_folder(config, reuse=False)
+        save_dir = save_dir_of(config)
+        folder = save_dir.output_folder(reuse=False)
         started = time.monotonic()
-        files = PredictionFiles(folder, sources, model.names, model.category_ids, options, skipped)
+        files = PredictionFiles(
+            folder, sources, model.predictor.task, model.names, model.category_ids, options, skipped
+        )
         with writing(), files, progress_bar("Predicting", total) as bar:
             spoke = started
-            for done, (frame, rows, prediction) in enumerate(model.predict(sources, skipped), 1):
-                files.add(frame, rows)
+            for done, (frame, found, prediction) in enumerate(model.predict(sources, skipped), 1):
+                files.add(frame, found)
                 keep(prediction)
                 counts.update(prediction.names)
                 bar.show("Predicting", done, f"{done:,}/{total:,}")
                 if not bar.visible and time.monotonic() - spoke > _LINE_EVERY:
                     logger.info("Predicted %s of %s images.", f"{done:,}", f"{total:,}")
                     spoke = time.monotonic()
-        deliver(config, (path for path in folder.rglob("*") if path.is_file()))
+        save_dir.upload(path for path in folder.rglob("*") if path.is_file())
+        images = "1 image" if done == 1 else f"{done:,} images"
+        seconds = time.monotonic() - started
         logger.info(
-            "Found %s at a score above %g, in %s image%s, in %.1f s.",
-            *(_summary(counts), config.conf_thres, f"{done:,}", "s" * (done != 1), time.monotonic() - started),
+            "Found %s at a score above %g, in %s, in %.1f s.", _summary(counts), config.conf_thres, images, seconds
         )
-        logger.info("The results are in %s", shown(config, folder))
+        logger.info("The results are in %s", save_dir.shown(folder))
     return folder

@@ -8,44 +8,30 @@ from typing import Any
 from mindyolo.checkpoint.retention import Retention
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.state import State, load_state, member_documents, states_in
-from mindyolo.config.data_paths import SOURCE_KEYS
 from mindyolo.config.load import leaves, plain_settings
 from mindyolo.config.multi_model import Job
+from mindyolo.config.roles import Role, keys_with
 from mindyolo.config.run_paths import run_folder, state_folder
 from mindyolo.config.schema import Config
-from mindyolo.config.settings import CloudSettings, ControlSettings, DeviceSettings, OutputSettings
+from mindyolo.config.settings import RunSettings
 from mindyolo.errors import InputError
 from mindyolo.io.files import link_atomic
 
 logger = logging.getLogger(__name__)
 
-# Settings that leave the weights and the meaning of the scores alone, or that are compared in another form.
-# Any other, a new one too, must stay as it was.
-_MAY_CHANGE = {
-    *CloudSettings.model_fields,
-    *DeviceSettings.model_fields,
-    *OutputSettings.model_fields,
-    *(ControlSettings.model_fields.keys() - {"limit_train_batches", "limit_val_batches", "overfit_batches"}),
-    *("format_version", "save_dir", "recipe_name", "epochs", "per_batch_size", "batch_size", "max_skipped_updates"),
-    *("weight", "ema_weight", "teacher", "strict_load", "optimizer.checkpoint_path", "network.verbose_log"),
-    *("run_eval", "run_eval_interval", "val_check_interval", "run_test", "recompute", "recompute_layers"),
-    *("plugins", "data.ram_cache"),
-    *(f"data.{key}" for key in (*SOURCE_KEYS, "dataset_name", "dataset_dir", "cache_dir", "num_parallel_workers")),
-}
 
-
-def claim_folder(config: Config) -> RunFolder:
+def claim_folder(config: RunSettings) -> RunFolder:
     path = run_folder(config)
     folder = RunFolder(path) if path else RunFolder.timestamped(Path(config.save_dir).expanduser())
     folder.claim()
     return folder
 
 
-def _source(config: Config, folder: RunFolder) -> RunFolder:
+def _source(config: RunSettings, folder: RunFolder) -> RunFolder:
     return folder if config.resume in ("", "auto") else RunFolder(state_folder(config.resume))
 
 
-def find_state(config: Config, folder: RunFolder) -> State | None:
+def find_state(config: RunSettings, folder: RunFolder) -> State | None:
     source = _source(config, folder)
     if folder.holds_run() and (not config.resume or not source.path.samefile(folder.path)):
         raise InputError(
@@ -53,7 +39,8 @@ def find_state(config: Config, folder: RunFolder) -> State | None:
         )
     if not config.resume:
         return None
-    if (picked := Path(config.resume).expanduser()).is_file() and config.resume != "auto":
+    picked = Path(config.resume).expanduser()
+    if picked.is_file() and config.resume != "auto":
         state = load_state(picked)
         logger.info("Resuming from %s.", picked)
         return state
@@ -63,7 +50,7 @@ def find_state(config: Config, folder: RunFolder) -> State | None:
     return newest
 
 
-def take_over(config: Config, folder: RunFolder, document: Mapping[str, Any]) -> None:
+def take_over(config: RunSettings, folder: RunFolder, document: Mapping[str, Any]) -> None:
     """Make `folder` the home of the state: set later states aside, and bring the kept weights from another folder."""
     for step, path in states_in(folder.states).items():
         if step > document["progress"]["step"]:
@@ -74,13 +61,14 @@ def take_over(config: Config, folder: RunFolder, document: Mapping[str, Any]) ->
     if not source.path.samefile(folder.path):
         for member, own in member_documents(document).items():
             for _, name in Retention(**own["retention"]).best:
-                if (path := source.member(member).best_weights / name).exists():
+                path = source.member(member).best_weights / name
+                if path.exists():
                     link_atomic(path, folder.member(member).best_weights / name)
 
 
 def check_same_members(document: Mapping[str, Any], job: Job) -> None:
     def listing(names: Iterable[str], mode: str) -> str:
-        return f"the members {', '.join(names)}, in {mode}" if any(names) else "one model"
+        return f"the models {', '.join(names)}, in {mode}" if any(names) else "one model"
 
     was = listing(member_documents(document), document.get("mode", ""))
     now = listing(job.members, job.mode)
@@ -97,7 +85,7 @@ def check_same_run(document: Mapping[str, Any], identity: Mapping[str, Any], mem
     new = dict(leaves(identity["settings"]))
     changes = []
     for key, value in new.items():
-        if key not in _MAY_CHANGE and old.get(key) != value:
+        if key not in keys_with(Role.MAY_CHANGE_ON_RESUME) and old.get(key) != value:
             short = len(f"{old.get(key)}{value}") < 80
             changes.append(f"{key} was {old.get(key)} and is now {value}" if short else f"{key} has changed")
     if new["epochs"] < old["epochs"]:
@@ -120,4 +108,4 @@ def check_same_run(document: Mapping[str, Any], identity: Mapping[str, Any], mem
 
 def stays_stopped(document: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
     """A run that a hook stopped is finished, until a setting that could have stopped it changes."""
-    return all(document["settings"].get(key) == settings[key] for key in ("epochs", "patience", "hooks", "profiler"))
+    return all(document["settings"].get(key) == settings[key] for key in keys_with(Role.RESTARTS_STOPPED_RUN))

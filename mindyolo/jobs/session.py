@@ -1,13 +1,16 @@
-"""What every job does first: join its ranks, and open the dataset."""
+"""What every job does first: choose its device, join its ranks, and open the dataset."""
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mindyolo import __version__
+from mindyolo.cloud.save_dir import SaveDir
 from mindyolo.cloud.staging import local_data
 from mindyolo.config.schema import Config
+from mindyolo.config.settings import LEVELS, CloudSettings, RunSettings
 from mindyolo.config.warnings import retired_notices
 from mindyolo.data.datasets import Dataset, open_dataset
 from mindyolo.distributed.heartbeat import SLOW
@@ -16,6 +19,7 @@ from mindyolo.distributed.init import start_job
 from mindyolo.distributed.launcher_env import cloud_node, detect_rank_info
 from mindyolo.errors import InputError
 from mindyolo.io.logging import Output
+from mindyolo.runtime.device import select_device
 from mindyolo.runtime.host import on_terminal
 from mindyolo.runtime.ms import ms
 
@@ -30,7 +34,7 @@ class Session:
 
     def open_dataset(self, config: Config, splits: Sequence[str], names: Sequence[str] | None = None) -> Dataset:
         """Every rank reads its own host's copy; all copies must be the same."""
-        data = local_data(config, self.group)
+        data = local_data(config.data, CloudSettings.of(config), self.group)
         self.group.heartbeat("reading the dataset", SLOW)
         dataset = open_dataset(data, splits=splits, names=names, single_cls=config.single_cls)
         own = [dataset.names, {name: split.fingerprint for name, split in dataset.splits.items()}]
@@ -42,7 +46,8 @@ class Session:
 @contextlib.contextmanager
 def open_session(config: Config, notices: Sequence[str] = ()) -> Iterator[Session]:
     rank_info = detect_rank_info()
-    if (len(config.devices) > 1 or ((node := cloud_node()) and node.count > 1)) and not rank_info.launcher:
+    node = cloud_node() if not rank_info.launcher else None
+    if not rank_info.launcher and (len(config.devices) > 1 or (node and node.count > 1)):
         raise InputError("Several devices need a process each. Use the command line, or run this script under mpirun.")
     target, group = start_job(config, rank_info)
     with Output(group.is_leader, on_terminal(rank_info)) as output, group:
@@ -53,3 +58,26 @@ def open_session(config: Config, notices: Sequence[str] = ()) -> Iterator[Sessio
         for notice in (*retired_notices(config), *notices):
             logger.warning(notice)
         yield Session(target, group, output)
+
+
+@contextlib.contextmanager
+def screen(settings: Mapping[str, Any]) -> Iterator[None]:
+    """The output of a job of one process, from before its config is known."""
+    with Output(bars=on_terminal(detect_rank_info())) as output:
+        level = str(settings.get("log_level", "")).upper()
+        output.set_level(level if level in LEVELS else "INFO")  # the config refuses a wrong one
+        yield
+
+
+def one_device(config: Config, job: str, notices: Sequence[str]) -> str:
+    """For a job of one process, which has no group of ranks and no watchdog. Returns the kind of device."""
+    rank_info = detect_rank_info()
+    if rank_info.size > 1 or len(config.devices) > 1:
+        raise InputError(f"{job} runs on one device. Start it without a launcher, and name at most one in --devices.")
+    for notice in (*retired_notices(config), *notices):
+        logger.warning(notice)
+    return select_device(config, rank_info)
+
+
+def save_dir_of(config: Config) -> SaveDir:
+    return SaveDir(RunSettings.of(config), config.data.cache_dir)

@@ -1,11 +1,8 @@
-"""A training job: set-up, the loop, and the closing report."""
+"""The train job, from a config to a result: open the run's folder, set up or resume the models, train, and finish."""
 
 import contextlib
-import logging
-import signal
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,191 +10,173 @@ from mindyolo.checkpoint.retention import tidy
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.state import State, member_documents, member_states
 from mindyolo.checkpoint.writer import CheckpointWriter
-from mindyolo.cloud.uploads import Uploads, on_this_disk, shown
+from mindyolo.cloud.save_dir import SaveDir
+from mindyolo.cloud.uploads import Uploads
 from mindyolo.config.check_names import load_registered
 from mindyolo.config.load import as_yaml
 from mindyolo.config.multi_model import Job
-from mindyolo.config.schema import Config
-from mindyolo.data.build import Feed, worker_count
-from mindyolo.distributed.heartbeat import SLOW, Phase
+from mindyolo.data.build import create_loader, worker_count
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.checkpointer import Checkpointer, share_tensors
-from mindyolo.engine.distillation import LiveTeacher
 from mindyolo.engine.hook import Hook
-from mindyolo.engine.model_run import FAILED, ModelRun
+from mindyolo.engine.model_run import ModelRun
 from mindyolo.engine.signals import StopSignals
+from mindyolo.engine.stop_flags import StopFlags
 from mindyolo.engine.throughput import ThroughputMonitor
 from mindyolo.engine.trainer import Trainer
-from mindyolo.errors import InputError, Reported, RunError, suggest
+from mindyolo.errors import InputError, Reported, suggest
 from mindyolo.hooks.user_hooks import load_hook
 from mindyolo.io.files import write_atomic, writing
-from mindyolo.jobs import build, resume
-from mindyolo.jobs.banner import describe_member, describe_run
-from mindyolo.jobs.members import Seat, Surroundings
+from mindyolo.jobs import resume
+from mindyolo.jobs.banner import describe_model, describe_run
 from mindyolo.jobs.results import TrainResult
-from mindyolo.jobs.session import Session, open_session
-from mindyolo.jobs.train_setup import Plan, plan_run
-from mindyolo.jobs.weight_sources import open_weights
+from mindyolo.jobs.session import Session, open_session, save_dir_of
+from mindyolo.jobs.train_finish import finish_run
+from mindyolo.jobs.train_setup import RunContext, set_up_models
 from mindyolo.runtime.host import core_share
-from mindyolo.visualize.plot_worker import PlotWorker
-from mindyolo.visualize.run_reader import PAGE
+from mindyolo.tasks.base import get_task
 
-logger = logging.getLogger(__name__)
 GivenHooks = Sequence[Hook] | Mapping[str, Sequence[Hook]]
 
 
-def _users_hooks(job: Job, given: GivenHooks) -> dict[str, list[Hook]]:
-    by_member = given if isinstance(given, Mapping) else dict.fromkeys(job.members, given)
-    for name in by_member.keys() - job.members.keys():
-        raise InputError(f"hooks names '{name}', which is no member of this run.{suggest(name, job.members)}")
+def _load_users_code(job: Job, given: GivenHooks) -> dict[str, list[Hook]]:
+    """Run the plugins, and return the user's hooks for each model."""
+    by_model = given if isinstance(given, Mapping) else dict.fromkeys(job.members, given)
+    if unknown := [name for name in by_model if name not in job.members]:
+        raise InputError(
+            f"hooks names '{unknown[0]}', which is no member of this run.{suggest(unknown[0], job.members)}"
+        )
     for config in job.members.values():
         load_registered(config)
-    return {name: [*map(load_hook, config.hooks), *by_member.get(name, ())] for name, config in job.members.items()}
+        get_task(config.task)  # an unknown one is refused before any long work
+    return {name: [*map(load_hook, config.hooks), *by_model.get(name, ())] for name, config in job.members.items()}
 
 
-def _claim(
-    config: Config, group: HostGroup, uploads: Uploads, cleanup: contextlib.ExitStack
+def _claim_folder(
+    save_dir: SaveDir, group: HostGroup, uploads: Uploads, cleanup: contextlib.ExitStack
 ) -> tuple[RunFolder, State | None]:
     """The run's folder and state on every rank. Rank 0 alone reads them, so the hosts need no shared disk."""
-    claimed: list[RunFolder] = []
-    found: list[State] = []
-    local = on_this_disk(config)
+    local = save_dir.run_on_this_disk()
+    folder: RunFolder | None = None
+    state: State | None = None
 
     def on_leader() -> tuple[str, dict[str, Any] | None]:
+        nonlocal folder, state
         folder = resume.claim_folder(local)
-        claimed.append(folder)
         cleanup.callback(folder.release)
         uploads.restore(folder)
-        found.extend(filter(None, [resume.find_state(local, folder)]))
-        return str(folder.path), found[0].document if found else None
+        state = resume.find_state(local, folder)
+        return str(folder.path), state.document if state else None
 
     path, document = group.on_leader("opening the run's folder", on_leader)
-    state = State(document, share_tensors(found[0].tensors if found else {}, group)) if document else None
-    if not claimed:
-        claimed.append(RunFolder(Path(path) if local is config else Path(local.save_dir, Path(path).name)))
-        uploads.restore(claimed[0])
+    if document:
+        state = State(document, share_tensors(state.tensors if state else {}, group))
+    if folder is None:
+        folder = RunFolder(Path(local.save_dir, Path(path).name) if save_dir.is_remote else Path(path))
+        uploads.restore(folder)
     cleanup.callback(uploads.close)
-    return claimed[0], state
+    return folder, state
 
 
-def _open_folder(plan: Plan, folder: RunFolder, state: State | None, session: Session) -> None:
-    group = session.group
+def _write_folder(context: RunContext, models: Sequence[ModelRun], state: State | None, session: Session) -> None:
+    folder = context.folder
+    group = context.group
     with writing():
         if group.is_leader:
-            write_atomic(folder.config, as_yaml(plan.job.settings()))
-            for name in filter(None, plan.members):
-                write_atomic(folder.member(name).config, as_yaml(plan.members[name].identity["settings"]))
+            write_atomic(folder.config, as_yaml(context.job.settings()))
+            for model in models if context.job.is_joint else ():
+                write_atomic(folder.member(model.name).config, as_yaml(model.policy.identity["settings"]))
             if state:
-                resume.take_over(on_this_disk(plan.job.shared), folder, state.document)
+                resume.take_over(save_dir_of(context.job.shared).run_on_this_disk(), folder, state.document)
                 tidy(folder, state.document)
         session.output.log_to(folder.log(group.rank))
     group.watch_files(folder.log(group.rank), [folder.run_lock, folder.wait_lock, folder.save_lock, folder.stop_lock])
 
 
-def _start(
-    around: Surroundings, seats: Sequence[Seat], state: State | None, session: Session, cleanup: contextlib.ExitStack
+def _restore(model: ModelRun, saved: State, checkpointer: Checkpointer) -> None:
+    checkpointer.restore(model, saved)
+    if not resume.stays_stopped(saved.document, model.policy.identity["settings"]):
+        model.progress.stop_reason = ""
+        model.progress.failed = False
+    if not model.val_sets:
+        model.progress.evaluation_due = False
+
+
+def _start_or_resume(
+    context: RunContext,
+    models: Sequence[ModelRun],
+    state: State | None,
+    session: Session,
+    cleanup: contextlib.ExitStack,
 ) -> Checkpointer:
-    """Bring every member to where the run stands."""
-    plan = around.plan
-    group = around.group
-    states = member_states(state) if state else {}
-    for name, own in plan.members.items():
-        if state:
-            resume.check_same_run(states[name].document, own.identity, name)
-        else:
-            build.initialise(own.step, own.config, plan.dataset.names, group, open_weights)
-        if own.config.teacher and own.config.teacher in plan.members:
-            around.members[name].teacher = LiveTeacher(plan.members[own.config.teacher].step, own.step)
-    _open_folder(plan, around.folder, state, session)
-    writer = cleanup.enter_context(contextlib.closing(CheckpointWriter(around.folder))) if group.is_leader else None
-    checkpointer = Checkpointer({seat.member: seat.keeping for seat in seats}, plan.job.mode, group, writer)
-    for name, saved in states.items():
-        checkpointer.restore(member := around.members[name], saved)
-        if not resume.stays_stopped(saved.document, plan.members[name].identity["settings"]):
-            member.progress.stop_reason = ""
-        member.progress.evaluation_due &= bool(member.eval_sets)
+    saved = member_states(state) if state else {}
+    for model in models if saved else ():
+        resume.check_same_run(saved[model.name].document, model.policy.identity, model.name)
+    _write_folder(context, models, state, session)
+    writer = None
+    if context.group.is_leader:
+        writer = CheckpointWriter(context.folder)
+        cleanup.callback(writer.close)
+    checkpointer = Checkpointer(models, context.job.mode, context.group, writer)
+    for model in models if saved else ():
+        _restore(model, saved[model.name], checkpointer)
     return checkpointer
 
 
-def _finish(trainer: Trainer, seats: Sequence[Seat], around: Surroundings, uploads: Uploads) -> TrainResult:
-    config = around.plan.job.shared
-    folder = around.folder
-    trainer.checkpointer.flush(folder.wait_lock)
-    results = {seat.member.name: seat.finish(trainer.done) for seat in seats}
-    for member in trainer.members:
-        member.hooks.call("on_train_end", member.run)
-    if not trainer.signal:
-        trainer.group.heartbeat("drawing", SLOW, Phase.HOOKS)
-        if around.plot_worker.finish():
-            logger.info("The report is %s", shown(config, folder.path / PAGE))
-    uploads.finish()
-    sound = [name for name, result in results.items() if result.stop_reason != FAILED]
-    if not sound:
-        raise RunError("Every member has failed, with non-finite updates. The warnings above say what to try.")
-    if trainer.done:
-        for name, result in results.items():
-            reason = f": {result.stop_reason}" * bool(result.stop_reason)
-            weights = shown(config, result.weights)
-            logger.info("%sFinished%s. The weights to use are %s", f"{name}: " * bool(name), reason, weights)
-    else:
-        reason = signal.Signals(trainer.signal).name if trainer.signal else "the time is up (--max_time)"
-        steps = ", ".join(str(result.step) for result in results.values())
-        logger.info(
-            "Saved at step %s and stopped: %s. Go on with --resume %s", steps, reason, shown(config, folder.path)
+def _train(
+    context: RunContext, models: Sequence[ModelRun], checkpointer: Checkpointer, signals: StopSignals
+) -> Trainer:
+    config = context.job.shared
+    group = context.group
+    workers = worker_count(config.data, group.rank_info)
+    describe_run(
+        context.job, context.order, context.maker, workers, group, save_dir_of(config).shown(context.folder.path)
+    )
+    for model in models:
+        describe_model(context.job.members[model.name], model)
+    position = min(model.position for model in models)
+    loader = create_loader(config.data, context.maker, context.order, group, position, config.opencv_threads_num)
+    with contextlib.closing(loader):
+        trainer = Trainer(
+            models=models,
+            sequential=context.job.mode == "sequential",
+            loader=loader,
+            checkpointer=checkpointer,
+            stop=StopFlags(group, signals, context.started + config.max_time if config.max_time else None),
+            throughput=ThroughputMonitor(group.spent, workers, core_share(group.rank_info)),
+            group=group,
         )
-        results = {name: replace(result, stop_reason=reason) for name, result in results.items()}
-    best = max(map(results.__getitem__, sound), key=lambda result: result.scores["map"] if result.scores else -1)
-    return replace(best, folder=folder.path, members=results) if around.plan.job.is_joint else best
+        if group.is_leader:
+            signals.on_signal = context.folder.announce_stop
+        signals.install()
+        trainer.train()
+    return trainer
 
 
 def run_training(job: Job, hooks: GivenHooks = (), started: float | None = None) -> TrainResult:
     """`started` is when the command began, on `time.monotonic`'s clock."""
     started = time.monotonic() if started is None else started
     config = job.shared
-    users_hooks = _users_hooks(job, hooks)
+    save_dir = save_dir_of(config)
+    users_hooks = _load_users_code(job, hooks)
     with (
-        contextlib.closing(StopSignals()) as interrupts,
+        contextlib.closing(StopSignals()) as signals,
         open_session(config) as session,
         contextlib.ExitStack() as cleanup,
     ):
-        group = session.group
-        members = dict[str, ModelRun]()
-        uploads = Uploads(config, group)
-        folder, state = _claim(config, group, uploads, cleanup)
-        stored = member_documents(state.document) if state else {}
+        uploads = Uploads(save_dir, config.upload_timeout, session.group)
+        folder, state = _claim_folder(save_dir, session.group, uploads, cleanup)
         if state:
             resume.check_same_members(state.document, job)
-        plan = plan_run(job, stored, session)
-        around = Surroundings(plan, folder, group, cleanup.enter_context(PlotWorker(folder.path)), started, members)
-        seats = [Seat(name, users_hooks[name], around, cleanup) for name in plan.members]
-        members |= {seat.member.name: seat.member for seat in seats}
-        checkpointer = _start(around, seats, state, session, cleanup)
-        del state, stored
+        stored = member_documents(state.document) if state else {}
+        context, models = set_up_models(job, users_hooks, stored, folder, session, started, cleanup)
+        checkpointer = _start_or_resume(context, models, state, session, cleanup)
+        del state, stored  # their memory is needed for training
         uploads.start()
-        workers = worker_count(config, group.rank_info)
-        describe_run(plan.job, plan.order, plan.maker, workers, group, shown(config, folder.path))
-        for name, own in plan.members.items():
-            describe_member(name, own.config, own.schedule, own.step, group.size)
-        first = min(member.position for member in members.values())
-        feed = cleanup.enter_context(contextlib.closing(Feed(config, plan.maker, plan.order, first, group)))
-        trainer = Trainer(
-            members=list(members.values()),
-            sequential=job.mode == "sequential",
-            batch_at=lambda position: plan.encoders.share_out(feed.batch_at(position)),
-            checkpointer=checkpointer,
-            group=group,
-            deadline=config.max_time and started + config.max_time,
-            pace=ThroughputMonitor(workers, core_share(group.rank_info)),
-            interrupts=interrupts,
-        )
-        if group.is_leader:
-            interrupts.on_signal = folder.announce_stop
-        interrupts.install()
-        trainer.train()
-        feed.close()
-        result = _finish(trainer, seats, around, uploads)
-    if trainer.signal and not trainer.done:
+        trainer = _train(context, models, checkpointer, signals)
+        result = finish_run(trainer, context, uploads)
+    if trainer.stop.signal and not trainer.done:
         # Not 0, so that a scheduler sees the run as unfinished.
-        place = shown(config, folder.path)
-        raise Reported(f"Stopped by {result.stop_reason}; the state is saved in {place}.", 128 + trainer.signal)
+        place = save_dir.shown(folder.path)
+        raise Reported(f"Stopped by {result.stop_reason}; the state is saved in {place}.", 128 + trainer.stop.signal)
     return result

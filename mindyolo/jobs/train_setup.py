@@ -1,183 +1,265 @@
-"""Decides all about a training run that can be refused, before its folder is written to."""
+"""Sets up the models of a training run. All that can be refused is refused here, before the run's folder is written."""
 
+import contextlib
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from mindyolo.checkpoint.transfer import class_count, stored_anchors
+from mindyolo.checkpoint.metadata import weight_description
+from mindyolo.checkpoint.run_dir import RunFolder
+from mindyolo.checkpoint.state import prefixed, section
+from mindyolo.checkpoint.transfer import fit_weights, load_momentum
+from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.load import plain_settings
-from mindyolo.config.multi_model import Job, check_agreement
+from mindyolo.config.model_spec import ModelSpec
+from mindyolo.config.multi_model import Job
 from mindyolo.config.schema import Config
-from mindyolo.config.warnings import training_notices
-from mindyolo.data.collate import BatchMaker, Encoders
-from mindyolo.data.datasets import Dataset, Split
+from mindyolo.config.settings import OutputSettings
+from mindyolo.config.values import count_of
+from mindyolo.data.collate import BatchMaker
+from mindyolo.data.datasets import Dataset
 from mindyolo.data.sampler import EpochOrder
 from mindyolo.distributed.heartbeat import WARM_UP
 from mindyolo.distributed.host_group import HostGroup
-from mindyolo.engine.evaluator import EvalSet
-from mindyolo.engine.step import TrainStep
-from mindyolo.errors import InputError
-from mindyolo.jobs import auto_config, batch_size, build, teachers
-from mindyolo.jobs.banner import describe_choices
+from mindyolo.engine.checkpointer import share_tensors
+from mindyolo.engine.distillation import LiveTeacher
+from mindyolo.engine.evaluator import EvalSet, Evaluator
+from mindyolo.engine.hook import Hook, Hooks, Progress, Run
+from mindyolo.engine.model_run import CheckpointPolicy, Intervals, ModelRun
+from mindyolo.engine.step import Tensors, TrainStep
+from mindyolo.hooks.build import optional_hooks
+from mindyolo.hooks.console import ConsoleLog
+from mindyolo.hooks.early_stopping import EarlyStopping
+from mindyolo.hooks.metrics_log import MetricsLog
+from mindyolo.hooks.plots import Plots
+from mindyolo.hooks.timing import TimingLog
+from mindyolo.jobs import build, data_setup, teachers
 from mindyolo.jobs.session import Session
 from mindyolo.jobs.teachers import Teacher
-from mindyolo.jobs.weight_sources import open_weights, other_meaning
-from mindyolo.optim.schedule import Schedule
-from mindyolo.runtime.device import has_float32_products
+from mindyolo.jobs.train_config import TrainInputs, settle_config
+from mindyolo.jobs.weight_sources import WeightSources
+from mindyolo.tasks.base import get_task
+from mindyolo.visualize.plot_worker import PlotWorker
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class MemberPlan:
-    config: Config
-    schedule: Schedule
-    step: TrainStep
-    validation: list[EvalSet]
-    tests: list[EvalSet]
-    identity: dict[str, Any]
-    """What a resume must find unchanged."""
+class RunContext:
+    """What the models of a run share."""
 
-
-@dataclass(frozen=True)
-class Plan:
     job: Job
     """With nothing left to choose."""
     dataset: Dataset
     order: EpochOrder
-    encoders: Encoders
     maker: BatchMaker
-    members: dict[str, MemberPlan]
+    folder: RunFolder
+    group: HostGroup
+    plot_worker: PlotWorker
+    started: float
+    """When the command began, on `time.monotonic`'s clock."""
 
 
-def _adapt(
-    config: Config, split: Split, stored: dict[str, Any] | None, teacher: Teacher | None, group: HostGroup
-) -> Config:
-    """Settle what the config leaves to the run. Rank 0 decides, since only it reads the weights."""
-    order = build.create_order(config, split, group.size)
-    length = auto_config.RunLength(order.batches, order.batch_size, build.create_schedule(config, order).accumulate)
-
-    def choose() -> dict[str, Any]:
-        if stored:
-            return auto_config.chosen_before(config, stored)
-        anchors = teacher.config.network.anchors if teacher else None
-        if config.weight:
-            weights = open_weights(config.weight, config)
-            if difference := other_meaning(weights, config):
-                logger.warning("%s The config's are used.", difference)
-            if config.network.anchors and class_count(weights, config.network):
-                anchors = stored_anchors(weights) or config.network.anchors
-        return auto_config.choose(config, split, length, anchors)
-
-    values = group.on_leader("choosing the auto values", choose)
-    describe_choices(config, values)
-    if "mean_over" in config.loss_family.loss_keys and config.loss.mean_over is None:
-        # Kept from the run's start, so that the gradient has one size on any number of ranks.
-        values["loss.mean_over"] = (stored and stored["loss"].get("mean_over")) or order.batch_size // group.size
-    if not config.single_cls:
-        values |= {"data.nc": len(split.names), "data.names": split.names}
-    config = auto_config.with_values(config, values)
-    for notice in training_notices(config):
-        logger.warning(notice)
-    return config
+def _splits_needed(job: Job) -> list[str]:
+    needed = {"train"}
+    for config in job.members.values():
+        if config.run_eval and not config.overfit_batches:
+            needed.add("val")
+        if config.run_test:
+            needed.add("test")
+    return sorted(needed)
 
 
-def _with_precision(config: Config, stored: dict[str, Any] | None, target: str) -> Config:
-    """A resumed run keeps the loss scaler that `auto` gave it."""
-    if stored and config.ms_loss_scaler == "auto":
-        config = config.model_copy(update={"ms_loss_scaler": stored["ms_loss_scaler"]})
-    config = build.resolve_precision(config, target)
-    if config.ms_loss_scaler == "none" and not has_float32_products(target):
-        logger.warning(
-            "This card computes convolutions in float16 at every ms_amp_level, and without a loss scale small "
-            "gradients become zero. For a new run, pass --ms_loss_scaler dynamic."
-        )
-    return config
-
-
-def _splits_of(config: Config) -> set[str]:
-    needs = {"train": True, "val": config.run_eval and not config.overfit_batches, "test": config.run_test}
-    return {kind for kind, needed in needs.items() if needed}
-
-
-def _plan_member(
-    config: Config, teacher: Teacher | None, dataset: Dataset, order: EpochOrder, session: Session
-) -> MemberPlan:
+def _read_inputs(job: Job, stored: Mapping[str, dict[str, Any]], session: Session) -> TrainInputs:
     group = session.group
-    schedule = build.create_schedule(config, order)
+    data_setup.global_batch(job.shared, group.size)  # a wrong one is refused before the dataset is read
+    dataset = session.open_dataset(job.shared, _splits_needed(job))
+    from_files = {
+        name: teachers.from_file(config, dataset.names, group)
+        for name, config in job.members.items()
+        if config.teacher and config.teacher not in job.members
+    }
+    weights: dict[str, Weights] = {}
+
+    def read_weights() -> None:
+        for name, config in job.members.items():
+            if config.weight and not stored:
+                weights[name] = WeightSources.of(config).open_weights(config.weight)
+
+    group.on_leader("reading the weights", read_weights)
+    return TrainInputs(dataset, stored, from_files, weights)
+
+
+def _create_step(
+    config: Config, teacher: Teacher | None, classes: int, order: EpochOrder, session: Session
+) -> TrainStep:
+    group = session.group
     group.heartbeat("building the network", WARM_UP)
-    sizes = (len(dataset.names), order.batch_size * schedule.accumulate, session.target, group.size)
-    step = build.create_step(config, *sizes, group.heartbeat, teacher.config if teacher else None)
+    images = order.batch_size * data_setup.create_schedule(config, order).accumulate
+    teacher_model = teacher.model if teacher else None
+    step = build.create_step(config, classes, images, session.target, group.size, group.heartbeat, teacher_model)
     if teacher and teacher.tensors and step.teacher:
         step.teacher.load(teacher.tensors)
-    validation = build.create_validation(config, dataset, order, group.size)
-    tests = build.create_eval_sets(config, dataset, "test", group.size) if config.run_test else []
-    splits = {name: split.fingerprint for name, split in dataset.splits.items() if not name.startswith("test")}
-    identity = {"settings": plain_settings(config), "global_batch": order.batch_size, "splits": splits}
-    return MemberPlan(
-        config, schedule, step, validation, tests, identity | ({"teacher": teacher.mark} if teacher else {})
+    return step
+
+
+def _load_first_weights(step: TrainStep, config: Config, file: Weights | None, context: RunContext) -> None:
+    """Give every rank rank 0's first weights: random ones, or those of the config's files."""
+    network = step.network
+    names = context.dataset.names
+    tensors: Tensors = {}
+
+    def fit_files() -> int:
+        """Returns the number of updates that the average has seen."""
+        weights = network.initial_tensors(config.seed)
+        if file:
+            weights = fit_weights(file, network, weights, names, strict=config.strict_load, training=True)
+        tensors.update(prefixed("weights", weights))
+        if config.optimizer.checkpoint_path:
+            path = Path(config.optimizer.checkpoint_path).expanduser()
+            tensors.update(prefixed("momentum", load_momentum(path, step.optimizer.state_dict())))
+        if not config.ema_weight:
+            return 0
+        ema_file = WeightSources.of(config).open_weights(config.ema_weight)
+        averaged = fit_weights(ema_file, network, weights, names, strict=config.strict_load, training=True)
+        tensors.update(prefixed("ema", averaged))
+        # With the count at 0, the first update would replace the loaded average.
+        updates: int = ema_file.description.get("ema_updates") or round(5 * config.ema_ramp)
+        logger.info("The average goes on as one of %d updates.", updates)
+        return updates
+
+    ema_updates = context.group.on_leader("reading the weights", fit_files)
+    shared = share_tensors(tensors, context.group)
+    step.load(section(shared, "weights"), section(shared, "ema"))
+    step.load_counters({"ema_updates": ema_updates})
+    if momentum := section(shared, "momentum"):
+        step.optimizer.load_state_dict(momentum)
+
+
+def _intervals(config: Config, batches: int) -> Intervals:
+    return Intervals(
+        log_interval=config.log_interval,
+        save_interval=config.save_interval,
+        evaluates_epoch=lambda epoch: config.eval_plan.is_due(epoch, config.epochs),
+        eval_batches=count_of(config.val_check_interval, batches) if config.val_check_interval else 0,
+        max_skipped_updates=config.max_skipped_updates,
     )
 
 
-def _with_batch_size(
-    configs: dict[str, Config], frozen: Mapping[str, Teacher], before: int | None, dataset: Dataset, session: Session
-) -> dict[str, Config]:
-    """Settle `per_batch_size: auto`. `before` is the global batch of the run that is resumed."""
-    first = next(iter(configs.values()))
-    ranks = session.group.size
-    if "per_batch_size" not in first.auto_keys:
-        return configs
-    if before is None:
-        models = [
-            (config, frozen[name].config if name in frozen else configs[config.teacher] if config.teacher else None)
-            for name, config in configs.items()
-        ]
-        batch = batch_size.choose(models, dataset, session)
-    elif before % ranks:
-        raise InputError(
-            f"The run cannot be resumed: it chose a batch of {before} images, which {ranks} ranks cannot share evenly. "
-            "Start a number of ranks that divides it."
-        )
-    else:
-        batch = before // ranks
-        logger.info("per_batch_size is %d, since the run keeps its batch of %d images.", batch, before)
-    return {
-        name: config.model_copy(
-            update={"per_batch_size": batch, "auto_keys": [key for key in config.auto_keys if key != "per_batch_size"]}
-        )
-        for name, config in configs.items()
+def _checkpoint_policy(config: Config, teacher: Teacher | None, context: RunContext) -> CheckpointPolicy:
+    splits = context.dataset.splits
+    settings = plain_settings(config)
+    identity = {
+        "settings": settings,
+        "global_batch": context.order.batch_size,
+        "splits": {name: split.fingerprint for name, split in splits.items() if not name.startswith("test")},
     }
+    if teacher:
+        identity["teacher"] = teacher.identity
+    description = weight_description(settings, splits["train"])
+    return CheckpointPolicy(identity, description, config.keep_checkpoint_max, config.eval_plan.keep_checkpoint_max)
 
 
-def plan_run(job: Job, documents: Mapping[str, dict[str, Any]], session: Session) -> Plan:
-    """`documents` has each member's part of the state that the run goes on from."""
-    stored = {name: document["settings"] for name, document in documents.items()}
+def _built_in_hooks(
+    name: str, step: TrainStep, evaluator: Evaluator[Any], val_set: EvalSet | None, context: RunContext
+) -> list[Hook]:
+    config = context.job.members[name]
+    folder = context.folder.member(name)
+    group = context.group
+    hooks = [ConsoleLog(), *optional_hooks(OutputSettings.of(config), folder.path, group.is_leader)]
+    if val_set:
+        hooks.append(EarlyStopping(val_set.name, config.patience))
+    if group.is_leader:
+        metrics = MetricsLog(folder.metrics, step.item_names, context.dataset.names)
+        hooks += [metrics, TimingLog(folder.timing, group.spent, context.started)]
+        if config.plots:
+            hooks.append(Plots(context.plot_worker, folder, metrics, context.maker, context.order, evaluator, val_set))
+    return hooks
+
+
+def _create_model_run(
+    name: str,
+    step: TrainStep,
+    teacher: Teacher | None,
+    users_hooks: Sequence[Hook],
+    all_models: Mapping[str, ModelRun],
+    context: RunContext,
+) -> ModelRun:
+    config = context.job.members[name]
+    dataset = context.dataset
+    group = context.group
+    val_sets = data_setup.create_val_sets(config, dataset, context.order, group.size)
+    evaluator = Evaluator(
+        forward=build.create_forward(config, len(dataset.names), group.heartbeat),
+        task=get_task(config.task),
+        names=dataset.names,
+        conf_thres=config.conf_thres,
+        iou_thres=ModelSpec.of(config).iou_thres,
+        group=group,
+        lock_path=context.folder.wait_lock,
+    )
+    built_in = _built_in_hooks(name, step, evaluator, val_sets[0] if val_sets else None, context)
+    progress = Progress()
+    run = Run(
+        folder=context.folder.member(name).path,
+        settings=plain_settings(config),
+        rank=group.rank,
+        ranks=group.size,
+        epochs=config.epochs,
+        batches=context.order.batches,
+        member=name,
+        members=tuple(context.job.members),
+        _progress=progress,
+        _members=all_models,
+    )
+    return ModelRun(
+        run=run,
+        progress=progress,
+        step=step,
+        schedule=data_setup.create_schedule(config, context.order),
+        evaluator=evaluator,
+        val_sets=val_sets,
+        test_sets=data_setup.create_eval_sets(config, dataset, "test", group.size) if config.run_test else [],
+        hooks=Hooks([*built_in, *users_hooks], group.heartbeat),
+        intervals=_intervals(config, context.order.batches),
+        policy=_checkpoint_policy(config, teacher, context),
+    )
+
+
+def set_up_models(
+    job: Job,
+    users_hooks: Mapping[str, Sequence[Hook]],
+    stored: Mapping[str, dict[str, Any]],
+    folder: RunFolder,
+    session: Session,
+    started: float,
+    cleanup: contextlib.ExitStack,
+) -> tuple[RunContext, list[ModelRun]]:
+    """`stored` has each model's part of the state that is resumed. With none, the models get their first weights."""
     group = session.group
-    configs = {}
-    frozen = {}
-    build.global_batch(job.shared, group.size)  # refused before the dataset is read
-    dataset = session.open_dataset(job.shared, sorted(set().union(*map(_splits_of, job.members.values()))))
-    split = dataset.splits["train"]
-    for name, config in job.members.items():
-        if stored:  # the files of one run keep one name
-            config = config.model_copy(update={"recipe_name": stored[name]["recipe_name"]})
-        if config.teacher and config.teacher not in job.members:
-            frozen[name] = teachers.from_file(config, dataset.names, group)
-        configs[name] = _with_precision(config, stored.get(name), session.target)
-    batch_before = next((document["global_batch"] for document in documents.values()), None)
-    for name, config in _with_batch_size(configs, frozen, batch_before, dataset, session).items():
-        if name:
-            logger.info("The member %s:", name)
-        configs[name] = _adapt(config, split, stored.get(name), frozen.get(name), group)
-    check_agreement(configs)
-    job = replace(job, members=configs)
-    order = build.create_order(job.shared, split, group.size)
-    members = {
-        name: _plan_member(config, frozen.get(name) or teachers.from_member(name, job, order), dataset, order, session)
-        for name, config in configs.items()
+    inputs = _read_inputs(job, stored, session)
+    job = settle_config(job, inputs, session)
+    dataset = inputs.dataset
+    order = data_setup.create_order(job.shared, dataset.splits["train"], group.size)
+    taught_by = {name: teachers.teacher_of(name, job.members, inputs.teachers) for name in job.members}
+    teachers.check_same_updates(job, order)
+    steps = {
+        name: _create_step(config, taught_by[name], len(dataset.names), order, session)
+        for name, config in job.members.items()
     }
-    encoders = Encoders(tuple(member.step.loss.target_builder for member in members.values()))
-    return Plan(
-        job, dataset, order, encoders, build.create_maker(job.shared, split, order, encoders, group.size), members
-    )
+    target_builders = {name: step.loss.target_builder for name, step in steps.items()}
+    maker = data_setup.create_maker(job.shared, dataset.splits["train"], order, target_builders, group.size)
+    plot_worker = cleanup.enter_context(PlotWorker(folder.path))
+    context = RunContext(job, dataset, order, maker, folder, group, plot_worker, started)
+
+    models: dict[str, ModelRun] = {}
+    for name, config in job.members.items():
+        model = models[name] = _create_model_run(name, steps[name], taught_by[name], users_hooks[name], models, context)
+        cleanup.callback(model.hooks.close)
+        if not stored:
+            _load_first_weights(model.step, config, inputs.weights.get(name), context)
+        if config.teacher and config.teacher in steps:
+            model.teacher = LiveTeacher(steps[config.teacher], model.step)
+    return context, list(models.values())

@@ -97,7 +97,7 @@ def task_aligned(
     taken = ops.sign(best)
     places = images.reshape(boxes, 1) * cells + chosen
     takers = gather(ops.unsorted_segment_sum(taken.reshape(-1), places.reshape(-1), by_image.shape[0] * cells), places)
-    rivals = gather(by_image, images)  # (boxes, an image's room)
+    rivals = gather(by_image, images)  # (boxes, maximum boxes per image)
     closest = ops.argmax(gather(overlaps.reshape(-1), rivals.expand_dims(1) * cells + chosen.expand_dims(2)), 2)
     own = ops.broadcast_to(ops.arange(boxes, dtype=ms.int32).reshape(boxes, 1), chosen.shape)
     owners = ops.where(takers > 1, gather(rivals.reshape(-1), own * rivals.shape[1] + ops.cast(closest, ms.int32)), own)

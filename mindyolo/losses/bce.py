@@ -26,3 +26,8 @@ class CrossEntropy(nn.Cell):
         wrong = targets * (1 - chance) + (1 - targets) * chance
         balance = targets * _FOCAL_ALPHA + (1 - targets) * (1 - _FOCAL_ALPHA)
         return loss * balance * ops.pow(wrong + _EPS, self.gamma)
+
+
+def level_balance(levels: int) -> tuple[float, ...]:
+    """The weight of each level's objectness."""
+    return (4, 1, 0.4) if levels == 3 else (4, 1, 0.25, 0.06, 0.02)[:levels]

@@ -1,24 +1,26 @@
-"""What a student loses by differing from its teacher, cell by cell. Both terms are 0 where the two agree.
+"""Knowledge distillation: the loss of a student for differing from its teacher, cell by cell.
 
-A box counts by the square of the teacher's confidence in it, so background and an untrained teacher teach no boxes.
+Both terms are 0 where the two agree. A box counts by the square of the teacher's confidence in it, so
+background and an untrained teacher teach no boxes.
 """
 
+import pkgutil
 from collections.abc import Mapping
 
 import numpy as np
 
-from mindyolo.losses.bce import MIN_PROB
+from mindyolo.config.families import family_of_head
+from mindyolo.losses.base import Maps
+from mindyolo.losses.bce import MIN_PROB, level_balance
 from mindyolo.losses.iou import Box, complete_iou
-from mindyolo.losses.yolov5 import level_balance
 from mindyolo.models.heads import Head
 from mindyolo.models.heads.anchored import YOLOv5Head
 from mindyolo.models.heads.base import cells_of, in_a_row
-from mindyolo.models.heads.distribution import DistributionHead, YOLOv10Head
+from mindyolo.models.heads.distribution import DistributionHead
 from mindyolo.runtime.ms import Tensor, ms, nn, ops
 from mindyolo.runtime.operators import total
 
 ITEM_NAMES = ("tbox", "tcls")
-Maps = tuple[Tensor, ...]
 
 
 class DistillLoss(nn.Cell):
@@ -35,10 +37,11 @@ class DistillLoss(nn.Cell):
         return self.softplus(logits) - self.softplus(taught) - (logits - taught) * ops.sigmoid(taught)
 
 
-class _ByAnchor(DistillLoss):
+class AnchorDistillLoss(DistillLoss):
     def __init__(self, head: YOLOv5Head, gains: Mapping[str, float], gain: float) -> None:
         super().__init__(gains, gain)
         self.shape = (head.anchor_count, head.columns, -1)
+        self.head = head
         self.levels = head.levels
         self.balance = level_balance(head.levels)
         self.has_classes = head.nc > 1
@@ -53,11 +56,13 @@ class _ByAnchor(DistillLoss):
         )
 
     def construct(self, outputs: Maps, taught: Maps) -> Tensor:
+        own_maps = self.head.by_name(outputs)["predictions"]
+        their_maps = self.head.by_name(taught)["predictions"]
         items: Maps = ()
         for level in range(self.levels):
-            batch = outputs[level].shape[0]
-            own = outputs[level].reshape(batch, *self.shape)
-            theirs = taught[level].reshape(batch, *self.shape)
+            batch = own_maps[level].shape[0]
+            own = own_maps[level].reshape(batch, *self.shape)
+            theirs = their_maps[level].reshape(batch, *self.shape)
             weights = ops.square(ops.sigmoid(theirs[:, :, 4]))
             weights = weights / ops.maximum(total(weights), batch * 1.0)
             box = total((1 - complete_iou(self._boxes(own, level), self._boxes(theirs, level))) * weights)
@@ -70,46 +75,41 @@ class _ByAnchor(DistillLoss):
         return ops.stack(items).sum(0)
 
 
-class _ByDistribution(DistillLoss):
+class DistributionDistillLoss(DistillLoss):
     """On the pair of branches that predicts."""
 
     def __init__(self, head: DistributionHead, gains: Mapping[str, float], gain: float) -> None:
         super().__init__(gains, gain)
         self.head = head
-        self.levels = head.levels
 
     def _boxes(self, probs: Tensor, centres: Tensor, steps: Tensor) -> Box:
         middles, sizes = self.head.boxes(self.head.distances(probs), centres, steps)
         return (*ops.unstack(middles, 1), *ops.unstack(sizes, 1))
 
     def construct(self, outputs: Maps, taught: Maps) -> Tensor:
-        levels = self.levels
+        own_maps = self.head.by_name(outputs)
+        their_maps = self.head.by_name(taught)
         least = outputs[0].shape[0] * 1.0
-        own = self.head.distributions(in_a_row(outputs[:levels]))
-        theirs = self.head.distributions(in_a_row(taught[:levels]))
-        logits = in_a_row(outputs[levels : 2 * levels])
-        their_logits = in_a_row(taught[levels : 2 * levels])
+        own = self.head.distributions(in_a_row(own_maps["boxes"]))
+        theirs = self.head.distributions(in_a_row(their_maps["boxes"]))
+        logits = in_a_row(own_maps["classes"])
+        their_logits = in_a_row(their_maps["classes"])
         confidence = ops.sigmoid(ops.amax(their_logits, 1))
         weights = ops.square(confidence) / ops.maximum(total(ops.square(confidence)), least)
-        centres, steps = cells_of(outputs, self.head.strides)
+        centres, steps = cells_of(own_maps["boxes"], self.head.strides)
         apart = 1 - complete_iou(self._boxes(own, centres, steps), self._boxes(theirs, centres, steps))
         sides = (theirs * (ops.log(theirs + MIN_PROB) - ops.log(own + MIN_PROB))).sum(2).mean(1)
         score = total(self.divergence(logits, their_logits)) / ops.maximum(total(confidence), least)
         return ops.stack((total((apart * self.box + sides * self.dfl) * weights), score * self.cls))
 
 
-def _kind(head: Head) -> str:
-    if isinstance(head, DistributionHead):
-        return "YOLOv10" if isinstance(head, YOLOv10Head) else "YOLOv8, v9 or YOLO11"
-    return "YOLOv3, v5 or v7" if isinstance(head, YOLOv5Head) else ""
-
-
 def mismatch(student: Head, teacher: Head) -> str:
     """Why the two cannot be compared cell by cell; empty if they can."""
-    if not _kind(student):
-        return f"the student has a {type(student).__name__}, and distillation is not built for YOLOv4 or YOLOX"
-    if _kind(student) != _kind(teacher):
-        return f"it has a {type(teacher).__name__}, and this student needs a teacher of {_kind(student)}"
+    family = family_of_head(student)
+    if not family.distill_loss:
+        return f"the student has a {type(student).__name__}, and distillation is not built for {family.name}"
+    if family_of_head(teacher).name not in family.teachers:
+        return f"it has a {type(teacher).__name__}, and this student needs a teacher of {' or '.join(family.teachers)}"
     for what, own, theirs in (
         ("strides", student.strides, teacher.strides),
         ("classes", student.nc, teacher.nc),
@@ -124,6 +124,6 @@ def mismatch(student: Head, teacher: Head) -> str:
     return ""
 
 
-def create_distill_loss(head: Head, gains: Mapping[str, float], gain: float) -> nn.Cell:
-    kind: type = _ByAnchor if isinstance(head, YOLOv5Head) else _ByDistribution
-    return kind(head, gains, gain)
+def create_distill_loss(head: Head, gains: Mapping[str, float], gain: float) -> DistillLoss:
+    loss: DistillLoss = pkgutil.resolve_name(family_of_head(head).distill_loss)(head, gains, gain)
+    return loss

@@ -1,11 +1,11 @@
 """Runs a user's registered loss."""
 
 from mindyolo.config import registry
-from mindyolo.config.schema import Config
+from mindyolo.config.losses import LossConfig
 from mindyolo.errors import InputError
-from mindyolo.losses.base import Loss
+from mindyolo.losses.base import Loss, Maps, TargetTensors
 from mindyolo.losses.distillation import ITEM_NAMES
-from mindyolo.metrics.table import NOT_LOSSES
+from mindyolo.metrics.records import NOT_LOSSES
 from mindyolo.models.heads import Head
 from mindyolo.runtime.ms import Tensor, ops
 from mindyolo.tasks.detect.targets import WithLabels
@@ -16,16 +16,17 @@ _TAKEN = (*NOT_LOSSES, "loss", *ITEM_NAMES)
 class RegisteredLoss(Loss):
     """The user's loss sees the outputs, the labels and the items of the family's loss, which it may keep or drop."""
 
-    def __init__(self, config: Config, head: Head, standard: Loss) -> None:
+    def __init__(self, config: LossConfig, head: Head, standard: Loss) -> None:
         super().__init__(WithLabels(standard.target_builder), standard.gains, standard.per_image)
-        self.label = config.loss.name
+        self.label = config.name
         self.standard = standard
-        self.own = registry.LOSSES[self.label](head.nc, list(head.strides), **config.loss.options)
+        self.own = registry.LOSSES[self.label](head.nc, list(head.strides), **config.options)
         self.item_names = names = tuple(getattr(self.own, "item_names", ()))
         if not names or len(set(names)) < len(names) or set(names) & set(_TAKEN):
             raise InputError(f"{self.label} needs item_names: a name for each value, and none of {', '.join(_TAKEN)}.")
         if self.own.trainable_params():
             raise InputError(f"{self.label} has weights of its own, which would not be trained. Put them in a layer.")
+        self.target_names = tuple(dict.fromkeys((*standard.target_names, "labels")))
         self.count = len(names)
 
     @property
@@ -35,8 +36,8 @@ class RegisteredLoss(Loss):
     def begin_epoch(self, epoch: int) -> None:
         self.standard.begin_epoch(epoch)
 
-    def construct(self, outputs: tuple[Tensor, ...], labels: Tensor, *targets: Tensor) -> Tensor:
-        items = self.own(outputs, labels, ops.unstack(self.standard(outputs, *targets)))
+    def construct(self, outputs: Maps, targets: TargetTensors) -> Tensor:
+        items = self.own(outputs, targets["labels"], ops.unstack(self.standard(outputs, targets)))
         if len(items) != self.count:
             raise ValueError(f"{self.label} must return a tuple with a value for each of its item_names.")
         return ops.stack(items)

@@ -1,10 +1,10 @@
-"""The loss of YOLOv5 and YOLOv3. The matching is done in the loader, by `data.matching`."""
+"""The loss of YOLOv5 and YOLOv3. The dataloader matches boxes with anchors: see `AnchorMatcher`."""
 
 import numpy as np
 
-from mindyolo.config.schema import Config
-from mindyolo.losses.base import Loss
-from mindyolo.losses.bce import CrossEntropy
+from mindyolo.config.losses import LossConfig
+from mindyolo.losses.base import Loss, LossContext, Maps, TargetTensors
+from mindyolo.losses.bce import CrossEntropy, level_balance
 from mindyolo.losses.iou import Box, complete_iou
 from mindyolo.models.heads import Head
 from mindyolo.runtime.ms import Tensor, ms, ops
@@ -12,17 +12,11 @@ from mindyolo.runtime.operators import gather, total
 from mindyolo.tasks.detect.targets import AnchorMatcher
 
 
-def _gains(config: Config, head: Head) -> tuple[float, ...]:
-    rule = config.loss
-    if not rule.scale_gains:
-        return rule.box, rule.obj, rule.cls
-    scaled = (rule.box, rule.obj * (config.img_size / 640) ** 2, rule.cls * head.nc / 80)
+def _gains(config: LossConfig, head: Head, context: LossContext) -> tuple[float, ...]:
+    if not config.scale_gains:
+        return config.box, config.obj, config.cls
+    scaled = (config.box, config.obj * (context.img_size / 640) ** 2, config.cls * head.nc / 80)
     return tuple(gain * 3 / head.levels for gain in scaled)
-
-
-def level_balance(levels: int) -> tuple[float, ...]:
-    """The weight of each level's objectness."""
-    return (4, 1, 0.4) if levels == 3 else (4, 1, 0.25, 0.06, 0.02)[:levels]
 
 
 def matched_outputs(outputs: tuple[Tensor, ...], planes: Tensor, cells: Tensor, columns: int) -> Tensor:
@@ -38,28 +32,28 @@ def matched_outputs(outputs: tuple[Tensor, ...], planes: Tensor, cells: Tensor, 
 
 class YOLOv5Loss(Loss):
     item_names = ("lbox", "lobj", "lcls")
+    target_names: tuple[str, ...] = ("planes", "cells", "classes", "valid", "sets_objectness", "boxes", "anchors")
 
-    def __init__(self, config: Config, head: Head) -> None:
-        rule = config.loss
-        matcher = AnchorMatcher(head.anchor_sizes.astype(float), head.strides, rule.anchor_t)
-        super().__init__(matcher, _gains(config, head))
+    def __init__(self, config: LossConfig, head: Head, context: LossContext) -> None:
+        matcher = AnchorMatcher(head.anchor_sizes.astype(float), head.strides, config.anchor_t)
+        super().__init__(matcher, _gains(config, head, context))
+        self.head = head
         self.matcher = matcher
         self.nc = head.nc
         self.levels = head.levels
         self.columns = 5 + head.nc
         self.balance = Tensor(level_balance(self.levels), ms.float32)
         self.class_numbers = Tensor(np.arange(head.nc, dtype=np.int32).reshape(-1, 1, 1))
-        self.smoothing = rule.label_smoothing
+        self.smoothing = config.label_smoothing
         self.zero = Tensor(0, ms.float32)
-        self.objectness = CrossEntropy(rule.obj_pw, rule.fl_gamma)
-        self.classes = CrossEntropy(rule.cls_pw, rule.fl_gamma)
+        self.objectness = CrossEntropy(config.obj_pw, config.fl_gamma)
+        self.classes = CrossEntropy(config.cls_pw, config.fl_gamma)
 
-    def construct(self, outputs: tuple[Tensor, ...], places: Tensor, values: Tensor) -> Tensor:
-        """`places` and `values` are described at AnchorMatcher."""
-        planes, cells, classes = ops.unstack(places)
-        matched = matched_outputs(outputs, planes, cells, self.columns)
-        overlap = complete_iou(self.boxes(matched, values[4:6]), ops.unstack(values[:4]))
-        return self.items(outputs, matched, overlap, classes, values[6], values[7])
+    def construct(self, outputs: Maps, targets: TargetTensors) -> Tensor:
+        maps = self.head.by_name(outputs)["predictions"]
+        matched = matched_outputs(maps, targets["planes"], targets["cells"], self.columns)
+        overlap = complete_iou(self.boxes(matched, targets["anchors"]), ops.unstack(targets["boxes"]))
+        return self.items(maps, matched, overlap, targets["classes"], targets["valid"], targets["sets_objectness"])
 
     def boxes(self, matched: Tensor, anchors: Tensor) -> Box:
         """In cells, from the cell's corner."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from mindyolo.config.schema import Config
+from mindyolo.config.losses import LossConfig
 from mindyolo.losses.assigners import class_costs, owned, sim_ota, split_labels
+from mindyolo.losses.base import LossContext, Maps, TargetTensors
 from mindyolo.losses.iou import complete_iou, iou
 from mindyolo.losses.yolov5 import YOLOv5Loss, matched_outputs
 from mindyolo.models.heads import Head
@@ -15,33 +16,36 @@ _MOST = 10
 
 
 class YOLOv7Loss(YOLOv5Loss):
-    def __init__(self, config: Config, head: Head) -> None:
-        super().__init__(config, head)
+    target_names = ("planes", "cells", "last_alike", "valid", "corners", "anchors", "labels")
+
+    def __init__(self, config: LossConfig, head: Head, context: LossContext) -> None:
+        super().__init__(config, head, context)
         self.target_builder = CandidateMatcher(self.matcher)
         self.strides = Tensor(np.array(head.strides, np.float32).reshape(-1, 1))
 
     def _by_image(self, rows: Tensor, batch: int) -> Tensor:
-        """(batch, columns, levels * room) from (columns, levels, batch * room)."""
+        """(batch, columns, levels * candidates) from (columns, levels, batch * candidates)."""
         columns = rows.shape[0] if rows.ndim == 3 else 1
         return rows.reshape(columns * self.levels, batch, -1).transpose(1, 0, 2).reshape(batch, columns, -1)
 
     def _by_level(self, cells: Tensor) -> Tensor:
-        """(levels, batch * room) from (batch, levels * room)."""
+        """(levels, batch * candidates) from (batch, levels * candidates)."""
         return cells.reshape(cells.shape[0], self.levels, -1).transpose(1, 0, 2).reshape(self.levels, -1)
 
-    def construct(self, outputs: tuple[Tensor, ...], places: Tensor, values: Tensor, labels: Tensor) -> Tensor:  # type: ignore[override]
-        """The arrays are described at CandidateMatcher."""
+    def construct(self, outputs: Maps, targets: TargetTensors) -> Tensor:
+        maps = self.head.by_name(outputs)["predictions"]
+        labels = targets["labels"]
+        corners = targets["corners"]
         batch = labels.shape[0]
-        planes, cells, last_alike = ops.unstack(places)
-        matched = matched_outputs(outputs, planes, cells, self.columns)
-        x, y, width, height = self.boxes(matched, values[2:4])
-        in_pixels = ops.stack((x + values[0], y + values[1], width, height)) * self.strides
+        matched = matched_outputs(maps, targets["planes"], targets["cells"], self.columns)
+        x, y, width, height = self.boxes(matched, targets["anchors"])
+        in_pixels = ops.stack((x + corners[0], y + corners[1], width, height)) * self.strides
         predicted = ops.split(self._by_image(in_pixels, batch), 1, 1)
 
         real, wanted, true_boxes = split_labels(labels)
         logits = self._by_image(ops.stop_gradient(matched[4:]), batch)
         costs = class_costs(logits[:, :1], logits[:, 1:], wanted)
-        allowed = ops.logical_and(self._by_image(values[4], batch) > 0, real)
+        allowed = ops.logical_and(self._by_image(targets["valid"], batch) > 0, real)
         overlaps = iou(ops.stop_gradient(predicted), true_boxes)
         assigned, owners = ops.stop_gradient(sim_ota(overlaps, costs, allowed, _MOST))
         classes, box = owned(labels, owners)
@@ -49,8 +53,8 @@ class YOLOv7Loss(YOLOv5Loss):
         assigned = self._by_level(assigned)
         # Of the assigned candidates that share a cell, the last sets its objectness.
         so_far = cumulative_sum(assigned)
-        sets_objectness = assigned * ops.cast(gather(so_far.reshape(-1), last_alike) == so_far, ms.float32)
+        sets_objectness = assigned * ops.cast(gather(so_far.reshape(-1), targets["last_alike"]) == so_far, ms.float32)
         overlap = self._by_level(complete_iou(predicted, box))
         return self.items(
-            outputs, matched, overlap, ops.cast(self._by_level(classes), ms.int32), assigned, sets_objectness
+            maps, matched, overlap, ops.cast(self._by_level(classes), ms.int32), assigned, sets_objectness
         )

@@ -1,8 +1,8 @@
-"""The loss of YOLOv8, v9, v10 and YOLO11: task-aligned assignment, CIoU, and a distribution for each side."""
+"""The loss of YOLOv8, v9, v10 and YOLO11: task-aligned assignment, CIoU, and the distribution focal loss (DFL)."""
 
-from mindyolo.config.schema import Config
+from mindyolo.config.losses import LossConfig
 from mindyolo.losses.assigners import task_aligned
-from mindyolo.losses.base import Loss
+from mindyolo.losses.base import Loss, LossContext, Maps, TargetTensors
 from mindyolo.losses.bce import MIN_PROB
 from mindyolo.losses.iou import Box, aspect_angle, complete_iou
 from mindyolo.models.heads.base import cells_of, in_a_row
@@ -12,6 +12,12 @@ from mindyolo.runtime.operators import gather, total
 from mindyolo.tasks.detect.targets import packed_labels
 
 _AUXILIARY = 0.25  # the weight of YOLOv9's second path
+Branch = tuple[str, str, int, float]
+"""The names of its box maps and class maps, the cells that it assigns to a box, and its weight in the loss."""
+Grid = tuple[Tensor, Tensor, Tensor]
+"""The cells' (2, cells) centres and (cells,) strides, and a (boxes, cells) table of 1 where a cell is in a box."""
+Assignment = tuple[Tensor, Tensor, Tensor, Tensor]
+"""For each choice of a cell: its image, the cell, the box that owns it, and its weight, which is 0 if unused."""
 
 
 def _rounded(values: Tensor) -> Tensor:
@@ -19,35 +25,56 @@ def _rounded(values: Tensor) -> Tensor:
 
 
 class YOLOv8Loss(Loss):
-    item_names = ("lbox", "lcls", "dfl")
+    """A task with more to learn about each object derives from it, and overrides `extra_items`."""
 
-    def __init__(self, config: Config, head: DistributionHead) -> None:
-        rule = config.loss
-        super().__init__(packed_labels, (rule.box, rule.cls, rule.dfl))
+    item_names: tuple[str, ...] = ("lbox", "lcls", "dfl")
+    target_names: tuple[str, ...] = ("images", "classes", "boxes", "by_image")
+
+    def __init__(self, config: LossConfig, head: DistributionHead, context: LossContext) -> None:
+        super().__init__(packed_labels, (config.box, config.cls, config.dfl, *self.extra_gains(config)))
         self.head = head
-        self.levels = head.levels
-        most = rule.tal_topk
-        self.pairs = self.assignments(most)
+        self.branches = self.list_branches(config.tal_topk)
         self.rescales = head.options.target == "Ascend"
-        self.rounds = rule.round_distances
+        self.rounds = config.round_distances
         self.softplus = ops.Softplus()
 
-    def assignments(self, topk: int) -> tuple[tuple[int, float], ...]:
-        """For each pair of branches of the head: the cells that a box is assigned, and the pair's weight."""
-        return ((topk, 1.0),)
+    def list_branches(self, topk: int) -> tuple[Branch, ...]:
+        return (("boxes", "classes", topk, 1.0),)
 
-    def construct(self, outputs: tuple[Tensor, ...], numbers: Tensor, boxes: Tensor, by_image: Tensor) -> Tensor:
-        """The arrays are described at packed_labels."""
-        centres, steps = cells_of(outputs, self.head.strides)
-        x, y, width, height = ops.unstack(boxes.expand_dims(2))
+    def extra_gains(self, config: LossConfig) -> tuple[float, ...]:
+        """One for each of `extra_items`."""
+        return ()
+
+    def extra_items(self, maps: dict[str, Maps], assignment: Assignment, targets: TargetTensors) -> tuple[Tensor, ...]:
+        """Further loss items, each a sum over the assigned cells. The caller divides by the sum of the weights."""
+        return ()
+
+    def inside(self, centres: Tensor, targets: TargetTensors) -> Tensor:
+        """(boxes, cells): 1 where a cell's centre lies in a box. A box is assigned only such cells."""
+        x, y, width, height = ops.unstack(targets["boxes"].expand_dims(2))
         across = width * 0.5 - ops.abs(centres[0] - x)
         down = height * 0.5 - ops.abs(centres[1] - y)
-        grid = centres, steps, ops.sign(ops.relu(across) * ops.relu(down))
+        return ops.sign(ops.relu(across) * ops.relu(down))
+
+    def overlap(self, predicted: Box, targets: TargetTensors) -> Tensor:
+        """(boxes, cells): the CIoU of each box with the (batch, cells) predictions of its image."""
+        images = targets["images"]
+        x, y, width, height = predicted
+        of_image = (gather(x, images), gather(y, images), gather(width, images), gather(height, images))
+        true_boxes = ops.unstack(targets["boxes"].expand_dims(2))
+        return complete_iou(of_image, true_boxes, gather(aspect_angle(predicted), images))
+
+    def construct(self, outputs: Maps, targets: TargetTensors) -> Tensor:
+        maps = self.head.by_name(outputs)
+        centres, steps = cells_of(maps["boxes"], self.head.strides)
+        grid = (centres, steps, self.inside(centres, targets))
         items = ops.zeros_like(self.gain_vector)
-        for index in range(len(self.pairs)):
-            maps = outputs[2 * self.levels * index : 2 * self.levels * (index + 1)]
-            (most, weight) = self.pairs[index]
-            items = items + self._pair(maps, (numbers, boxes, by_image), grid, most) * weight
+        for box_maps, class_maps, topk, weight in self.branches:
+            sides = in_a_row(maps[box_maps])
+            logits = in_a_row(maps[class_maps])
+            assignment = self._assign(ops.stop_gradient(sides), ops.stop_gradient(logits), targets, grid, topk)
+            sums = self._items(sides, logits, assignment, targets, grid) + self.extra_items(maps, assignment, targets)
+            items = items + ops.stack(sums) / ops.maximum(assignment[3].sum(), 1.0) * weight
         return items * self.gain_vector
 
     def _boxes(self, probs: Tensor, centres: Tensor, steps: Tensor) -> Box:
@@ -56,35 +83,28 @@ class YOLOv8Loss(Loss):
         middles, sizes = self.head.boxes(distances, centres, steps)
         return (*ops.unstack(middles, 1), *ops.unstack(sizes, 1))
 
-    def _assign(
-        self, sides: Tensor, logits: Tensor, labels: tuple[Tensor, ...], grid: tuple[Tensor, ...], most: int
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        (numbers, boxes, by_image) = labels
-        (centres, steps, inside) = grid
-        images, classes = ops.unstack(numbers)
-        every = self._boxes(self.head.distributions(sides), centres, steps)
-        x, y, width, height = every
-        predicted = gather(x, images), gather(y, images), gather(width, images), gather(height, images)
-        overlaps = complete_iou(predicted, ops.unstack(boxes.expand_dims(2)), gather(aspect_angle(every), images))
-        scores = ops.sigmoid(gather(logits.reshape(-1, logits.shape[2]), images * self.head.nc + classes))
-        return task_aligned(ops.relu(overlaps) * inside, scores, images, by_image, most, self.rescales)
+    def _assign(self, sides: Tensor, logits: Tensor, targets: TargetTensors, grid: Grid, topk: int) -> Assignment:
+        centres, steps, inside = grid
+        images = targets["images"]
+        predicted = self._boxes(self.head.distributions(sides), centres, steps)
+        overlaps = ops.relu(self.overlap(predicted, targets)) * inside
+        scores = ops.sigmoid(gather(logits.reshape(-1, logits.shape[2]), images * self.head.nc + targets["classes"]))
+        cells, owners, weights = ops.stop_gradient(
+            task_aligned(overlaps, scores, images, targets["by_image"], topk, self.rescales)
+        )
+        owners = owners.reshape(-1)
+        return gather(images, owners), cells.reshape(-1), owners, weights.reshape(-1)
 
-    def _pair(
-        self, maps: tuple[Tensor, ...], labels: tuple[Tensor, ...], grid: tuple[Tensor, ...], most: int
-    ) -> Tensor:
-        """Only the chosen cells are gathered for the box terms, so their gradient never touches the rest."""
-        sides = in_a_row(maps[: self.levels])
-        logits = in_a_row(maps[self.levels :])
-        found = ops.stop_gradient(self._assign(ops.stop_gradient(sides), ops.stop_gradient(logits), labels, grid, most))
-        cells = found[0].reshape(-1)
-        owners = found[1].reshape(-1)
-        weights = found[2].reshape(-1)
-        images = gather(labels[0][0], owners)
-        classes = gather(labels[0][1], owners)
-        box = gather(labels[1].T, owners).T  # (4, choices)
+    def _items(
+        self, sides: Tensor, logits: Tensor, assignment: Assignment, targets: TargetTensors, grid: Grid
+    ) -> tuple[Tensor, ...]:
+        """Only the assigned cells are gathered for the box terms, so their gradient never touches the rest."""
+        images, cells, owners, weights = assignment
+        classes = gather(targets["classes"], owners)
+        box = gather(targets["boxes"].T, owners).T  # (4, choices)
         centres = gather(grid[0].T, cells).T
         steps = gather(grid[1], cells)
-        (_, channels, count) = sides.shape
+        _, channels, count = sides.shape
 
         rows = images * channels + ops.arange(channels, dtype=ms.int32).reshape(channels, 1)
         probs = self.head.distributions(gather(sides.reshape(-1), rows * count + cells).expand_dims(0))
@@ -96,15 +116,19 @@ class YOLOv8Loss(Loss):
         halves = box[2:] * 0.5
         lengths = ops.minimum(ops.relu(ops.concat((halves - offsets, halves + offsets)) / steps), self.head.bins - 1.01)
         shares = ops.relu(1 - ops.abs(lengths.expand_dims(1) - self.head.bin_numbers))
-        side_term = total(shares * weights * ops.log(probs + MIN_PROB)) / -4
-        return ops.stack((box_term, class_term, side_term)) / ops.maximum(weights.sum(), 1.0)
+        dfl_term = total(shares * weights * ops.log(probs + MIN_PROB)) / -4
+        return box_term, class_term, dfl_term
 
 
 class YOLOv9Loss(YOLOv8Loss):
-    def assignments(self, topk: int) -> tuple[tuple[int, float], ...]:
-        return (topk, 1.0), (topk, _AUXILIARY)
+    """The main path, and the auxiliary one."""
+
+    def list_branches(self, topk: int) -> tuple[Branch, ...]:
+        return ("boxes", "classes", topk, 1.0), ("auxiliary_boxes", "auxiliary_classes", topk, _AUXILIARY)
 
 
 class YOLOv10Loss(YOLOv8Loss):
-    def assignments(self, topk: int) -> tuple[tuple[int, float], ...]:
-        return (1, 1.0), (topk, 1.0)
+    """The one-to-one head, and the one-to-many head."""
+
+    def list_branches(self, topk: int) -> tuple[Branch, ...]:
+        return ("boxes", "classes", 1, 1.0), ("auxiliary_boxes", "auxiliary_classes", topk, 1.0)

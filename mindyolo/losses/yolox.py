@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mindyolo.config.schema import Config
+from mindyolo.config.losses import LossConfig
 from mindyolo.losses.assigners import as_columns, class_costs, one_hot, owned, sim_ota, split_labels
-from mindyolo.losses.base import Loss
+from mindyolo.losses.base import Loss, LossContext, Maps, TargetTensors
 from mindyolo.losses.bce import CrossEntropy
 from mindyolo.losses.iou import LARGEST_EXPONENT, iou
 from mindyolo.models.heads.base import cells_of
@@ -18,13 +18,13 @@ _OFF_CENTRE = 1000.0  # the cost of a cell that is not both in the box and near 
 
 class YOLOXLoss(Loss):
     item_names = ("lbox", "lobj", "lcls", "lboxl1")
+    target_names = ("labels",)
 
-    def __init__(self, config: Config, head: YOLOXHead) -> None:
-        rule = config.loss
-        super().__init__(padded_labels, (rule.box, rule.obj, rule.cls, 1.0), 1 / (rule.mean_over or 1))
+    def __init__(self, config: LossConfig, head: YOLOXHead, context: LossContext) -> None:
+        super().__init__(padded_labels, (config.box, config.obj, config.cls, 1.0), 1 / (config.mean_over or 1))
         self.head = head
-        self.most = rule.num_candidate_ota
-        self.first_l1_epoch = config.first_l1_epoch
+        self.most = config.num_candidate_ota
+        self.first_l1_epoch = context.first_l1_epoch
         self.entropy = CrossEntropy(1, 0)
         # A value in the graph, so that the switch needs no new compilation.
         self.l1_weight = Parameter(Tensor(np.float32(self._uses_l1(1))), name="loss.l1_weight", requires_grad=False)
@@ -38,9 +38,10 @@ class YOLOXLoss(Loss):
             ops.assign(self.l1_weight, Tensor(np.float32(self._uses_l1(epoch))))
         self._epoch = epoch
 
-    def construct(self, outputs: tuple[Tensor, ...], labels: Tensor) -> Tensor:
+    def construct(self, outputs: Maps, targets: TargetTensors) -> Tensor:
+        labels = targets["labels"]
         raw, objectness, logits = self.head.parts(outputs)
-        centres, steps = cells_of(outputs, self.head.strides)
+        centres, steps = cells_of(self.head.by_name(outputs)["boxes"], self.head.strides)
         box_centres, box_sizes = self.head.boxes(raw, centres, steps, LARGEST_EXPONENT)
         predicted = as_columns(box_centres, box_sizes)
 

@@ -1,1 +1,1 @@
-"""Post-processing and scoring, on the host."""
+"""COCO scores (mAP) and error analysis, on the host."""

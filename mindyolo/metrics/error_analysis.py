@@ -1,14 +1,15 @@
-"""Where a detector errs, at an overlap of 0.5: its curves, its best threshold, its confusions and its worst images."""
+"""Error analysis at an IoU of 0.5: precision-recall and F1 curves, the best threshold, and the confusion matrix."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mindyolo.metrics.coco_eval import RIGHT, WRONG, GroundTruth, judge, precisions
+from mindyolo.metrics.coco_eval import precisions
+from mindyolo.metrics.matching import FALSE_POSITIVE, TRUE_POSITIVE, GroundTruth, Matches
 from mindyolo.structures import boxes
 
 THRESHOLDS = np.arange(1, 1000) / 1000
-_OVERLAP = 0.5
+_IOU = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,62 +22,78 @@ class ErrorAnalysis:
     """At each of `THRESHOLDS`."""
     threshold: float
     """Where the mean F1 is highest. The rest is counted at this score."""
-    kept: np.ndarray
-    """(n, 7) the detections that reach it."""
+    kept: Matches
+    """The detections that reach it."""
     verdicts: np.ndarray
     """For each of those."""
     confusion: np.ndarray
-    """Counts by true class, then found class. The last row and column stand for no box."""
+    """Counts by true class, then predicted class. The last row and column stand for no box."""
     false: np.ndarray
-    """For each image, its wrong detections."""
+    """For each image, its false positives."""
     missed: np.ndarray
+    """For each image, its false negatives."""
 
 
-def _confusion(truth: GroundTruth, kept: np.ndarray, verdicts: np.ndarray, classes: int) -> np.ndarray:
-    """Right detections lie on the diagonal. A wrong one is a confusion if it lies on a missed box of another class."""
+def _confusion(truth: GroundTruth, kept: Matches, verdicts: np.ndarray, classes: int) -> np.ndarray:
+    """True positives lie on the diagonal. A false one is a confusion if it lies on a missed box of another class."""
+    no_box = classes
     table = np.zeros((classes + 1, classes + 1), np.int64)
-    np.add.at(table, (truth.classes[~truth.ignored], classes), 1)
-    order = np.argsort(truth.images, kind="stable")
-    images, firsts = np.unique(kept[:, 0], return_index=True)
-    spans = np.searchsorted(truth.images[order], np.stack([images, images + 1], axis=1))
-    for own, (start, end) in zip(np.split(np.arange(len(kept)), firsts[1:]), spans, strict=False):
-        rows = order[start:end][~truth.ignored[order[start:end]]]
-        own = own[np.lexsort((-kept[own, 5], verdicts[own] != RIGHT))]
+    np.add.at(table, (truth.classes[~truth.ignored], no_box), 1)
+    images, firsts = np.unique(kept.images, return_index=True)
+    spans = np.searchsorted(truth.images, np.stack([images, images + 1], axis=1))
+    for own, (start, end) in zip(np.split(np.arange(len(verdicts)), firsts[1:]), spans, strict=False):
+        rows = start + np.flatnonzero(~truth.ignored[start:end])
+        own = own[np.lexsort((-kept.scores[own], verdicts[own] != TRUE_POSITIVE))]
         free = np.ones(len(rows), bool)
-        for detection, overlaps in zip(own, boxes.iou(kept[own, 1:5], truth.boxes[rows]), strict=True):
-            found = int(kept[detection, 6])
-            verdict = verdicts[detection]
-            allowed = free & ((truth.classes[rows] == found) == (verdict == RIGHT))
-            allowed &= (verdict == RIGHT) | ((verdict == WRONG) & (overlaps >= _OVERLAP))
+        for detection, overlaps in zip(own, boxes.iou(kept.boxes[own], truth.boxes[rows]), strict=True):
+            predicted = kept.classes[detection]
+            same_class = truth.classes[rows] == predicted
+            is_false = verdicts[detection] == FALSE_POSITIVE
+            if verdicts[detection] == TRUE_POSITIVE:
+                allowed = free & same_class
+            else:
+                allowed = free & ~same_class & is_false & (overlaps >= _IOU)
             if allowed.any():
-                free[best := np.where(allowed, overlaps, -1).argmax()] = False
-                table[truth.classes[rows[best]], [found, classes]] += (1, -1)
-            elif verdict == WRONG:
-                table[classes, found] += 1
+                best = np.where(allowed, overlaps, -1).argmax()
+                free[best] = False
+                table[truth.classes[rows[best]], predicted] += 1
+                table[truth.classes[rows[best]], no_box] -= 1
+            elif is_false:
+                table[no_box, predicted] += 1
     return table
 
 
-def analyse_errors(truth: GroundTruth, detections: np.ndarray, images: int, classes: int) -> ErrorAnalysis:
-    found, _, verdicts = judge(truth, detections, classes)
-    verdicts = verdicts[:, 0, 0]
+def _f1_curve(scores: np.ndarray, verdicts: np.ndarray, count: int) -> np.ndarray:
+    """Of one class, from its detections, best first, and its number of objects."""
+    above = np.searchsorted(-scores, -THRESHOLDS, "right")
+    true = np.append(0, np.cumsum(verdicts == TRUE_POSITIVE))[above]
+    false = np.append(0, np.cumsum(verdicts == FALSE_POSITIVE))[above]
+    return 2 * true / (true + false + count)
+
+
+def analyse_errors(truth: GroundTruth, matches: Matches, images: int, classes: int) -> ErrorAnalysis:
+    verdicts = matches.verdicts[:, 0, 0]
     counts = np.bincount(truth.classes[~truth.ignored], minlength=classes)
-    order = np.lexsort((-found[:, 5], found[:, 6]))
-    by_class = np.split(order, np.searchsorted(found[order, 6], np.arange(1, classes)))
-    precision = []
-    f1 = []
-    for number in np.flatnonzero(counts):
-        own = by_class[number]
-        above = np.searchsorted(-found[own, 5], -THRESHOLDS, "right")
-        right, wrong = (np.append(0, np.cumsum(verdicts[own] == kind))[above] for kind in (RIGHT, WRONG))
-        precision.append(precisions(verdicts[own], counts[number]))
-        f1.append(2 * right / (right + wrong + counts[number]))
-    mean = np.mean(f1, axis=0)
+    labelled = np.flatnonzero(counts)
+    by_class = matches.by_class(classes)
+    precision = np.array([precisions(verdicts[by_class[n]], counts[n]) for n in labelled])
+    f1 = np.array([_f1_curve(matches.scores[by_class[n]], verdicts[by_class[n]], counts[n]) for n in labelled])
+    mean = f1.mean(axis=0)
     best = np.flatnonzero(mean == mean.max())
     threshold = float(THRESHOLDS[best[len(best) // 2]])
-    kept = found[found[:, 5] >= threshold]
-    verdicts = verdicts[found[:, 5] >= threshold]
-    right, false = (np.bincount(kept[verdicts == kind, 0].astype(int), minlength=images) for kind in (RIGHT, WRONG))
-    missed = np.bincount(truth.images[~truth.ignored], minlength=images) - right
-    confusion = _confusion(truth, kept, verdicts, classes)
-    curves = np.array(precision), np.array(f1)
-    return ErrorAnalysis(np.flatnonzero(counts), *curves, threshold, kept, verdicts, confusion, false, missed)
+
+    reaches = matches.scores >= threshold
+    kept = matches[reaches]
+    verdicts = verdicts[reaches]
+    true = np.bincount(kept.images[verdicts == TRUE_POSITIVE], minlength=images)
+    return ErrorAnalysis(
+        classes=labelled,
+        precision=precision,
+        f1=f1,
+        threshold=threshold,
+        kept=kept,
+        verdicts=verdicts,
+        confusion=_confusion(truth, kept, verdicts, classes),
+        false=np.bincount(kept.images[verdicts == FALSE_POSITIVE], minlength=images),
+        missed=np.bincount(truth.images[~truth.ignored], minlength=images) - true,
+    )

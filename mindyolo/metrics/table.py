@@ -5,8 +5,8 @@ from typing import Any
 
 from rich.cells import cell_len
 
-NOT_LOSSES = ("kind", "epoch", "step", "lr", "loss_scale", "skipped", "data_s", "step_s", "format_version")
-"""The other keys of a train line."""
+from mindyolo.metrics.records import MAIN_METRIC
+
 _COLUMNS = {"map": "mAP", "map50": "mAP50", "map75": "mAP75", "mar100": "mAR100"}
 
 
@@ -15,7 +15,10 @@ def _figure(value: float | None) -> str:
 
 
 def headline(scores: Mapping[str, Any]) -> str:
-    return f"mAP {_figure(scores['map'])}, mAP50 {_figure(scores['map50'])} on {scores['images']} images"
+    figures = [f"mAP {_figure(scores['map'])}", f"mAP50 {_figure(scores['map50'])}"]
+    if main := scores.get(MAIN_METRIC):
+        figures.append(f"{main} mAP {_figure(scores[main]['map'])}")
+    return f"{', '.join(figures)} on {scores['images']} images"
 
 
 def score_table(scores: Mapping[str, Any]) -> str:

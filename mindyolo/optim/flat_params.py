@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops
+from mindyolo.structures import flat
 
 _each = ops.HyperMap()
 
@@ -78,8 +79,7 @@ class FlatParams(nn.Cell):
         return values
 
     def pack(self, tensors: Mapping[str, np.ndarray]) -> np.ndarray:
-        return np.concatenate([tensors[name].reshape(-1) for name in self.shapes], dtype=np.float32)
+        return flat.flatten(tensors[name] for name in self.shapes)
 
     def unpack(self, vector: np.ndarray) -> dict[str, np.ndarray]:
-        pieces = np.split(vector, np.cumsum([math.prod(shape) for shape in self.shapes.values()])[:-1])
-        return {name: piece.reshape(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
+        return flat.unflatten(vector, self.shapes)

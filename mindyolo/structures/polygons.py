@@ -1,4 +1,4 @@
-"""The polygons of a sample's objects, as flat arrays."""
+"""The polygons of an image's objects, as flat arrays."""
 
 import itertools
 from collections.abc import Sequence
@@ -19,6 +19,9 @@ class Polygons:
     opens: np.ndarray
     """(points,) True on the first point of each ring."""
 
+    def __bool__(self) -> bool:
+        return len(self.owners) > 0
+
     @classmethod
     def from_rings(cls, points: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> "Polygons":
         """`lengths` has each ring's points, and `counts` each box's rings. A ring of under three points is left out."""
@@ -29,35 +32,36 @@ class Polygons:
         return cls(points[whole], owners[whole], opens[:-1][whole])
 
     @classmethod
-    def join(cls, parts: Sequence["Polygons"], counts: Sequence[int]) -> "Polygons":
-        """The outlines of samples that have `counts` boxes, as those of one sample."""
+    def cat(cls, parts: Sequence["Polygons"], counts: Sequence[int]) -> "Polygons":
+        """The polygons of several images that have `counts` objects, as those of one image."""
         firsts = itertools.accumulate(counts, initial=0)
-        found = [
-            (part.points, part.owners + first, part.opens)
-            for part, first in zip(parts, firsts, strict=False)
-            if len(part.owners)
+        columns = [
+            (part.points, part.owners + first, part.opens) for part, first in zip(parts, firsts, strict=False) if part
         ]
-        return cls(*map(np.concatenate, zip(*found, strict=True))) if found else NO_POLYGONS
+        if not columns:
+            return NO_POLYGONS
+        return cls(*map(np.concatenate, zip(*columns, strict=True)))
 
-    def at(self, points: np.ndarray) -> "Polygons":
+    def with_points(self, points: np.ndarray) -> "Polygons":
         return Polygons(points.astype(np.float32, copy=False), self.owners, self.opens)
 
-    def select(self, keep: np.ndarray) -> "Polygons":
-        """The outlines of the boxes where `keep` is True, numbered anew."""
-        if not len(self.owners):
-            return self
-        kept = keep[self.owners].nonzero()[0]
-        return Polygons(self.points.take(kept, 0), (keep.cumsum() - 1)[self.owners[kept]], self.opens[kept])
+    def select(self, objects: np.ndarray, count: int) -> "Polygons":
+        """The polygons of these of the `count` objects, numbered by their place in `objects`."""
+        new_numbers = np.full(count, -1)
+        new_numbers[objects] = np.arange(len(objects))
+        owners = new_numbers[self.owners]
+        kept = (owners >= 0).nonzero()[0]
+        return Polygons(self.points.take(kept, 0), owners[kept], self.opens[kept])
 
     def rings(self) -> list[np.ndarray]:
         return np.split(self.points, np.flatnonzero(self.opens))[1:]
 
     def outlined(self, count: int) -> np.ndarray:
-        """(count,) whether each box has an outline."""
+        """(count,) whether each object has a polygon."""
         return np.bincount(self.owners, minlength=count) > 0
 
     def visible_boxes(self, count: int, width: int, height: int) -> np.ndarray:
-        """(count, 4) the extent of each outline's part inside the window; inverted where there is none."""
+        """(count, 4) the extent of each object's part inside the window; inverted where there is none."""
         firsts = self.opens.nonzero()[0]
         start = np.ascontiguousarray(self.points.T)  # (2, points)
         end = np.concatenate([start[:, 1:], start[:, :1]], axis=1)

@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 from mindyolo.data.datasets import Split
 from mindyolo.data.images import ImageError, read_image
 from mindyolo.io.text import printable
+from mindyolo.structures.instances import Instances
 from mindyolo.visualize.fonts import HOW_TO_GET_A_FONT, Font, Fonts
 
 TILE, CAPTION, GAP, COLUMNS = 400, 22, 6, 4  # all but the last in pixels
@@ -42,6 +43,12 @@ class DrawnBox:
     note: str = ""
     faint: bool = False
     colour: tuple[int, ...] | None = None
+
+
+def drawn_boxes(instances: Instances) -> list[DrawnBox]:
+    """With their scores, where they are predictions."""
+    notes = [""] * len(instances) if instances.scores is None else [f"{score:.2f}" for score in instances.scores]
+    return list(map(DrawnBox, instances.boxes.tolist(), instances.classes.tolist(), notes))
 
 
 def ground_truth_boxes(split: Split, image: int) -> list[DrawnBox]:

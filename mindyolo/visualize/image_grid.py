@@ -1,4 +1,4 @@
-"""Sheets of a run's images: a batch as the network gets it, and predictions beside the truth."""
+"""Grids of a run's images: a batch as the network gets it, and predictions beside the ground truth."""
 
 from collections.abc import Iterable
 
@@ -7,9 +7,9 @@ import numpy as np
 from mindyolo.data.collate import BatchMaker
 from mindyolo.data.datasets import Split
 from mindyolo.data.sampler import BatchPlan
-from mindyolo.metrics.coco_eval import WRONG
 from mindyolo.metrics.error_analysis import ErrorAnalysis
-from mindyolo.visualize.annotator import ALARM, Annotator, DrawnBox, ground_truth_boxes, image_of, sheet_of
+from mindyolo.metrics.matching import FALSE_POSITIVE
+from mindyolo.visualize.annotator import ALARM, Annotator, DrawnBox, drawn_boxes, ground_truth_boxes, image_of, sheet_of
 
 _SAMPLES = 16
 _PAIRS = 8
@@ -20,39 +20,41 @@ def batch(annotator: Annotator, maker: BatchMaker, plan: BatchPlan) -> bytes:
     tiles = []
     for slot in range(min(plan.batch_shape[0], _SAMPLES)):
         sample, _ = maker.sample(plan, slot)
-        marks = list(map(DrawnBox, sample.boxes.tolist(), sample.classes.tolist()))
-        tiles.append(annotator.tile(sample.image, marks, f"{len(marks)} box{'es' * (len(marks) != 1)}"))
+        boxes = drawn_boxes(sample.instances)
+        tiles.append(annotator.tile(sample.image, boxes, "1 box" if len(boxes) == 1 else f"{len(boxes)} boxes"))
     return sheet_of(tiles)
 
 
-def _pairs(annotator: Annotator, split: Split, mistakes: ErrorAnalysis, images: Iterable[int]) -> bytes:
+def _predictions(errors: ErrorAnalysis, image: int) -> list[DrawnBox]:
+    """Best first, with the false positives in red."""
+    kept = errors.kept
+    own = np.flatnonzero(kept.images == image)
+    boxes = []
+    for row in own[np.argsort(-kept.scores[own], kind="stable")]:
+        colour = ALARM if errors.verdicts[row] == FALSE_POSITIVE else None
+        boxes.append(
+            DrawnBox(kept.boxes[row].tolist(), int(kept.classes[row]), f"{kept.scores[row]:.2f}", colour=colour)
+        )
+    return boxes
+
+
+def _pairs(annotator: Annotator, split: Split, errors: ErrorAnalysis, images: Iterable[int]) -> bytes:
     tiles = []
     for image in images:
-        (pixels, name) = image_of(split, image)
-        own = np.flatnonzero(mistakes.kept[:, 0] == image)
-        marks = []
-        for row in own[np.argsort(-mistakes.kept[own, 5], kind="stable")]:
-            _, *corners, score, number = mistakes.kept[row].tolist()
-            colour = ALARM if mistakes.verdicts[row] == WRONG else None
-            marks.append(DrawnBox(corners, int(number), f"{score:.2f}", colour=colour))
-        caption = f"found: {mistakes.false[image]} wrong (red), {mistakes.missed[image]} missed"
-        tiles += [
-            annotator.tile(pixels, ground_truth_boxes(split, image), f"truth: {name}"),
-            annotator.tile(pixels, marks, caption),
-        ]
+        pixels, name = image_of(split, image)
+        caption = f"predicted: {errors.false[image]} wrong (red), {errors.missed[image]} missed"
+        tiles.append(annotator.tile(pixels, ground_truth_boxes(split, image), f"ground truth: {name}"))
+        tiles.append(annotator.tile(pixels, _predictions(errors, image), caption))
     return sheet_of(tiles)
 
 
-def typical(annotator: Annotator, split: Split, mistakes: ErrorAnalysis) -> bytes:
-    count = len(mistakes.false)
-    return _pairs(
-        annotator, split, mistakes, np.linspace(0, count - 1, min(count, _PAIRS)).round().astype(int).tolist()
-    )
+def typical(annotator: Annotator, split: Split, errors: ErrorAnalysis) -> bytes:
+    count = len(errors.false)
+    return _pairs(annotator, split, errors, np.linspace(0, count - 1, min(count, _PAIRS)).round().astype(int).tolist())
 
 
-def worst(annotator: Annotator, split: Split, mistakes: ErrorAnalysis) -> bytes:
+def worst(annotator: Annotator, split: Split, errors: ErrorAnalysis) -> bytes:
     """Empty if no image has a mistake."""
-    errors = mistakes.false + mistakes.missed
-    return _pairs(
-        annotator, split, mistakes, [i for i in np.argsort(-errors, kind="stable")[:_PAIRS].tolist() if errors[i]]
-    )
+    counts = errors.false + errors.missed
+    most_first = np.argsort(-counts, kind="stable")[:_PAIRS].tolist()
+    return _pairs(annotator, split, errors, [image for image in most_first if counts[image]])

@@ -1,21 +1,21 @@
-"""What the painter can be asked for. Each function writes its files, and returns a notice for the user or nothing."""
+"""What the plot worker can be asked to draw. Each function writes its files, and returns a notice for the user, if any.
+
+The trainer imports this file only to name them, so each loads matplotlib itself, in the worker.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mindyolo.data.collate import BatchMaker
 from mindyolo.data.datasets import Split
 from mindyolo.data.sampler import BatchPlan
 from mindyolo.io.files import write_atomic
-from mindyolo.metrics.coco_eval import GroundTruth
 from mindyolo.metrics.error_analysis import analyse_errors
-from mindyolo.visualize import image_grid, label_charts, score_charts
+from mindyolo.metrics.matching import GroundTruth, Matches
+from mindyolo.visualize import image_grid
 from mindyolo.visualize.annotator import Annotator
-from mindyolo.visualize.html import write_page
 from mindyolo.visualize.run_reader import FORMAT_VERSION, PAGE, SCORED, read_runs
 
 
@@ -26,29 +26,35 @@ def draw_batches(plots: Path, maker: BatchMaker, plans: Sequence[BatchPlan]) -> 
 
 
 def draw_labels(plots: Path, split: Split, size: int) -> str:
+    from mindyolo.visualize import label_charts
+
     annotator = Annotator(split.names)
     write_atomic(plots / "labels.png", label_charts.statistics(split, size, annotator))
     return annotator.notice()
 
 
 def draw_scores(
-    plots: Path, split: Split, count: int, truth: GroundTruth, detections: np.ndarray, about: Mapping[str, Any]
+    plots: Path, split: Split, count: int, truth: GroundTruth, matches: Matches, about: Mapping[str, Any]
 ) -> str:
+    from mindyolo.visualize import score_charts
+
     annotator = Annotator(split.names)
-    mistakes = analyse_errors(truth, detections, count, len(split.names))
-    (plots / SCORED).unlink(missing_ok=True)  # it vouches for the others, so it is written last
-    write_atomic(plots / "precision_recall.png", score_charts.precision_recall(mistakes, annotator))
-    write_atomic(plots / "f1.png", score_charts.f1(mistakes, annotator))
-    write_atomic(plots / "confusion.png", score_charts.confusion(mistakes, annotator))
-    write_atomic(plots / "predictions.jpg", image_grid.typical(annotator, split, mistakes))
-    if worst := image_grid.worst(annotator, split, mistakes):
+    errors = analyse_errors(truth, matches, count, len(split.names))
+    (plots / SCORED).unlink(missing_ok=True)  # it says that the others are whole, so it is written last
+    write_atomic(plots / "precision_recall.png", score_charts.precision_recall(errors, annotator))
+    write_atomic(plots / "f1.png", score_charts.f1(errors, annotator))
+    write_atomic(plots / "confusion.png", score_charts.confusion(errors, annotator))
+    write_atomic(plots / "predictions.jpg", image_grid.typical(annotator, split, errors))
+    if worst := image_grid.worst(annotator, split, errors):
         write_atomic(plots / "worst.jpg", worst)
     else:
         (plots / "worst.jpg").unlink(missing_ok=True)
-    best = {"threshold": mistakes.threshold, "f1": float(mistakes.f1.mean(axis=0).max())}
+    best = {"threshold": errors.threshold, "f1": float(errors.f1.mean(axis=0).max())}
     write_atomic(plots / SCORED, json.dumps({"format_version": FORMAT_VERSION, **about, **best}))
     return annotator.notice()
 
 
 def draw_page(folder: Path) -> None:
+    from mindyolo.visualize.html import write_page
+
     write_page(read_runs([str(folder)]), folder / PAGE, keep_curves=True)

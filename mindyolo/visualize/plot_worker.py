@@ -6,6 +6,7 @@ import os
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,13 @@ def main() -> None:
     die_with_parent()
     connection = parent_connection()
     os.nice(10)
-    from mindyolo.visualize import plot_files
-
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            name, arguments = connection.recv()
+            draw, arguments = connection.recv()
             try:
-                connection.send((True, getattr(plot_files, name)(*arguments)))
+                connection.send((True, draw(*arguments)))
             except Exception as error:
-                connection.send((False, f"A picture could not be drawn ({name}): {error}"))
+                connection.send((False, f"A picture could not be drawn ({draw.__name__}): {error}"))
 
 
 class PlotWorker:
@@ -38,19 +37,19 @@ class PlotWorker:
     def __init__(self, folder: Path | None = None) -> None:
         """`folder` is cleared of half-written pictures at the end."""
         self._folder = folder
-        self._orders: dict[str, tuple[str, tuple[Any, ...]]] = {}
+        self._orders: dict[str, tuple[Callable[..., str | None], tuple[Any, ...]]] = {}
         self._due: dict[str, float] = {}
         self._changed = threading.Condition()
         self._ending = False
         self._failed = False
-        self._thread = threading.Thread(target=self._work, name="painter", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="plot worker", daemon=True)
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
         self._said = set[str]()
 
-    def order(self, function: str, place: Path, *arguments: Any) -> None:
-        """Have a function of `pictures` called. It replaces one for the same `place` that is still waiting."""
-        key = f"{function} {place}"
+    def order(self, function: Callable[..., str | None], place: Path, *arguments: Any) -> None:
+        """Have a function of `plot_files` called. It replaces one for the same `place` that is still waiting."""
+        key = f"{function.__name__} {place}"
         with self._changed:
             self._orders.pop(key, None)
             self._orders[key] = (function, (place, *arguments))
@@ -73,12 +72,13 @@ class PlotWorker:
             logger.warning("%s", text)
 
     def _serve(self, connection: Connection) -> None:
-        while job := self._next():
+        while waiting := self._next():
+            key, order = waiting
             start = time.monotonic()
-            connection.send(job[1])
+            connection.send(order)
             drawn, notice = connection.recv()
             self._failed |= not drawn
-            self._due[job[0]] = start + _REST * (time.monotonic() - start)
+            self._due[key] = start + _REST * (time.monotonic() - start)
             if notice:
                 self._say(notice)
 

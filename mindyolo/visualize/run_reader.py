@@ -12,7 +12,7 @@ import numpy as np
 from mindyolo.errors import InputError, check_format
 from mindyolo.io.files import distinct_ends
 from mindyolo.io.text import read_text, read_yaml
-from mindyolo.metrics.table import NOT_LOSSES
+from mindyolo.metrics.records import NOT_LOSSES, best_record
 
 FORMAT_VERSION = 1  # of metrics.jsonl, timing.json and scored.json
 PAGE = "report.html"
@@ -80,7 +80,7 @@ class RunRecord:
 
     @property
     def best(self) -> Line | None:
-        return max(self.scores(), key=lambda line: line["map"], default=None)
+        return best_record(self.lines, self.splits[0]) if self.splits else None
 
     @property
     def results(self) -> list[Line]:

@@ -17,7 +17,7 @@ _MOST_WITH_COUNTS = 25
 
 
 def _curves(
-    mistakes: ErrorAnalysis,
+    analysis: ErrorAnalysis,
     annotator: Annotator,
     x: np.ndarray,
     rows: np.ndarray,
@@ -28,11 +28,11 @@ def _curves(
     order = np.argsort(-figures, kind="stable")
     named = order if len(order) <= len(COLOURS) else np.concatenate([order[:_BEST], order[_BEST - len(COLOURS) :]])
     others = order[~np.isin(order, named)]
-    with chart(7.5, 4.4, annotator, mistakes.classes[named]) as figure:
+    with chart(7.5, 4.4, annotator, analysis.classes[named]) as figure:
         axes = figure.subplots()
         grey = axes.plot(x, rows[others[:: len(others) // _MOST_GREY + 1]].T, color="#d0d4d9", linewidth=0.6)
         lines = [axes.plot(x, rows[row], color=colour)[0] for row, colour in zip(named, COLOURS, strict=False)]
-        labels = [f"{figures[row]:.3f}  {annotator.label(mistakes.classes[row])[0]}" for row in named]
+        labels = [f"{figures[row]:.3f}  {annotator.label(analysis.classes[row])[0]}" for row in named]
         if len(others):
             lines.insert(_BEST, grey[0])
             labels.insert(_BEST, f"{len(others)} more")
@@ -46,27 +46,27 @@ def _curves(
         return as_png(figure)
 
 
-def precision_recall(mistakes: ErrorAnalysis, annotator: Annotator) -> bytes:
+def precision_recall(analysis: ErrorAnalysis, annotator: Annotator) -> bytes:
     def finish(axes: Any) -> None:
         axes.set(title="Precision and recall at IoU 0.5, with each class's mAP50", xlabel="recall", ylabel="precision")
 
-    return _curves(mistakes, annotator, RECALLS, mistakes.precision, mistakes.precision.mean(axis=1), finish)
+    return _curves(analysis, annotator, RECALLS, analysis.precision, analysis.precision.mean(axis=1), finish)
 
 
-def f1(mistakes: ErrorAnalysis, annotator: Annotator) -> bytes:
-    at_best = mistakes.f1[:, THRESHOLDS.searchsorted(mistakes.threshold)]
+def f1(analysis: ErrorAnalysis, annotator: Annotator) -> bytes:
+    at_best = analysis.f1[:, THRESHOLDS.searchsorted(analysis.threshold)]
 
     def finish(axes: Any) -> None:
-        axes.axvline(mistakes.threshold, color="black", linestyle=":", linewidth=1)
-        title = f"F1 is best, {at_best.mean():.3f}, at a threshold of {mistakes.threshold:g}"
+        axes.axvline(analysis.threshold, color="black", linestyle=":", linewidth=1)
+        title = f"F1 is best, {at_best.mean():.3f}, at a threshold of {analysis.threshold:g}"
         axes.set(title=title, xlabel="score threshold (conf_thres)", ylabel="F1 at IoU 0.5")
 
-    return _curves(mistakes, annotator, THRESHOLDS, mistakes.f1, at_best, finish)
+    return _curves(analysis, annotator, THRESHOLDS, analysis.f1, at_best, finish)
 
 
-def confusion(mistakes: ErrorAnalysis, annotator: Annotator) -> bytes:
+def confusion(analysis: ErrorAnalysis, annotator: Annotator) -> bytes:
     """Of very many classes it shows those with the most mistakes."""
-    table = mistakes.confusion
+    table = analysis.confusion
     errors = (table.sum(axis=0) + table.sum(axis=1) - 2 * table.diagonal())[:-1]
     chosen = np.sort(np.argsort(-errors, kind="stable")[:_MOST_CLASSES])
     which = f", for the {len(chosen)} classes with most mistakes" * (len(chosen) < len(errors))
@@ -84,7 +84,7 @@ def confusion(mistakes: ErrorAnalysis, annotator: Annotator) -> bytes:
         axes.set_xticks(range(len(counts)), [*names, "(missed)"], fontsize=size, **slant)
         axes.set_yticks(range(len(counts)), [*names, "(no object)"], fontsize=size)
         axes.set(xlabel="found as", ylabel="truth")
-        figure.suptitle(f"Confusions at a threshold of {mistakes.threshold:g}{which}", fontsize=10, fontweight="bold")
+        figure.suptitle(f"Confusions at a threshold of {analysis.threshold:g}{which}", fontsize=10, fontweight="bold")
         if counted:
             for row, column in zip(*counts.nonzero(), strict=True):
                 ink = "white" if shares[row, column] > 0.55 else "black"

@@ -7,7 +7,7 @@ from mindyolo.checkpoint.transfer import fit_weights, load_momentum
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.load import load_config
 from mindyolo.errors import InputError
-from mindyolo.jobs import build
+from mindyolo.models import create_model
 from mindyolo.runtime.ms import Tensor, ms
 from tests.running import TINY
 
@@ -15,7 +15,7 @@ BIAS, STEM = "model.model.3.m.0.bias", "model.model.0.conv.weight"
 
 
 def network(classes, **settings):
-    return build.create_eval_network(load_config(TINY, settings | {"ms_amp_level": "O0"}), classes)
+    return create_model(load_config(TINY, settings).network, classes)
 
 
 def stored(names, **settings):

@@ -19,11 +19,13 @@ from mindyolo.config.transforms import (
 from mindyolo.data.datasets import open_dataset
 from mindyolo.data.image_cache import DecodedImages
 from mindyolo.data.transforms import color, copy_paste, geometry
-from mindyolo.data.transforms.mosaic import Canvas, Tile
+from mindyolo.data.transforms.mosaic import Canvas, Tile, mosaic9
 from mindyolo.data.transforms.pipeline import Augmenter
 from mindyolo.data.transforms.plugin import Transforms
 from mindyolo.data.transforms.sample import Sample
-from mindyolo.structures.polygons import NO_POLYGONS, Polygons
+from mindyolo.structures.instances import Instances
+from mindyolo.structures.polygons import Polygons
+from mindyolo.tasks.base import get_task
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None)
 SIZES = [(200, 120), (90, 160), (128, 128)]  # width, height
@@ -51,7 +53,14 @@ def split(request, tmp_path_factory):
 
 class Drawing(Augmenter):
     def __init__(self, split, shape, rng):
-        super().__init__(DecodedImages(split, max(shape)), shape, rng, [(k, 0) for k in range(3)], Transforms())
+        super().__init__(
+            DecodedImages(split, max(shape)),
+            get_task("detect").read_labels,
+            shape,
+            rng,
+            [(k, 0) for k in range(3)],
+            Transforms(),
+        )
 
     def sample(self, pick, steps):
         return super().sample((pick, 0) if isinstance(pick, int) else pick, steps)
@@ -73,7 +82,7 @@ def extent(mask):
 def assert_follows(sample, slack, tight=True):
     """Each box holds its object's pixels closely, and no sizeable object lacks a box."""
     boxed = np.zeros(sample.image.shape, bool)
-    for box, k in zip(sample.boxes, sample.classes, strict=True):
+    for box, k in zip(sample.instances.boxes, sample.instances.classes, strict=True):
         x1, y1, x2, y2 = np.maximum(np.round(box + np.array([-1, -1, 1, 1]) * slack), 0).astype(int)
         inside = np.zeros(sample.image.shape[:2], bool)
         inside[y1:y2, x1:x2] = boxed[y1:y2, x1:x2, k] = True
@@ -102,8 +111,8 @@ PIPELINES = {
 def test_a_box_follows_its_pixels(split, name, seed, index, shape):
     sample = Drawing(split, shape, np.random.default_rng(seed)).sample(index, PIPELINES[name])
     assert sample.image.shape == (*shape, 3) and sample.image.dtype == np.uint8
-    assert (sample.boxes >= 0).all() and (sample.boxes[:, 2:] <= shape[::-1]).all()
-    assert len(sample.boxes) or "warp" in name or name in ("recipe", "nine", "nested", "mosaic alone")
+    assert (sample.instances.boxes >= 0).all() and (sample.instances.boxes[:, 2:] <= shape[::-1]).all()
+    assert len(sample.instances.boxes) or "warp" in name or name in ("recipe", "nine", "nested", "mosaic alone")
     # A mosaic cuts an outlined object's box, not its outline, so that box may be a corner wider.
     assert_follows(
         sample, slack=1.5, tight=not (split.has_polygons and any(isinstance(s, Mosaic) for s in PIPELINES[name]))
@@ -125,10 +134,10 @@ def test_colour_steps_and_mixup_move_no_box(split, seed):
     def draw(steps, index=0):
         return Drawing(split, (128, 128), np.random.default_rng(seed)).sample(index, steps)
 
-    np.testing.assert_array_equal(draw([Hsv(), LightEffects()]).boxes, draw([]).boxes)
+    np.testing.assert_array_equal(draw([Hsv(), LightEffects()]).instances.boxes, draw([]).instances.boxes)
     mixed = draw([Mixup()])
-    own, other = draw([]), draw([], int(mixed.classes[1]))
-    np.testing.assert_array_equal(mixed.boxes, np.concatenate([own.boxes, other.boxes]))
+    own, other = draw([]), draw([], int(mixed.instances.classes[1]))
+    np.testing.assert_array_equal(mixed.instances.boxes, np.concatenate([own.instances.boxes, other.instances.boxes]))
     assert np.abs(mixed.image - (own.image / 2 + other.image / 2)).max() < 0.25 * 255
 
 
@@ -137,7 +146,7 @@ def test_copy_paste_mirrors_outlined_objects_and_leaves_its_input_alone(split):
     before = source.image.copy()
     pasted = copy_paste.copy_paste(source, CopyPaste(prob=1), np.random.default_rng(0))
     expected = [(6, 30, 40, 80), (88, 30, 122, 80)][: 1 + split.has_polygons]
-    np.testing.assert_allclose(pasted.boxes, expected, atol=1e-3)
+    np.testing.assert_allclose(pasted.instances.boxes, expected, atol=1e-3)
     assert_follows(pasted, slack=1)
     np.testing.assert_array_equal(source.image, before)
 
@@ -150,10 +159,10 @@ def test_the_nine_images_of_a_mosaic_touch_and_do_not_overlap():
     def tile(number, width, height):
         box = np.array([(0, 0, width, height)], np.float32)
         image = np.full((height, width, 3), number, np.uint8)
-        return Tile(Sample(image, box, np.array([number]), NO_POLYGONS), width, height)
+        return Tile(Sample(image, Instances(box, np.array([number]))), width, height)
 
-    whole = geometry.mosaic9([tile(n, 20 + n, 30 - n) for n in range(9)], (64, 64), Middle()).flat()
-    assert whole.boxes[:4].tolist() == [[32, 32, 52, 62], [11, 32, 32, 61], [52, 32, 74, 60], [32, 5, 55, 32]]
+    whole = mosaic9([tile(n, 20 + n, 30 - n) for n in range(9)], (64, 64), Middle()).render()
+    assert whole.instances.boxes[:4].tolist() == [[32, 32, 52, 62], [11, 32, 32, 61], [52, 32, 74, 60], [32, 5, 55, 32]]
     assert [(whole.image[..., 0] == n).sum() for n in range(9)] == [(20 + n) * (30 - n) for n in range(9)]
 
 
@@ -163,22 +172,25 @@ def test_a_pasted_object_has_its_box_and_hides_little_of_another(split, seed):
     draw = Drawing(split, (128, 128), np.random.default_rng(seed))
     source = draw.sample(2, [])
     pasted = copy_paste.paste_in(source, draw.sample(0, []), draw.rng)
-    assert pasted.classes.tolist() in ([2], [2, 0]) and lit(pasted.image, 2).sum() > 0.6 * lit(source.image, 2).sum()
-    assert lit(pasted.image, 0).any() == (len(pasted.boxes) == 2)
-    if len(pasted.boxes) == 2:
-        np.testing.assert_allclose(extent(lit(pasted.image, 0)), pasted.boxes[1], atol=1.5)
+    assert (
+        pasted.instances.classes.tolist() in ([2], [2, 0])
+        and lit(pasted.image, 2).sum() > 0.6 * lit(source.image, 2).sum()
+    )
+    assert lit(pasted.image, 0).any() == (len(pasted.instances.boxes) == 2)
+    if len(pasted.instances.boxes) == 2:
+        np.testing.assert_allclose(extent(lit(pasted.image, 0)), pasted.instances.boxes[1], atol=1.5)
 
 
 def test_pastein_needs_polygons(split):
     sample = Drawing(split, (128, 128), np.random.default_rng(0)).sample(2, [PasteIn(num_sample=150)])
-    assert (len(sample.boxes) > 2) if split.has_polygons else len(sample.boxes) == 1
+    assert (len(sample.instances.boxes) > 2) if split.has_polygons else len(sample.instances.boxes) == 1
 
 
 def test_copy_paste_does_not_cover_other_objects():
     ring = np.array([(20, 0), (45, 0), (45, 30), (20, 30)], np.float32)
     box = np.array([(20, 0, 45, 30)], np.float32)
-    sample = Sample(np.zeros((64, 64, 3), np.uint8), box, np.zeros(1, np.int32), outlines_of(ring, [1]))
-    assert len(copy_paste.copy_paste(sample, CopyPaste(prob=1), np.random.default_rng(0)).boxes) == 1
+    sample = Sample(np.zeros((64, 64, 3), np.uint8), Instances(box, np.zeros(1, np.int32), outlines_of(ring, [1])))
+    assert len(copy_paste.copy_paste(sample, CopyPaste(prob=1), np.random.default_rng(0)).instances.boxes) == 1
 
 
 @pytest.mark.parametrize(

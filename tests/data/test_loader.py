@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 from mindyolo.config.load import load_config
 from mindyolo.config.transforms import Stages
 from mindyolo.data.box_capacity import BoxCapacity
-from mindyolo.data.collate import EvalBatches
 from mindyolo.data.datasets import open_dataset
 from mindyolo.data.images import read_image
-from mindyolo.data.loader import Loader
+from mindyolo.data.letterbox import EvalBatches
+from mindyolo.data.loader import DataLoader
 from mindyolo.data.sampler import EpochOrder
 from mindyolo.data.shapes import rectangular_shapes
 from mindyolo.errors import InputError, RunError
-from mindyolo.jobs import build
+from mindyolo.jobs import data_setup
+from mindyolo.structures.instances import Instances
 from mindyolo.tasks.detect.targets import AnchorMatcher
 from tests.running import TINY
 
@@ -26,14 +27,14 @@ MATCHER = AnchorMatcher(np.array([[(16.0, 16.0)]]), (8,), 4)
 def parts(data, **flags):
     config = load_config(TINY, {"data": data, **flags})
     split = open_dataset(config.data, splits=["train"]).splits["train"]
-    order = build.create_order(config, split, 1)
-    return build.create_maker(config, split, order, MATCHER), order
+    order = data_setup.create_order(config, split, 1)
+    return data_setup.create_maker(config, split, order, {"": MATCHER}), order
 
 
-def stream(maker, order, workers, start=(0, 0), rank=0, ranks=1):
-    loader = Loader(maker, order.plans_from(*start, rank, ranks), workers)
+def stream(maker, order, workers, start=0, rank=0, ranks=1):
+    loader = DataLoader(maker, lambda position: order.plans_from(position, rank, ranks), start, workers)
     try:
-        return [tuple(map(np.array, (batch.images, *batch.targets))) for batch in loader]
+        return [tuple(map(np.array, (batch.images, *batch.targets[""].values()))) for batch in loader]
     finally:
         loader.close()
 
@@ -43,7 +44,7 @@ def test_batches_depend_on_the_seed_and_not_on_workers_ranks_or_the_start(shapes
     whole = stream(maker, order, 0)
     assert len(whole) == 16 and len({batch[0].shape for batch in whole}) > 2
     np.testing.assert_equal(stream(maker, order, 3), whole)
-    np.testing.assert_equal(stream(maker, order, 1, start=(0, 5)), whole[5:])
+    np.testing.assert_equal(stream(maker, order, 1, start=5), whole[5:])
     halves = zip(*(stream(maker, order, 0, rank=rank, ranks=2) for rank in (0, 1)), strict=True)
     np.testing.assert_equal([np.concatenate([a[0], b[0]]) for a, b in halves], [batch[0] for batch in whole])
     other = stream(*parts(shapes, multi_scale=True, seed=3), 0)
@@ -81,15 +82,15 @@ def test_stages_switch_at_their_epoch_and_channels_are_rgb(shapes):
 
 
 def test_a_sample_that_does_not_fit_is_redrawn_and_counted_never_cut(shapes):
-    roomy, order = parts(shapes)
-    tight = replace(roomy, room=BoxCapacity(4))
+    ample, order = parts(shapes)
+    tight = replace(ample, capacity=BoxCapacity(4))
     plan = next(plan for plan in order.plans(0, 0, 1) if tight(plan).redrawn)
-    fuller = [len(roomy.sample(plan, slot)[0].boxes) > 4 for slot in range(4)]
-    assert any(fuller) and roomy(plan).redrawn == 0
+    fuller = [len(ample.sample(plan, slot)[0].instances) > 4 for slot in range(4)]
+    assert any(fuller) and ample(plan).redrawn == 0
     assert tight(plan).redrawn == sum(fuller)
     for slot, redrawn in enumerate(fuller):
-        sample, first = tight.sample(plan, slot)[0], roomy.sample(plan, slot)[0]
-        assert len(sample.boxes) <= 4 and np.array_equal(sample.image, first.image) != redrawn
+        sample, first = tight.sample(plan, slot)[0], ample.sample(plan, slot)[0]
+        assert len(sample.instances) <= 4 and np.array_equal(sample.image, first.image) != redrawn
     with pytest.raises(InputError, match=r"\.png alone has 4 boxes"):
         parts(shapes, **{"data.max_boxes": 3})
 
@@ -108,4 +109,5 @@ def test_evaluation_reads_each_image_once_and_maps_boxes_back(shapes):
     assert {images.shape for images, _ in batches} == {(4, 3, 96, 160)}
     placements = {index: placement for _, found in batches for index, placement in found.items()}
     assert list(placements) == list(range(1, 32, 3))
-    assert placements[1].to_original(np.array([[32.0, 15, 62, 200]])).tolist() == [[0, 10, 20, 64]]
+    found = Instances(np.array([[32.0, 15, 62, 200]]), np.zeros(1, int))
+    assert placements[1].to_original(found).boxes.tolist() == [[0, 10, 20, 64]]

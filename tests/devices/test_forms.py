@@ -16,6 +16,7 @@ from mindyolo.models.layers.pooling import MP, SP, MaxPool
 from mindyolo.models.layers.primitives import LayerOptions
 from mindyolo.optim.algorithms import Orthogonalise
 from mindyolo.runtime.ms import Tensor, ms, nn, ops
+from mindyolo.tasks.base import get_task
 from tests.families import family
 from tests.running import TINY, train
 
@@ -82,7 +83,7 @@ def step_on(target, name, **more):
 
 
 def gradient_and_loss(step):
-    return step.gradient_and_loss(made_up_batch(step.loss.target_builder, 64, 2))[:2]
+    return step.gradient_and_loss(*made_up_batch(get_task("detect"), step, 64, 2))[:2]
 
 
 @pytest.mark.slow

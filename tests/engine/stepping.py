@@ -7,9 +7,11 @@ import numpy as np
 
 from mindyolo.config.load import load_config
 from mindyolo.data.box_capacity import BoxCapacity
-from mindyolo.data.collate import Batch
+from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.jobs import build
+from mindyolo.jobs.doctor.trials import TrialBatch
 from mindyolo.optim.schedule import Rates
+from tests.families import instances_of
 from tests.running import TINY
 
 RATES = Rates(0.01, 0.02, 0.9)
@@ -18,7 +20,7 @@ SIZE, HALF = 64, 2
 
 def make_step(recipe=TINY, ranks=1, **settings):
     config = build.resolve_precision(load_config(recipe, {"img_size": SIZE, "ema_ramp": 2, **settings}), "CPU")
-    step = build.create_step(config, 3, 2 * HALF, "CPU", ranks, lambda *heartbeat: None)
+    step = build.create_step(config, 3, 2 * HALF, "CPU", ranks, no_heartbeat)
     step.load(step.network.initial_tensors(0))
     return step
 
@@ -35,10 +37,9 @@ def half(step, update, part, same_labels=False):
 
 def batch(step, *halves):
     labels = [image_labels for _, found in halves for image_labels in found]
-    return Batch(
+    return TrialBatch(
         np.concatenate([images for images, _ in halves]),
-        step.loss.target_builder(labels, (SIZE, SIZE), BoxCapacity(8)),
-        0,
+        step.loss.target_builder(instances_of(labels), (SIZE, SIZE), BoxCapacity(8)),
     )
 
 
@@ -56,7 +57,7 @@ def train(step, batches_of, updates=3):
     step.losses(reset=True)
     for update in range(updates):
         for each in batches_of(update):
-            step.accumulate(each)
+            step.accumulate(*each)
         step.update(RATES)
     return everything(step) | {"loss": np.array(step.losses()["loss"])}
 
@@ -85,13 +86,13 @@ def main(recipe, folder):
         for fault in ("gradient", "statistics"):
             spoilt = own(step, False)(3)[0]
             if group.rank == 1 and fault == "gradient":
-                spoilt.targets[1][6, 0, 0] = np.inf
+                spoilt.targets["valid"][0, 0] = np.inf
             elif group.rank == 1:
                 spoilt.images[0, 0, 0, 0] = np.inf
-            step.accumulate(spoilt)
+            step.accumulate(*spoilt)
             step.update(RATES)
             save(fault, everything(step) | step.counters())
-        step.accumulate(own(step, False)(3)[0])
+        step.accumulate(*own(step, False)(3)[0])
         step.update(RATES)
         save("after", everything(step) | step.counters())
 

@@ -1,14 +1,24 @@
 """With a stand-in for the network that finds white rectangles, so that the right answer is known."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mindyolo.config.load import load_config
+from mindyolo.config.model_spec import ModelSpec
 from mindyolo.data.inference_sources import Frame
+from mindyolo.data.tiling import windows
 from mindyolo.engine.predictor import Predictor
-from mindyolo.tasks.detect.tiles import merge, windows
+from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Postprocess, get_task
+from mindyolo.tasks.detect.tiles import merge_tiles
+from tests.running import TINY
+
+MODEL = replace(ModelSpec.of(load_config(TINY)), padding=0)
 
 
 class Rectangles:
@@ -24,14 +34,16 @@ class Rectangles:
             shapes = cv2.connectedComponentsWithStats((image[0] > 127).astype(np.uint8))[2][1:]
             for row, (left, top, width, height, _) in zip(rows, shapes, strict=False):
                 row[:] = left + width / 2, top + height / 2, width, height, 0.9 * (min(width, height) >= 4)
-        return output
+        return {"output": output}
 
 
 def found(images, forward=None, **tiles):
-    predictor = Predictor(forward or Rectangles(), 64, 4, (0.25, 0.65), True, 0, **tiles)
+    predictor = Predictor(
+        forward or Rectangles(), get_task("detect"), MODEL, 4, Postprocess(0.25, 0.65, False), **tiles
+    )
     results = list(predictor(Frame(image, number) for number, image in enumerate(images)))
     assert [frame.source for frame, _ in results] == list(range(len(images)))
-    return [sorted(rows[:, :4].round().astype(int).tolist()) for _, rows in results]
+    return [sorted(each.boxes.round().astype(int).tolist()) for _, each in results]
 
 
 def scene(width, height, *rectangles):
@@ -68,8 +80,10 @@ def test_an_object_gets_the_best_score_of_the_views_that_found_it():
     frames = windows(180, 100, 100, 0.2)
     whole = [[10, 10, 31, 30, 0.95, 0], [70, 50, 130, 70, 0.26, 0]]
     tiles = [[[10, 10, 30, 30, 0.26, 0], [70, 50, 100, 70, 0.9, 0]], [[80, 50, 130, 70, 0.8, 0]]]
-    merged = merge([np.array(rows, np.float32) for rows in (whole, *tiles)], frames)
-    np.testing.assert_allclose(merged, [[10, 10, 30, 30, 0.95, 0], [70, 50, 130, 70, 0.9, 0]], rtol=1e-6)
+    views = [np.array(rows, np.float32) for rows in (whole, *tiles)]
+    merged = merge_tiles([Instances(rows[:, :4], rows[:, 5].astype(int), scores=rows[:, 4]) for rows in views], frames)
+    assert merged.boxes.tolist() == [[10, 10, 30, 30], [70, 50, 130, 70]]
+    assert merged.scores == pytest.approx([0.95, 0.9])
 
 
 def test_an_object_larger_than_a_tile_is_one_box():

@@ -28,7 +28,7 @@ def gradient_of(weights, update, **settings):
     """With no momentum and no decay, the optimizer's buffer is the gradient itself."""
     step = eager(**{"optimizer.gp_weight_decay": 0}, **settings)
     step.load(weights)
-    step.accumulate(plain(step)(update)[0])
+    step.accumulate(*plain(step)(update)[0])
     step.update(Rates(0, 0, 0))
     return step.optimizer.state_dict()
 
@@ -42,7 +42,7 @@ def test_the_gradient_is_that_of_the_loss_summed_over_images():
 
     def loss_at(offset):
         step.load(weights | {name: weights[name] + offset * direction})
-        step.accumulate(plain(step)(0)[0])
+        step.accumulate(*plain(step)(0)[0])
         step.update(Rates(0, 0, 0))
         return 2 * step.losses(reset=True)["loss"]
 
@@ -58,7 +58,7 @@ def test_updates_follow_sgd_by_hand_with_changing_rates_and_momentum(nesterov):
     for update, rates in enumerate([Rates(0.01, 0.1, 0.5), Rates(0.02, 0.05, 0.9), Rates(0.03, 0.01, 0.1)]):
         weights = step.weights()
         gradient = gradient_of(weights, update)
-        step.accumulate(plain(step)(update)[0])
+        step.accumulate(*plain(step)(update)[0])
         step.update(rates)
         for name in velocity:
             slope = gradient[name] + (name == WEIGHT) * 1.6 * 4 / 64 * weights[name]
@@ -79,7 +79,7 @@ def test_clipping_acts_once_on_the_unscaled_sum_and_the_divisor_after_it():
     norm = math.sqrt(sum((values**2).sum() for values in summed.values()))
     assert norm > 1
     for update in (0, 1):
-        step.accumulate(plain(step)(update)[0])
+        step.accumulate(*plain(step)(update)[0])
     step.update(Rates(0, 0, 0))
     assert_close({name: values * 0.5 / norm / 4 for name, values in summed.items()}, step.optimizer.state_dict(), 1e-7)
 
@@ -93,7 +93,7 @@ def test_running_statistics_follow_each_batch_by_hand(written, old):
         features = step.network.rows[0].conv(Tensor(each.images / 255)).asnumpy()
         mean = old * mean + (1 - old) * features.mean(axis=(0, 2, 3))
         variance = old * variance + (1 - old) * features.var(axis=(0, 2, 3), ddof=1)
-        step.accumulate(each)
+        step.accumulate(*each)
     step.update(RATES)
     np.testing.assert_allclose(step.weights()["model.model.0.bn.moving_mean"], mean, rtol=1e-4)
     np.testing.assert_allclose(step.weights()["model.model.0.bn.moving_variance"], variance, rtol=1e-6)
@@ -113,7 +113,7 @@ def test_an_overflow_is_skipped_unless_asked_for(still_update):
     step = eager(overflow_still_update=still_update, ms_loss_scaler="static")
     before, spoilt = everything(step), plain(step)(0)[0]
     spoilt.images[0, 0, 0, 0] = np.inf
-    step.accumulate(spoilt)
+    step.accumulate(*spoilt)
     step.update(RATES)
     assert all(np.array_equal(values, before[name]) for name, values in everything(step).items()) != still_update
     assert step.losses()["loss"] is None
@@ -126,7 +126,7 @@ def test_a_skipped_update_changes_nothing_under_any_rule(optimizer, updates):
     step = eager(**{"optimizer.optimizer": optimizer, "optimizer.gp_weight_decay": 1})
     before, spoilt = train(step, plain(step), updates), plain(step)(0)[0]
     spoilt.images[0, 0, 0, 0] = np.nan
-    step.accumulate(spoilt)
+    step.accumulate(*spoilt)
     step.update(RATES)
     np.testing.assert_equal(everything(step) | {"loss": before["loss"]}, before)
 
@@ -154,7 +154,7 @@ def test_compiled_equals_eager_and_a_second_run_the_first(settings):
     first = train(step, plain(step))
     np.testing.assert_equal(train(step, plain(step)), first)
     assert_close(train(reference, plain(reference)), first, atol=2e-3 if "ms_amp_level" in settings else 1e-5)
-    assert [len(graph.compiled_shapes) for graph in step.graphs] == [1, 1]
+    assert [len(graph.compiled_shapes) for graph in (step.backward_graph, step.update_graph)] == [1, 1]
 
 
 @slow

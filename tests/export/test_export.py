@@ -12,9 +12,9 @@ from mindyolo.config import registry
 from mindyolo.export import fuse, mindir
 from mindyolo.export.backends import ExportedForward, as_metadata, load_exported, parse_exported
 from mindyolo.export.onnx import to_onnx
-from mindyolo.jobs.export import difference, trial_images
+from mindyolo.jobs.export import trial_images
 from mindyolo.runtime.ms import nn, ops
-from scripts.check_export import NAMES, fixed_model
+from scripts.check_export import DETECT, NAMES, fixed_model
 from scripts.check_overfit import SMALLEST
 from tests.running import TINY, in_ci
 
@@ -47,14 +47,18 @@ def test_both_formats_match_the_native_network_with_only_convertible_operators(c
         fixed_model(recipe, settings | {"ms_jit": False, "img_size": 64}, tmp_path / "w.ckpt"),
         trial_images(2, 64),
     )
-    native = np.array(forward(images))
-    assert difference(native[0], native[1]) > 0.03  # it does see the image
+    native = {"output": np.array(forward(images)["output"])}
+    assert DETECT.difference(native, {"output": native["output"][::-1]}) > 0.03  # it does see the image
     graph = mindir.trace(fuse.Deployed(forward.network), images.shape)
     assert "Conv2D" in mindir.operators(graph) <= mindir.CONVERTIBLE
     facts = {"names": NAMES, "img_size": 64, "batch_size": 2, "pixel_scale": forward.network.pixel_scale}
     graph.user_info.update(metadata := as_metadata(facts | {"objectness": forward.has_objectness, "settings": {}}))
-    for name, content in (("a.onnx", to_onnx(graph, metadata)), ("a.mindir", graph.SerializeToString())):
-        assert difference(native, ExportedForward(parse_exported(tmp_path / name, content), 1)(images)) < 1e-3
+    for name, content in (
+        ("a.onnx", to_onnx(graph, DETECT.outputs, metadata)),
+        ("a.mindir", graph.SerializeToString()),
+    ):
+        exported = ExportedForward(parse_exported(tmp_path / name, content), DETECT, 1)
+        assert DETECT.difference(native, exported(images)) < 1e-3
     stored = " ".join(parameter.name for parameter in graph.graph.parameter)
     assert not any(word in stored for word in ("moving_mean", "rbr_", "implicit"))
     head = len(forward.network.rows) - 1
@@ -72,7 +76,9 @@ def test_an_onnx_file_explains_itself_to_other_programs(files):
     model = onnx.load(files["onnx"])
     metadata = {pair.key: json.loads(pair.value) for pair in model.metadata_props}
     wanted = {"names": ["disc", "square", "triangle"], "img_size": 64, "channels": "RGB", "pixel_scale": 255}
-    assert (wanted | {"format_version": 1, "objectness": True, "needs_nms": True}).items() <= metadata.items()
+    assert (
+        wanted | {"format_version": 1, "task": "detect", "objectness": True, "needs_nms": True}
+    ).items() <= metadata.items()
     ends = (*model.graph.input, *model.graph.output)
     shapes = {end.name: [size.dim_value for size in end.type.tensor_type.shape.dim] for end in ends}
     assert shapes == {"images": [2, 3, 64, 64], "output": [2, 2 * (64 + 16), 8]}

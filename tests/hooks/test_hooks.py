@@ -21,7 +21,7 @@ class Diary(Hook):
 
 def test_hooks_are_called_by_priority_then_in_the_order_given():
     calls = []
-    Hooks([Diary(calls, "b"), Diary(calls, "c"), Diary(calls, "a", 1)], no_heartbeat).call("on_update", None)
+    Hooks([Diary(calls, "b"), Diary(calls, "c"), Diary(calls, "a", 1)], no_heartbeat).call(Hook.on_update, None)
     assert calls == ["a", "b", "c"]
 
 

@@ -9,16 +9,17 @@ from mindyolo import InputError
 from mindyolo.checkpoint.transfer import fit_weights
 from mindyolo.checkpoint.weights import Weights, load_weights
 from mindyolo.cli import main
+from mindyolo.config.families import FAMILIES
 from mindyolo.config.load import load_config
 from mindyolo.jobs import build
 from mindyolo.jobs.load_model import _recipe_of
 from mindyolo.models import create_model
 from tests.engine import stepping
 from tests.engine.test_step import assert_close, plain
-from tests.families import HEADS, family
+from tests.families import family
 from tests.running import TINY, in_ci, records, train
 
-OTHERS = [name for name in HEADS if name != "yolov5"]
+OTHERS = [name for name in FAMILIES if name != "yolov5"]
 
 
 @pytest.mark.slow
@@ -74,7 +75,7 @@ def test_fine_tuning_keeps_the_classes_of_the_same_name(name):
     stored, fresh, fitted = refitted(name, ["cat", "dog", "owl"], ["fox", "cat"])
     changed = [key for key in stored if stored[key].shape != fresh[key].shape]
     assert changed and all(np.array_equal(fitted[key], stored[key]) for key in stored.keys() - changed)
-    anchors, lead = (2, 5) if name in ("yolov4", "yolov7") else (1, 0)
+    anchors, lead = (2, 5) if "anchors" in FAMILIES[name].head_arguments else (1, 0)
     for key in changed:
         old, (first, new) = stored[key].reshape(anchors, lead + 3, -1), (fresh[key], fitted[key])
         first, new = first.reshape(anchors, lead + 2, -1), new.reshape(anchors, lead + 2, -1)
@@ -97,7 +98,8 @@ def test_a_loss_of_another_family_is_refused():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", in_ci(["yolov8n", "yolov10n", "yolox-nano", "yolov9-t", "yolov7-tiny"], "yolov8n"))
-def test_upstreams_file_tells_its_recipe(name):
-    network = create_model(load_config(name).network, 7)
-    weights = Weights("w.ckpt", network.initial_tensors(0) | network.constants(), {})
+def test_upstreams_file_tells_its_recipe(name, shared):
+    """The names and shapes are those that upstream's own network has."""
+    shapes = json.loads((shared / "reference" / "recipes" / f"{name}.json").read_text())["tensors"]
+    weights = Weights("w.ckpt", {key: np.zeros(shape, np.float32) for key, shape in shapes.items()}, {})
     assert _recipe_of(weights, hint="").stem == name

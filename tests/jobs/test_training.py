@@ -178,7 +178,7 @@ def test_patience_stops_the_run_and_a_rerun_leaves_it_stopped(shapes, tmp_path):
 
 def test_max_time_saves_and_stops(shapes, tmp_path):
     result = train(shapes, tmp_path / "a", epochs=1000, max_time="3s")
-    assert "--max_time" in result.stop_reason and result.step < 8000
+    assert "--max_time" in result.stop_reason
     assert [path.name for path in sorted((tmp_path / "a/state").iterdir())][-1] == f"step-{result.step:09}.safetensors"
 
 

@@ -57,9 +57,9 @@ def test_yolov8_on_one_confident_cell():
         ("yolov5", "yolov7", ""),
         ("yolov11", "yolov9", ""),
         ("yolov10", "yolov10", ""),
-        ("yolov8", "yolov5", "needs a teacher of YOLOv8"),
+        ("yolov8", "yolov5", "needs a teacher of yolov8"),
         ("yolov8", "yolov10", "it has a YOLOv10Head"),
-        ("yolox", "yolox", "not built for YOLOv4 or YOLOX"),
+        ("yolox", "yolox", "not built for yolox"),
     ],
 )
 def test_who_can_teach_whom(student, teacher, reason):

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mindyolo.config.families import FAMILIES
 from mindyolo.data.box_capacity import BoxCapacity
 from mindyolo.runtime.ms import Tensor, ms
-from tests.families import HEADS, tiny_loss
+from tests.families import target_tensors, tiny_loss
 from tests.losses.test_yolov5 import ciou, entropy, sigmoid
 from tests.running import ROOT
 
@@ -40,8 +41,8 @@ def case(name, seed, spread=1.0, counts=(6, 1), **rule):
     labels = [
         np.c_[rng.integers(0, NC, n), rng.uniform(0, SHAPE[::-1], (n, 2)), rng.uniform(3, 40, (n, 2))] for n in counts
     ]
-    targets = [Tensor(array) for array in loss.target_builder(labels, SHAPE, BoxCapacity(8, 4 + seed % 8))]
-    return outputs, labels, lambda *levels: loss(tuple(levels or map(Tensor, outputs)), *targets)
+    targets = target_tensors(loss, labels, SHAPE, BoxCapacity(8, 4 + seed % 8))
+    return outputs, labels, lambda *levels: loss(tuple(levels or map(Tensor, outputs)), targets)
 
 
 def by_cell(maps):
@@ -190,7 +191,7 @@ def test_yolov4(seed):
 
 
 @pytest.mark.parametrize(("counts", "spread"), [((0, 0), 1), ((0, 0), 200), ((3, 0), 200)])
-@pytest.mark.parametrize("name", HEADS)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_loss_and_gradient_are_finite(name, counts, spread):
     outputs, _, ours = case(name, 0, spread, counts, use_l1=True)
     items, gradients = ms.value_and_grad(ours, tuple(range(len(outputs))))(*map(Tensor, outputs))
@@ -202,13 +203,14 @@ _LARGE = """
 import numpy as np
 from mindyolo.data.box_capacity import BoxCapacity
 from mindyolo.runtime.ms import Tensor, ms
-from tests.families import HEADS, tiny_loss
+from mindyolo.config.families import FAMILIES
+from tests.families import target_tensors, tiny_loss
 ms.runtime.launch_blocking()
-for name in HEADS:
+for name in FAMILIES:
     network, loss = tiny_loss(name, 600)
     outputs = network(Tensor(np.zeros((1, 3, 320, 320), np.uint8)))
-    targets = loss.target_builder([np.array([(5, 50, 50, 20, 20.0)])], (320, 320), BoxCapacity(600))
-    loss(outputs, *map(Tensor, targets)).asnumpy()
+    targets = target_tensors(loss, [np.array([(5, 50, 50, 20, 20.0)])], (320, 320), BoxCapacity(600))
+    loss(outputs, targets).asnumpy()
 # Not ru_maxrss, which starts at the size of the process that started this one.
 print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) / 2**20)
 """

@@ -10,18 +10,19 @@ from hypothesis import strategies as st
 
 from mindyolo.config.load import load_config
 from mindyolo.data.box_capacity import BoxCapacity
-from mindyolo.losses import create_loss
+from mindyolo.jobs.build import create_config_loss
 from mindyolo.models.heads.anchored import YOLOv5Head
 from mindyolo.models.layers.primitives import LayerOptions
 from mindyolo.runtime.ms import Tensor, ms
 from mindyolo.tasks.detect.targets import AnchorMatcher
+from tests.families import instances_of, target_tensors
 
 SHAPE = (64, 96)
 
 
 def loss_of(config, nc):
     network = config.network
-    return create_loss(
+    return create_config_loss(
         config, YOLOv5Head(LayerOptions(), [8] * len(network.stride), nc, network.anchors, network.stride)
     )
 
@@ -89,9 +90,7 @@ def test_loss_equals_the_literal_one(seed, nc, rule):
         np.c_[rng.integers(0, nc, n), rng.uniform(0, SHAPE[::-1], (n, 2)), rng.uniform(3, 70, (n, 2))] for n in (12, 1)
     ]
     outputs, loss = random_outputs(rng, nc), loss_of(config, nc)
-    items = loss(
-        tuple(map(Tensor, outputs)), *map(Tensor, loss.target_builder(labels, SHAPE, BoxCapacity(12)))
-    ).asnumpy()
+    items = loss(tuple(map(Tensor, outputs)), target_tensors(loss, labels, SHAPE, BoxCapacity(12))).asnumpy()
     np.testing.assert_allclose(items, literal_loss(outputs, labels, config, nc), rtol=1e-4)
 
 
@@ -100,20 +99,28 @@ def test_loss_equals_the_literal_one(seed, nc, rule):
 def test_loss_and_gradient_are_finite(boxes, spread):
     config = load_config("yolov5n")
     loss = loss_of(config, 3)
-    targets = [Tensor(array) for array in loss.target_builder([np.reshape(boxes, (-1, 5))] * 2, SHAPE, BoxCapacity(8))]
+    targets = target_tensors(loss, [boxes] * 2, SHAPE, BoxCapacity(8))
     outputs = [Tensor(output) for output in random_outputs(np.random.default_rng(0), 3, spread)]
-    items, gradients = ms.value_and_grad(lambda *levels: loss(levels, *targets), (0, 1, 2))(*outputs)
+    items, gradients = ms.value_and_grad(lambda *levels: loss(levels, targets), (0, 1, 2))(*outputs)
     assert all(np.isfinite(tensor.asnumpy()).all() for tensor in (items, *gradients))
     assert (items.asnumpy() > 0).tolist() == [bool(boxes), True, bool(boxes)]
 
 
 def test_matching_by_hand():
     matcher = AnchorMatcher(np.array([[(16.0, 8.0), (100.0, 100.0)]]), (8,), 4)
-    places, values = matcher([np.zeros((0, 5)), np.array([(2, 18, 30, 16, 24)])], (32, 48), BoxCapacity(1))
+    targets = matcher(instances_of([[], [(2, 18, 30, 16, 24)]]), (32, 48), BoxCapacity(1))
     # Its cell is (2, 3), in the bottom row of a 6 by 4 grid; so of its neighbours only the left one exists.
-    assert places[:, 0, :3].T.tolist() == [[2, 20, 2], [2, 19, 2], [0, 0, 0]]
-    assert values[:, 0, :2].T.tolist() == [[0.25, 0.75, 2, 3, 2, 1, 1, 1], [1.25, 0.75, 2, 3, 2, 1, 1, 1]]
-    assert values[6].sum() == 2
+    first_three = {name: values[..., 0, :3].T.tolist() for name, values in targets.items()}
+    assert first_three == {
+        "planes": [2, 2, 0],
+        "cells": [20, 19, 0],
+        "classes": [2, 2, 0],
+        "boxes": [[0.25, 0.75, 2, 3], [1.25, 0.75, 2, 3], [0, 0, 1, 1]],
+        "anchors": [[2, 1], [2, 1], [1, 1]],
+        "valid": [1, 1, 0],
+        "sets_objectness": [1, 1, 0],
+    }
+    assert targets["valid"].sum() == 2
 
 
 def test_gains_are_scaled_only_on_request():

@@ -9,21 +9,26 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from benchmarks.entrants.scoring import by_pycocotools, by_us
-from mindyolo.metrics import coco_eval as scorer
-from mindyolo.metrics.coco_eval import FIGURES, GroundTruth, score
+from benchmarks.entrants.scoring import by_pycocotools, by_us, match_rows
+from mindyolo.metrics.coco_eval import FIGURES, accumulate
+from mindyolo.metrics.matching import GroundTruth
 from mindyolo.metrics.table import score_table
 from mindyolo.structures import boxes
-from mindyolo.tasks.detect.nms import detect, suppress
+from mindyolo.tasks.detect.nms import detect, nms
 
 PUBLISHED = [0.504581, 0.696973, 0.572982, 0.585626, 0.519400, 0.501398]
 PUBLISHED += [0.386813, 0.593680, 0.595353, 0.639811, 0.566421, 0.564291]
+
+
+def score(truth, detections, images, names):
+    return accumulate(truth, match_rows(truth, detections), len(images), names)
 
 
 def test_the_coco_apis_example(shared):
     labels = shared / "data/coco-eval/faster_coco_eval/instances_val2014_100.json"
     results = shared / "data/coco-eval/cocoapi/instances_val2014_fakebbox100_results.json"
     dataset, found = json.loads(labels.read_text()), json.loads(results.read_text())
+    dataset["annotations"].sort(key=lambda each: each["image_id"])
     number = {category["id"]: index for index, category in enumerate(dataset["categories"])}
 
     def columns(records):
@@ -51,7 +56,7 @@ def test_the_coco_apis_example(shared):
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(seed=st.integers(0, 10**6), labelled=st.integers(0, 40), found=st.sampled_from([0, 1, 30, 500]))
-def test_the_twelve_figures_are_pycocotools_even_with_ties(seed, labelled, found):
+def test_the_twelve_figures_are_pycocotools_even_with_ties_on_any_number_of_ranks(seed, labelled, found):
     """Boxes on a coarse grid and few scores give equal overlaps, equal scores, and areas on the sizes' borders."""
     rng, images, classes = np.random.default_rng(seed), 1 + seed % 3, 1 + seed % 2
 
@@ -63,12 +68,10 @@ def test_the_twelve_figures_are_pycocotools_even_with_ties(seed, labelled, found
         return rng.integers(images, size=count), corners.astype(np.float32), rng.integers(classes, size=count)
 
     owners, corners, kinds = some(labelled)
-    truth = GroundTruth(owners, corners, kinds, boxes.area(corners), rng.random(labelled) < 0.15)
+    truth = GroundTruth(np.sort(owners), corners, kinds, boxes.area(corners), rng.random(labelled) < 0.15)
     owners, corners, kinds = some(found)
     case = truth, np.column_stack([owners, corners, rng.integers(1, 9, found) / 8, kinds]), images, classes + 1
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scorer, "_PAIRS_AT_ONCE", 97)
-        assert by_us(*case)() == pytest.approx(by_pycocotools(*case)(), abs=1e-9)
+    assert by_us(*case, ranks=1 + seed % 4)() == pytest.approx(by_pycocotools(*case)(), abs=1e-9)
 
 
 def two_boxes(ignored=(False, False)):
@@ -101,12 +104,15 @@ def test_nms_keeps_what_the_plain_greedy_rule_keeps(count, threshold, limit):
     for index in range(count):
         if not any(classes[other] == classes[index] and overlaps[other, index] > threshold for other in kept):
             kept.append(index)
-    assert suppress(corners, classes, threshold, limit).tolist() == kept[:limit]
+    assert nms(corners, classes, threshold, limit).tolist() == kept[:limit]
 
 
 def test_detections_by_hand():
     rows = [(10, 10, 20, 20, 0.5, 0.8, 0.4), (11, 10, 20, 20, 0.9, 0.1, 0.6), (50, 50, 4, 4, 0.1, 0.4, 0.4)]
     output = np.array([*rows, (np.nan, 1, 1, 1, 1, 1, 1)], np.float32)
-    np.testing.assert_allclose(detect(output, 0.05, 0.65), [(1, 0, 21, 20, 0.54, 1), (0, 0, 20, 20, 0.4, 0)], rtol=1e-6)
-    assert detect(output, 0.05, None)[:, 4] == pytest.approx([0.54, 0.4, 0.2, 0.09])
+    found, sources = detect(output, 0.05, 0.65)
+    assert found.boxes.tolist() == [[1, 0, 21, 20], [0, 0, 20, 20]] and found.classes.tolist() == [1, 0]
+    assert found.scores == pytest.approx([0.54, 0.4]) and sources.tolist() == [1, 0]
+    found, sources = detect(output[::-1], 0.05, None)
+    assert found.scores == pytest.approx([0.54, 0.4, 0.2, 0.09]) and sources.tolist() == [2, 3, 3, 2]
     assert boxes.iou(np.array([(0.0, 0, 20, 20)]), np.array([(1.0, 0, 21, 20)])) == pytest.approx(19 / 21)

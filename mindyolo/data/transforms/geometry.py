@@ -1,96 +1,81 @@
-"""Steps that move pixels, and the boxes with them."""
+"""Flips and random perspective: transforms that move pixels, and the objects with them."""
 
 import math
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from mindyolo.config.transforms import Perspective
-from mindyolo.data.transforms.mosaic import TINY_SIDE, Canvas, Tile
+from mindyolo.data.transforms.mosaic import TINY_SIDE, Canvas
 from mindyolo.data.transforms.sample import GREY, Sample, Shape
 from mindyolo.structures import boxes
+from mindyolo.structures.instances import homography, scale_and_shift
 
-_WIDEST_ASPECT = 20
-_LEAST_VISIBLE = 0.1  # of a box's area; an outline shows exactly what is left, so it needs a tenth of this
-
-
-def mosaic(tiles: Sequence[Tile], shape: Shape, rng: np.random.Generator) -> Canvas:
-    """Four images around a random point of a canvas twice the size of `shape`."""
-    x, y = int(rng.uniform(0.25, 0.75) * 2 * shape[1]), int(rng.uniform(0.25, 0.75) * 2 * shape[0])
-    placed = [
-        tile.at(x if quadrant % 2 else x - tile.width, y if quadrant // 2 else y - tile.height)
-        for quadrant, tile in enumerate(tiles)
-    ]
-    return Canvas(placed, (2 * shape[0], 2 * shape[1]))
-
-
-def mosaic9(tiles: Sequence[Tile], shape: Shape, rng: np.random.Generator) -> Canvas:
-    """Three rows of three images, the first in the middle, seen through a window twice the size of `shape`."""
-    x, y = int(rng.uniform(0, shape[1])), int(rng.uniform(0, shape[0]))
-    below = y + max(tile.height for tile in tiles[:3])
-    placed = []
-    for number, tile in enumerate(tiles):
-        row, column = divmod(number, 3)
-        placed.append(tile.at((x, x - tile.width, x + tiles[3 * row].width)[column], (y, y - tile.height, below)[row]))
-    return Canvas(placed, (2 * shape[0], 2 * shape[1]))
+_MAX_ASPECT_RATIO = 20
+_MIN_VISIBLE = 0.1  # of a box's area; a polygon shows exactly what is left, so it needs a tenth of this
 
 
 def flip(sample: Sample, horizontal: bool) -> Sample:
     height, width = sample.image.shape[:2]
     if horizontal:
-        return sample.placed(cv2.flip(sample.image, 1), scale=(-1, 1), shift=(width, 0))
-    return sample.placed(cv2.flip(sample.image, 0), scale=(1, -1), shift=(0, height))
+        return sample.moved(cv2.flip(sample.image, 1), scale_and_shift((-1, 1), (width, 0)))
+    return sample.moved(cv2.flip(sample.image, 0), scale_and_shift((1, -1), (0, height)))
 
 
 def _shift(x: float, y: float) -> np.ndarray:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
 
 
-def _project(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    moved = points[..., :1] * matrix[:, 0] + points[..., 1:] * matrix[:, 1] + matrix[:, 2]
-    return (moved[..., :2] / np.maximum(moved[..., 2:], 1e-3)).astype(np.float32)
-
-
 def _warp(sample: Sample, matrix: np.ndarray, shape: Shape) -> Sample:
-    """Each box becomes the upright box around its corners."""
-    # Boxes measure from a pixel's corner and OpenCV from its centre.
+    # Labels measure from a pixel's corner and OpenCV from its centre.
     for_pixels = _shift(-0.5, -0.5) @ matrix @ _shift(0.5, 0.5)
     if matrix[2, :2].any():
         image = cv2.warpPerspective(sample.image, for_pixels, shape[::-1], borderValue=(GREY,) * 3)
     else:
         image = cv2.warpAffine(sample.image, for_pixels[:2], shape[::-1], borderValue=(GREY,) * 3)
-    corners = _project(sample.boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2), matrix)
-    moved = np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
-    return Sample(image, moved, sample.classes, sample.outlines.at(_project(sample.outlines.points, matrix)))
+    height, width = shape
+    return Sample(image, sample.instances.warp(homography(matrix)).clip(0, 0, width, height))
 
 
-def _in_view(sample: Sample, seen: np.ndarray, loose: np.ndarray, areas: np.ndarray) -> Sample:
-    """Fit the `loose` ones of the `seen` boxes to their outlines, and drop objects of whose `areas` little is left."""
-    if len(sample.outlines.owners) and (loose := loose & sample.outlines.outlined(len(seen))).any():
-        tight = sample.outlines.select(loose).visible_boxes(int(loose.sum()), *sample.image.shape[1::-1])
+def _keep_visible(sample: Sample, loose: np.ndarray, full_areas: np.ndarray) -> Sample:
+    """Fit the `loose` boxes to their polygons, and drop the objects of whose `full_areas` little is left."""
+    instances = sample.instances
+    seen = instances.boxes
+    if instances.polygons:
+        loose = loose & instances.polygons.outlined(len(seen))
+    if instances.polygons and loose.any():
+        height, width = sample.image.shape[:2]
+        of_loose = instances.polygons.select(loose.nonzero()[0], len(seen))
+        tight = of_loose.visible_boxes(int(loose.sum()), width, height)
+        seen = seen.copy()
         seen[loose] = np.minimum(np.maximum(tight, seen[loose][:, [0, 1, 0, 1]]), seen[loose][:, [2, 3, 2, 3]])
-        areas = np.where(loose, areas / 10, areas)
-    width, height = seen[:, 2] - seen[:, 0], seen[:, 3] - seen[:, 1]
-    short = np.minimum(width, height)
-    long = np.maximum(width, height)
-    keep = (short > TINY_SIDE) & (long < _WIDEST_ASPECT * short) & (width * height > _LEAST_VISIBLE * areas)
-    return Sample(sample.image, seen, sample.classes, sample.outlines).select(keep)
+        instances = instances.with_boxes(seen)
+        full_areas = np.where(loose, full_areas / 10, full_areas)
+    widths = seen[:, 2] - seen[:, 0]
+    heights = seen[:, 3] - seen[:, 1]
+    short = np.minimum(widths, heights)
+    long = np.maximum(widths, heights)
+    keep = (short > TINY_SIDE) & (long < _MAX_ASPECT_RATIO * short) & (widths * heights > _MIN_VISIBLE * full_areas)
+    return Sample(sample.image, instances[keep])
 
 
-def perspective(picture: Canvas, step: Perspective, shape: Shape, rng: np.random.Generator) -> Sample:
-    """A random view of the picture's middle, of size `shape`. Objects that are hardly left in view are dropped."""
-    (height, width) = shape
-    middle = (picture.shape[1] / 2, picture.shape[0] / 2)
+def perspective(canvas: Canvas, step: Perspective, shape: Shape, rng: np.random.Generator) -> Sample:
+    """A random view of the canvas' middle, of size `shape`. Objects that are hardly left in view are dropped."""
+    height, width = shape
+    middle = (canvas.shape[1] / 2, canvas.shape[0] / 2)
     tilt_x, tilt_y, angle, zoom, shear_x, shear_y, move_x, move_y = rng.uniform(-1, 1, 8).tolist()
     zoom = 1 + zoom * step.scale
-    x, y = width * (0.5 + move_x * step.translate), height * (0.5 + move_y * step.translate)
+    x = width * (0.5 + move_x * step.translate)
+    y = height * (0.5 + move_y * step.translate)
     if not (step.degrees or step.shear or step.perspective):
-        sample, seen = picture.view(zoom, (x - middle[0] * zoom, y - middle[1] * zoom), shape)
-        cut = (seen != sample.boxes).any(axis=1) & (boxes.area(seen) > 0)
-        return _in_view(sample, seen, cut, boxes.area(sample.boxes))
-    cosine, sine = (zoom * part(math.radians(angle * step.degrees)) for part in (math.cos, math.sin))
-    shear_x, shear_y = (math.tan(math.radians(amount * step.shear)) for amount in (shear_x, shear_y))
+        sample, unclipped = canvas.view(zoom, (x - middle[0] * zoom, y - middle[1] * zoom), shape)
+        seen = sample.instances.boxes
+        cut = (seen != unclipped).any(axis=1) & (boxes.area(seen) > 0)
+        return _keep_visible(sample, cut, boxes.area(unclipped))
+    cosine = zoom * math.cos(math.radians(angle * step.degrees))
+    sine = zoom * math.sin(math.radians(angle * step.degrees))
+    shear_x = math.tan(math.radians(shear_x * step.shear))
+    shear_y = math.tan(math.radians(shear_y * step.shear))
     matrix = (
         _shift(x, y)
         @ np.array([[1, shear_x, 0], [shear_y, 1, 0], [0, 0, 1]])
@@ -98,7 +83,7 @@ def perspective(picture: Canvas, step: Perspective, shape: Shape, rng: np.random
         @ np.array([[1, 0, 0], [0, 1, 0], [tilt_x * step.perspective, tilt_y * step.perspective, 1]])
         @ _shift(-middle[0], -middle[1])
     )
-    source = picture.flat()
+    source = canvas.render()
     sample = _warp(source, matrix, shape)
-    seen = boxes.clip(sample.boxes, width, height)
-    return _in_view(sample, seen, boxes.area(seen) > 0, boxes.area(source.boxes) * zoom**2)
+    in_view = boxes.area(sample.instances.boxes) > 0
+    return _keep_visible(sample, in_view, boxes.area(source.instances.boxes) * zoom**2)

@@ -1,4 +1,4 @@
-"""Images laid out on a canvas that is never made: each is resized once, straight into the part that is seen."""
+"""Mosaic augmentation. Its canvas is never made: each image is resized once, straight into the part that is seen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mindyolo.data.transforms.sample import GREY, Sample, Shape, join
+from mindyolo.data.transforms.sample import GREY, Sample, Shape
+from mindyolo.structures.instances import Instances, scale_and_shift
 
 TINY_SIDE = 2  # input pixels; boxes that are no wider are dropped
 
@@ -45,20 +46,20 @@ class Canvas:
         return cls([Tile(picture, width, height)], (height, width))
 
     def as_tile(self) -> Tile:
-        return self.tiles[0] if len(self.tiles) == 1 else Canvas.of(self.flat()).tiles[0]
+        return self.tiles[0] if len(self.tiles) == 1 else Canvas.of(self.render()).tiles[0]
 
     def view(self, zoom: float, shift: tuple[float, float], shape: Shape) -> tuple[Sample, np.ndarray]:
-        """An image of `shape` with the canvas' point p at p * zoom + shift; and its boxes, cut to what is seen.
+        """An image of `shape`, with the canvas' point p at p * zoom + shift. Also returns the boxes before clipping.
 
         Each tile's edges fall on whole pixels, and its objects move exactly as its pixels do.
         """
         image = np.full((*shape, 3), GREY, np.uint8)
-        parts = []
-        moves = []
-        (x, y) = shift
-        (height, width) = self.shape
+        x, y = shift
+        height, width = self.shape
         across = (max(x, 0), min(x + width * zoom, shape[1]))
         down = (max(y, 0), min(y + height * zoom, shape[0]))
+        clipped = []
+        unclipped = [np.zeros((0, 4), np.float32)]
         for tile in self.tiles:
             source = tile.sample.image
             left = x + tile.left * zoom
@@ -69,28 +70,51 @@ class Canvas:
                 cv2.resize(source[v1:v2, u1:u2], (x2 - x1, y2 - y1), image[y1:y2, x1:x2])
                 wider = (x2 - x1) / (u2 - u1)
                 taller = (y2 - y1) / (v2 - v1)
-                parts.append(tile.sample)
-                moves.append(((wider, taller) * 2, (x1 - u1 * wider, y1 - v1 * taller) * 2, (x1, y1) * 2, (x2, y2) * 2))
-        whole = join(image, parts)
-        by_box = np.array(moves, np.float32).reshape(-1, 4, 4).repeat([len(part.boxes) for part in parts], axis=0)
-        scale, offset, low, high = by_box.transpose(1, 0, 2)
-        moved = whole.boxes * scale + offset
-        outlines = whole.outlines
-        if len(outlines.owners):
-            outlines = outlines.at(
-                outlines.points * scale[:, :2].take(outlines.owners, 0) + offset[:, :2].take(outlines.owners, 0)
-            )
-        return Sample(image, moved, whole.classes, outlines), np.minimum(np.maximum(moved, low), high)
+                moved = tile.sample.instances.warp(
+                    scale_and_shift((wider, taller), (x1 - u1 * wider, y1 - v1 * taller))
+                )
+                clipped.append(moved.clip(x1, y1, x2, y2))
+                unclipped.append(moved.boxes)
+        instances = Instances.cat(clipped) if clipped else self.tiles[0].sample.instances[:0]
+        return Sample(image, instances), np.concatenate(unclipped)
 
-    def flat(self) -> Sample:
+    def render(self) -> Sample:
         """The whole canvas, less the slivers of objects that its edge cuts."""
         if len(self.tiles) == 1 and self.tiles[0].sample.image.shape[:2] == self.shape:
             return self.tiles[0].sample
-        whole, seen = self.view(1, (0, 0), self.shape)
-        uncut = (np.abs(seen - whole.boxes) < 1e-2).all(axis=1)
+        whole, unclipped = self.view(1, (0, 0), self.shape)
+        seen = whole.instances.boxes
+        uncut = (np.abs(seen - unclipped) < 1e-2).all(axis=1)
         sliver = (seen[:, 2:] - seen[:, :2]).min(axis=1) <= 2 * TINY_SIDE  # the canvas may yet be halved
-        return Sample(whole.image, seen, whole.classes, whole.outlines).select(uncut | ~sliver)
+        return Sample(whole.image, whole.instances[uncut | ~sliver])
 
 
-def flat(picture: Sample | Canvas) -> Sample:
-    return picture.flat() if isinstance(picture, Canvas) else picture
+def render(picture: Sample | Canvas) -> Sample:
+    return picture.render() if isinstance(picture, Canvas) else picture
+
+
+def mosaic4(tiles: Sequence[Tile], shape: Shape, rng: np.random.Generator) -> Canvas:
+    """Four images around a random point of a canvas twice the size of `shape`."""
+    x = int(rng.uniform(0.25, 0.75) * 2 * shape[1])
+    y = int(rng.uniform(0.25, 0.75) * 2 * shape[0])
+    placed = []
+    for number, tile in enumerate(tiles):
+        row, column = divmod(number, 2)
+        left = x if column else x - tile.width
+        top = y if row else y - tile.height
+        placed.append(tile.at(left, top))
+    return Canvas(placed, (2 * shape[0], 2 * shape[1]))
+
+
+def mosaic9(tiles: Sequence[Tile], shape: Shape, rng: np.random.Generator) -> Canvas:
+    """Three rows of three images, the first in the middle, seen through a window twice the size of `shape`."""
+    x = int(rng.uniform(0, shape[1]))
+    y = int(rng.uniform(0, shape[0]))
+    below = y + max(tile.height for tile in tiles[:3])
+    placed = []
+    for number, tile in enumerate(tiles):
+        row, column = divmod(number, 3)
+        lefts = (x, x - tile.width, x + tiles[3 * row].width)
+        tops = (y, y - tile.height, below)
+        placed.append(tile.at(lefts[column], tops[row]))
+    return Canvas(placed, (2 * shape[0], 2 * shape[1]))

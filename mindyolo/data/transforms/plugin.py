@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
@@ -12,7 +13,7 @@ from mindyolo.config.transforms import Registered
 from mindyolo.data.transforms.sample import Sample
 from mindyolo.errors import RunError
 from mindyolo.structures import boxes
-from mindyolo.structures.polygons import NO_POLYGONS
+from mindyolo.structures.instances import Instances
 
 
 class Transforms(dict[str, Callable[..., Any]]):
@@ -36,7 +37,8 @@ def _received(code: bytes) -> Transforms:
 def run_registered(
     sample: Sample, step: Registered, transforms: Transforms, class_count: int, rng: np.random.Generator
 ) -> Sample:
-    given = sample.image.copy(), sample.boxes.copy(), sample.classes.copy()
+    instances = sample.instances
+    given = sample.image.copy(), instances.boxes.copy(), instances.classes.copy()
     result = transforms[step.func_name](*given, rng, **(step.model_extra or {}))
     if not isinstance(result, tuple) or len(result) != 3:
         raise RunError(f"The transform {step.func_name} must return (image, boxes, classes).")
@@ -51,5 +53,14 @@ def run_registered(
     if not np.isin(classes, np.arange(class_count)).all() or not np.isfinite(corners).all():
         raise RunError(f"The transform {step.func_name} gave a box that is not finite, or a class that is not one.")
     corners = boxes.clip(corners.reshape(-1, 4), image.shape[1], image.shape[0])
-    outlines = sample.outlines if np.array_equal(corners, sample.boxes) else NO_POLYGONS
-    return Sample(image, corners, classes.reshape(-1).astype(np.int32), outlines).select(boxes.area(corners) > 0)
+    classes = classes.reshape(-1).astype(np.int32)
+    if np.array_equal(corners, instances.boxes):
+        changed = replace(instances, classes=classes)
+    elif instances.keypoints is not None or instances.extra:
+        raise RunError(
+            f"The transform {step.func_name} has moved or dropped boxes, and this task's other labels cannot follow "
+            "them. Change only the image, or leave the transform out."
+        )
+    else:
+        changed = Instances(corners, classes)  # the polygons cannot follow, and detection can do without them
+    return Sample(image, changed[boxes.area(corners) > 0])

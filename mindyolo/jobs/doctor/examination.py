@@ -18,7 +18,7 @@ from mindyolo.distributed.heartbeat import COLLECTIVE, SLOW, WARM_UP
 from mindyolo.distributed.launcher_env import detect_rank_info
 from mindyolo.engine.step import Tensors
 from mindyolo.io.logging import Output
-from mindyolo.jobs import build
+from mindyolo.jobs import build, data_setup
 from mindyolo.jobs.doctor import gradients, machine, reference, trials
 from mindyolo.jobs.doctor.findings import Findings
 from mindyolo.jobs.doctor.parts import Request, serve
@@ -100,7 +100,7 @@ def _steps(request: Request, findings: Findings, session: Session) -> None:
         findings.begin(f"trying a step at {level}")
         logger.info("Trying a step at %s ...", level)
         group.heartbeat("building the network", WARM_UP)
-        at_level = config.model_copy(update={"ms_amp_level": level})
+        at_level = config.with_values({"ms_amp_level": level})
         own = gradients.compare(at_level, session.target, group, expected)
         by_rank = [gradients.Errors(*each) for each in group.all_gather((own.loss, own.layers))]
         columns[level] = _judge_level(findings, level, by_rank, _limits(session.target, level, rounding))
@@ -122,9 +122,10 @@ def _images(config: Config, session: Session, given: frozenset[str]) -> Iterator
         yield session.open_dataset(config, ["train"]).splits["train"]
         return
     with tempfile.TemporaryDirectory() as folder:
-        (images := Path(folder, "images")).mkdir()
+        images = Path(folder, "images")
+        images.mkdir()
         session.group.heartbeat("drawing images", SLOW)
-        trials.draw_dataset(images, max(build.global_batch(config, session.group.size), 32))
+        trials.draw_dataset(images, max(data_setup.global_batch(config, session.group.size), 32))
         data = DatasetConfig(
             train_set=str(images), val_set=str(images), names=list("abc"), cache_dir=str(Path(folder, "cache"))
         )
@@ -139,18 +140,19 @@ def _as_trained(request: Request, target: str) -> Config:
     if "compile_cache" not in request.given:  # a graph that is absent from it would be an error in the report's log
         update["compile_cache"] = False
     update["overflow_still_update"] = False  # it would hide whether an overflow is seen
-    return build.resolve_precision(config.model_copy(update=update), target)
+    return build.resolve_precision(config.with_values(update), target)
 
 
 def _overflow_and_pace(config: Config, findings: Findings, session: Session, split: Split) -> None:
     group = session.group
     findings.begin("trying an overflow")
-    order = replace(build.create_order(config, split, group.size), epochs=10**6)
+    order = replace(data_setup.create_order(config, split, group.size), epochs=10**6)
     group.heartbeat("building the network", WARM_UP)
     step = build.create_step(config, len(split.names), order.batch_size, session.target, group.size, group.heartbeat)
     step.load(step.network.initial_tensors(0))
-    maker = build.create_maker(config, split, order, step.loss.target_builder, group.size)
-    batch = maker(order.plans(0, group.rank, group.size)[0])
+    maker = data_setup.create_maker(config, split, order, {"": step.loss.target_builder}, group.size)
+    first = maker(order.plans(0, group.rank, group.size)[0])
+    batch = trials.TrialBatch(first.images, first.targets[""])
     caught = trials.overflow_is_caught(step, batch, group)
     findings.judge(
         "Overflow", caught, f"a planted one was {'skipped' if caught else 'not skipped, or a clean step was'}"
@@ -158,10 +160,12 @@ def _overflow_and_pace(config: Config, findings: Findings, session: Session, spl
 
     findings.begin("timing the step and the loader")
     stepping = trials.seconds_a_step(step, batch)
-    workers = worker_count(config, group.rank_info)
-    uncached = config.model_copy(update={"data": config.data.model_copy(update={"ram_cache": 0})})
+    workers = worker_count(config.data, group.rank_info)
+    uncached = config.with_values({"data.ram_cache": 0}).data
     group.heartbeat("timing the loader", SLOW)
-    with contextlib.closing(create_loader(uncached, maker, order, (0, 0), group)) as loader:
+    with contextlib.closing(
+        create_loader(uncached, maker, order, group, max_threads=config.opencv_threads_num)
+    ) as loader:
         ahead = max(workers, 1) * SLOTS
         loading = trials.seconds_each(lambda: next(loader), order.window + ahead, 4 * ahead)
     loading, stepping = np.max(group.all_gather([loading, stepping]), axis=0)
@@ -169,7 +173,8 @@ def _overflow_and_pace(config: Config, findings: Findings, session: Session, spl
     if loading > stepping:
         verdict = f"IT IS TOO SLOW; it needs {loading / stepping:.1f} times the cores"
     of_step = f"{order.batch_size // group.size} images of {config.img_size} px: the step takes {stepping:.3f} s"
-    of_loader = f"the loader {loading:.3f} s with {workers} worker{'s' * (workers != 1)} and no cache"
+    of_workers = "1 worker" if workers == 1 else f"{workers} workers"
+    of_loader = f"the loader {loading:.3f} s with {of_workers} and no cache"
     findings.say("Pace", f"{of_step}, and {of_loader}: {verdict}")
 
 

@@ -9,24 +9,27 @@ rounding small, and leave a wrong kernel's error as large as it is:
 """
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from mindyolo.config.schema import Config
-from mindyolo.data.collate import Batch
 from mindyolo.distributed.heartbeat import Heartbeat, no_heartbeat
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.step import Tensors, TrainStep
 from mindyolo.jobs import build
 from mindyolo.jobs.doctor import trials
-from mindyolo.losses import Loss
+from mindyolo.jobs.doctor.trials import TrialBatch
+from mindyolo.losses.base import Loss, Maps, TargetTensors
 from mindyolo.models import Network
 from mindyolo.models.network import ROW_PREFIX
 from mindyolo.runtime.ms import Tensor, ms, ops
+from mindyolo.tasks.base import get_task
 
 BATCHES = 3
-_GAMMA, _BETA = (0.4, 0.6), (0.5, 1.0)  # the ranges that they are drawn from
+# The ranges that BatchNorm's parameters are drawn from.
+_GAMMA = (0.4, 0.6)
+_BETA = (0.5, 1.0)
 _LEAST_SHARE = 0.01  # of the median layer's gradient; some are zero but for rounding, as a shift before another norm
 
 
@@ -39,20 +42,30 @@ class Errors:
 
 
 class _PinnedLoss(Loss):
-    """Where its last input is true, the loss reads the given predictions. The gradient goes to the network's own."""
+    """Where its target `pinned` is true, it reads the given predictions. The gradient goes to the network's own."""
 
-    def __init__(self, loss: Loss) -> None:
+    def __init__(self, loss: Loss, maps: int) -> None:
         super().__init__(loss.target_builder, loss.gains, loss.per_image)
         self.loss = loss
         self.item_names = loss.item_names
+        self.prediction_names = tuple(_prediction_name(number) for number in range(maps))
+        self.target_names = (*loss.target_names, *self.prediction_names, "pinned")
 
-    def construct(self, outputs: tuple[Tensor, ...], *inputs: Tensor) -> Tensor:
-        first = len(inputs) - len(outputs) - 1
-        pinned: tuple[Tensor, ...] = ()
-        for level in range(len(outputs)):
-            own = ops.stop_gradient(outputs[level])
-            pinned = (*pinned, ops.where(inputs[-1], inputs[first + level], own) + (outputs[level] - own))
-        return self.loss(pinned, *inputs[:first])
+    def construct(self, outputs: Maps, targets: TargetTensors) -> Tensor:
+        pinned: Maps = ()
+        for number in range(len(outputs)):
+            own = ops.stop_gradient(outputs[number])
+            read = ops.where(targets["pinned"], targets[self.prediction_names[number]], own)
+            pinned = (*pinned, read + (outputs[number] - own))
+        return self.loss(pinned, targets)
+
+
+def _prediction_name(number: int) -> str:
+    return f"prediction_{number}"
+
+
+def _pinned(loss: Loss, network: Network) -> Loss:
+    return _PinnedLoss(loss, len(network.head.map_names) * network.head.levels)
 
 
 def _trial_weights(network: Network) -> Tensors:
@@ -64,26 +77,25 @@ def _trial_weights(network: Network) -> Tensors:
 
 
 def _trial_step(config: Config, target: str, ranks: int, heartbeat: Heartbeat) -> TrainStep:
-    config = build.resolve_precision(config.model_copy(update={"compile_cache": False}), target)
-    step = build.create_step(
-        config, trials.CLASSES, trials.SMALL_BATCH, target, ranks, heartbeat, wrap_loss=_PinnedLoss
-    )
+    config = build.resolve_precision(config.with_values({"compile_cache": False}), target)
+    step = build.create_step(config, trials.CLASSES, trials.SMALL_BATCH, target, ranks, heartbeat, wrap_loss=_pinned)
     step.load(_trial_weights(step.network))
     return step
 
 
-def _batch(step: TrainStep, config: Config, number: int) -> Batch:
-    return trials.made_up_batch(step.loss.target_builder, trials.small_size(config), trials.SMALL_BATCH, number)
+def _batch(step: TrainStep, config: Config, number: int) -> TrialBatch:
+    return trials.made_up_batch(get_task(config.task), step, trials.small_size(config), trials.SMALL_BATCH, number)
 
 
-def _with_predictions(batch: Batch, predictions: list[np.ndarray], pinned: bool) -> Batch:
-    return replace(batch, targets=(*batch.targets, *predictions, np.array([pinned])))
+def _with_predictions(batch: TrialBatch, predictions: list[np.ndarray], pinned: bool) -> TrialBatch:
+    named = {_prediction_name(number): values for number, values in enumerate(predictions)}
+    return TrialBatch(batch.images, {**batch.targets, **named, "pinned": np.array([pinned])})
 
 
-def _gradient_and_loss(step: TrainStep, batch: Batch, group: HostGroup | None = None) -> tuple[np.ndarray, float]:
+def _gradient_and_loss(step: TrainStep, batch: TrialBatch, group: HostGroup | None = None) -> tuple[np.ndarray, float]:
     """A loss scale that overflows is lowered, as a run would: on all ranks, since SyncBN needs them in step."""
     while True:
-        gradient, loss, overflowed = step.gradient_and_loss(batch)
+        gradient, loss, overflowed = step.gradient_and_loss(*batch)
         scale = step.counters()["loss_scale"]
         if group:
             overflowed = any(group.all_gather(overflowed))
@@ -127,7 +139,7 @@ def _layer_errors(found: dict[str, np.ndarray], expected: dict[str, np.ndarray])
 
 def rounding_error(config: Config, expected: Tensors) -> float:
     """How far float16 alone moves this network's worst layer. The process's device must be the CPU."""
-    half = config.model_copy(update={"ms_amp_level": "O3", "ms_loss_scaler": "dynamic"})
+    half = config.with_values({"ms_amp_level": "O3", "ms_loss_scaler": "dynamic"})
     return max(_errors(_trial_step(half, "CPU", 1, no_heartbeat), config, expected).layers.values())
 
 

@@ -18,6 +18,7 @@ _FILE = "expected.npz"
 _PLAIN = {
     "device_target": "CPU",
     "devices": [],
+    "max_restarts": 0,
     "ms_amp_level": "O0",
     "ms_loss_scaler": "none",
     "ms_jit": False,
@@ -30,7 +31,8 @@ _PLAIN = {
 def compute(request: Request, folder: Path) -> Tensors:
     """`gradients.expected_values`, and under `rounding` its `rounding_error`."""
     part = Part(__name__, folder)
-    if code := part.run(replace(request, config=request.config.model_copy(update=_PLAIN))):
+    code = part.run(replace(request, config=request.config.with_values(_PLAIN)))
+    if code:
         print(part.log, file=sys.stderr)
         raise RunError(f"The CPU's own step failed: {part.failure(code)}")
     with np.load(folder / _FILE) as arrays:

@@ -4,21 +4,29 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from mindyolo.config.schema import Config
 from mindyolo.data.box_capacity import BoxCapacity
-from mindyolo.data.collate import Batch, TargetBuilder
+from mindyolo.data.collate import Targets
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.step import TrainStep
 from mindyolo.optim.schedule import Rates
+from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Task
 
 CLASSES = 3
 SMALL_BATCH = 2
 _SMALL_SIZE = 256
 _RATES = Rates(1e-3, 1e-3, 0.9)
+
+
+class TrialBatch(NamedTuple):
+    images: np.ndarray
+    targets: Targets
 
 
 def small_size(config: Config) -> int:
@@ -45,20 +53,20 @@ def draw_dataset(folder: Path, count: int) -> None:
         np.savetxt(folder / f"{number}.txt", rows, "%g")
 
 
-def made_up_batch(target_builder: TargetBuilder, size: int, count: int, number: int = 0) -> Batch:
+def made_up_batch(task: Task, step: TrainStep, size: int, count: int, number: int = 0) -> TrialBatch:
     pictures = [_picture(number * count + index, size, size) for index in range(count)]
     images = np.stack([image for image, _ in pictures]).transpose(0, 3, 1, 2).copy()
-    labels = [rows * (1, size, size, size, size) for _, rows in pictures]
-    return Batch(images, target_builder(labels, (size, size), BoxCapacity(8)), 0)
+    labels = [task.dummy_labels(Instances.from_rows(rows * (1, size, size, size, size))) for _, rows in pictures]
+    return TrialBatch(images, step.loss.target_builder(labels, (size, size), BoxCapacity(8)))
 
 
-def overflow_is_caught(step: TrainStep, batch: Batch, group: HostGroup) -> bool:
+def overflow_is_caught(step: TrainStep, batch: TrialBatch, group: HostGroup) -> bool:
     """The last rank gets a scale that overflows in the device's arithmetic. All must skip just that update."""
 
     def changes_weights(scale: float) -> bool:
         before = step.weights()
         step.load_counters({"loss_scale": scale})
-        step.accumulate(batch)
+        step.accumulate(*batch)
         step.update(_RATES)
         return any(not np.array_equal(values, before[name]) for name, values in step.weights().items())
 
@@ -78,9 +86,9 @@ def seconds_each(work: Callable[[], object], warm: int, count: int) -> float:
     return statistics.fmean(times[warm:])
 
 
-def seconds_a_step(step: TrainStep, batch: Batch) -> float:
+def seconds_a_step(step: TrainStep, batch: TrialBatch) -> float:
     def update() -> None:
-        step.accumulate(batch)
+        step.accumulate(*batch)
         step.update(_RATES)
         step.wait()
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import MutableMapping
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from mindyolo.runtime.operators import new_parameter
 
 
 class _Anchored(Head):
+    map_names: ClassVar[tuple[str, ...]] = ("predictions",)
     class_outputs = r"m\.\d\.(bias|weight)"
     leading_rows = BOX_COLUMNS
 
@@ -39,10 +41,11 @@ class _Anchored(Head):
 
 class YOLOv5Head(_Anchored):
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
+        maps = self.by_name(outputs)["predictions"]
         decoded: tuple[Tensor, ...] = ()
         for level in range(self.levels):
-            batch, _, height, width = outputs[level].shape
-            values = ops.sigmoid(outputs[level]).reshape(batch, self.anchor_count, self.columns, height, width)
+            batch, _, height, width = maps[level].shape
+            values = ops.sigmoid(maps[level]).reshape(batch, self.anchor_count, self.columns, height, width)
             centres = ops.mul(ops.mul(values[:, :, :2], 2) - 0.5 + cell_corners(height, width), self.strides[level])
             sizes = ops.square(ops.mul(values[:, :, 2:4], 2)) * self.level_anchors[level]
             joined = ops.concat((centres, sizes, values[:, :, 4:]), 2).reshape(-1, self.columns, height * width)
@@ -121,10 +124,11 @@ class YOLOv4Head(_Anchored):
         return ops.concat((ops.mul(centres, self.strides[level]), sizes), 2)
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
+        maps = self.by_name(outputs)["predictions"]
         decoded: tuple[Tensor, ...] = ()
         for level in range(self.levels):
-            batch, _, height, width = outputs[level].shape
-            scores = ops.sigmoid(outputs[level].reshape(batch, self.anchor_count, -1, height, width)[:, :, 4:])
-            joined = ops.concat((self.boxes(outputs[level], level), scores), 2).reshape(batch, -1, height * width)
+            batch, _, height, width = maps[level].shape
+            scores = ops.sigmoid(maps[level].reshape(batch, self.anchor_count, -1, height, width)[:, :, 4:])
+            joined = ops.concat((self.boxes(maps[level], level), scores), 2).reshape(batch, -1, height * width)
             decoded = (*decoded, joined.transpose(0, 2, 1).reshape(batch, -1, self.columns))
         return ops.concat(decoded, 1)

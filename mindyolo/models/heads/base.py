@@ -12,8 +12,13 @@ FLOAT32_EXPONENT = 80.0  # a size that is predicted as a logarithm stays finite 
 
 
 class Head(nn.Cell):
-    """Takes a feature map for each source, and gives a tuple of float32 (batch, channels, height, width) maps."""
+    """Takes a feature map for each source, and gives a tuple of float32 (batch, channels, height, width) maps.
 
+    The tuple is flat, as a registered loss gets it. Our own code reads it through `by_name`.
+    """
+
+    map_names: ClassVar[tuple[str, ...]]
+    """What the tuple holds: for each name, a map of each level."""
     has_objectness: ClassVar[bool] = True
     sources_per_level: ClassVar[int] = 1
     class_outputs: ClassVar[str]
@@ -31,6 +36,17 @@ class Head(nn.Cell):
         self.strides = tuple(stride)
         self.levels = len(stride)
         self.anchor_sizes = np.zeros((self.levels, 0, 2), np.float32)
+
+    def by_name(self, outputs: tuple[Tensor, ...]) -> dict[str, tuple[Tensor, ...]]:
+        """A head whose last name has fewer maps than levels, such as one map of prototypes, needs no other code."""
+        named = {}
+        for index in range(len(self.map_names)):
+            named[self.map_names[index]] = outputs[index * self.levels : (index + 1) * self.levels]
+        return named
+
+    def predict(self, outputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """What inference and an exported file give: a tensor for each name in the task's `outputs`."""
+        return (self.decode(outputs),)
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         """(batch, boxes, columns): centre and size in input pixels, objectness if it has one, class scores.

@@ -1,6 +1,6 @@
 """Heads from YOLOv8 on: no anchors or objectness, and a distribution over the distance to each side of the box.
 
-Their output is a box map for each level, then a class map for each. In training, a second pair of branches follows.
+In training, YOLOv9 and YOLOv10 also give the maps of a second pair of branches.
 """
 
 import math
@@ -56,6 +56,7 @@ class Expectation(nn.Cell):
 
 
 class DistributionHead(Head):
+    map_names: ClassVar[tuple[str, ...]] = ("boxes", "classes")
     has_objectness = False
     class_outputs = r"(one2one_)?cv[35]\.\d\.2\.(bias|weight)"
     class_branch = r"(one2one_)?cv[35]\..*"
@@ -80,9 +81,10 @@ class DistributionHead(Head):
         return centres + ops.mul(after - before, 0.5), before + after
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
-        centres, steps = cells_of(outputs, self.strides)
-        boxes = self.boxes(self.distances(self.distributions(in_a_row(outputs[: self.levels]))), centres, steps)
-        scores = ops.sigmoid(in_a_row(outputs[self.levels : 2 * self.levels]))
+        maps = self.by_name(outputs)
+        centres, steps = cells_of(maps["boxes"], self.strides)
+        boxes = self.boxes(self.distances(self.distributions(in_a_row(maps["boxes"]))), centres, steps)
+        scores = ops.sigmoid(in_a_row(maps["classes"]))
         return ops.concat((*boxes, scores), 1).transpose(0, 2, 1)
 
     def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
@@ -120,6 +122,7 @@ class YOLOv10Head(DistributionHead):
     The features learn from the second pair alone, which is assigned many cells.
     """
 
+    map_names = ("boxes", "classes", "auxiliary_boxes", "auxiliary_classes")
     pairs = (("one2one_cv2", "one2one_cv3"), ("cv2", "cv3"))
 
     def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
@@ -139,6 +142,7 @@ class YOLOv10Head(DistributionHead):
 class YOLOv9Head(DistributionHead):
     """Its first sources are those of an auxiliary path, which only helps in training."""
 
+    map_names = ("boxes", "classes", "auxiliary_boxes", "auxiliary_classes")
     sources_per_level = 2
     pairs = (("cv4", "cv5"), ("cv2", "cv3"))
 

@@ -14,8 +14,7 @@ _FIRST_SCORE = 0.01
 
 
 class YOLOXHead(Head):
-    """Gives a box map for each level, then an objectness map for each, then a class map for each."""
-
+    map_names = ("boxes", "objectness", "classes")
     class_outputs = r"cls_preds\.\d\.(bias|weight)"
 
     def __init__(
@@ -53,8 +52,8 @@ class YOLOXHead(Head):
 
     def parts(self, outputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor, Tensor]:
         """The raw boxes, objectness and classes, each (batch, channels, cells)."""
-        levels = self.levels
-        return in_a_row(outputs[:levels]), in_a_row(outputs[levels : 2 * levels]), in_a_row(outputs[2 * levels :])
+        maps = self.by_name(outputs)
+        return in_a_row(maps["boxes"]), in_a_row(maps["objectness"]), in_a_row(maps["classes"])
 
     def boxes(
         self, raw: Tensor, centres: Tensor, steps: Tensor, limit: float = FLOAT32_EXPONENT
@@ -65,7 +64,7 @@ class YOLOXHead(Head):
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         raw, objectness, classes = self.parts(outputs)
-        centres, steps = cells_of(outputs, self.strides)
+        centres, steps = cells_of(self.by_name(outputs)["boxes"], self.strides)
         boxes = self.boxes(raw, centres, steps)
         return ops.concat((*boxes, ops.sigmoid(objectness), ops.sigmoid(classes)), 1).transpose(0, 2, 1)
 

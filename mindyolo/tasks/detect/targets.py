@@ -1,7 +1,7 @@
-"""Turns a batch's labels into the arrays that a loss takes. This needs no outputs, so it runs in the loader's workers.
+"""Builds the targets of the detection losses from a batch's labels.
 
-Labels are, for each image, a (boxes, 5) array of class, centre x, centre y, width and height in pixels. Padding points
-at cell 0 and weighs nothing.
+This needs no predictions, so it runs in the dataloader's workers. Every array is padded to a fixed shape. Padding
+points at cell 0 and weighs nothing. A box is centre x, centre y, width and height.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,36 +10,71 @@ from dataclasses import dataclass
 import numpy as np
 
 from mindyolo.data.box_capacity import BoxCapacity
-from mindyolo.data.collate import TargetBuilder
+from mindyolo.data.collate import TargetBuilder, Targets
 from mindyolo.data.transforms.sample import Shape
+from mindyolo.structures.boxes import to_centres
+from mindyolo.structures.instances import Instances
 
-Labels = Sequence[np.ndarray]
-Arrays = tuple[np.ndarray, ...]
 _NEIGHBOURS = np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)])
 _CELLS_PER_BOX = 3  # its own, and the nearer neighbour on each axis
+_NO_BOX = (0, 0, 1, 1)
 
 
-def padded_labels(labels: Labels, shape: Shape, room: BoxCapacity) -> Arrays:
-    """One array, (batch, room.image, 5) float32, whose spare rows have the class -1."""
-    table = np.tile(np.array([-1, 0, 0, 1, 1], np.float32), (len(labels), room.image, 1))
-    for image, rows in enumerate(labels):
-        table[image, : len(rows)] = rows
-    return (table,)
+@dataclass(frozen=True)
+class _BatchBoxes:
+    """The boxes of all images of a batch, one after another."""
+
+    images: np.ndarray
+    classes: np.ndarray
+    boxes: np.ndarray
+
+    @classmethod
+    def of(cls, labels: Sequence[Instances]) -> "_BatchBoxes":
+        return cls(
+            images=np.repeat(np.arange(len(labels)), [len(each) for each in labels]),
+            classes=np.concatenate([each.classes for each in labels]),
+            boxes=to_centres(np.concatenate([each.boxes for each in labels])).astype(np.float64),
+        )
+
+
+def padded_labels(labels: Sequence[Instances], shape: Shape, capacity: BoxCapacity) -> Targets:
+    """`labels` (batch, maximum boxes per image, 5): class and box in pixels. Padding has the class -1."""
+    table = np.tile(np.array([-1, *_NO_BOX], np.float32), (len(labels), capacity.per_image, 1))
+    for rows, instances in zip(table, labels, strict=True):
+        rows[: len(instances), 0] = instances.classes
+        rows[: len(instances), 1:] = to_centres(instances.boxes)
+    return {"labels": table}
 
 
 @dataclass(frozen=True)
 class WithLabels:
-    """The padded labels, before another encoder's arrays."""
+    """Another builder's targets, and the padded labels."""
 
     target_builder: TargetBuilder
 
-    def __call__(self, labels: Labels, shape: Shape, room: BoxCapacity) -> Arrays:
-        return *padded_labels(labels, shape, room), *self.target_builder(labels, shape, room)
+    def __call__(self, labels: Sequence[Instances], shape: Shape, capacity: BoxCapacity) -> Targets:
+        return self.target_builder(labels, shape, capacity) | padded_labels(labels, shape, capacity)
 
 
-def _joined(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """Each box's image, and all the boxes."""
-    return np.repeat(np.arange(len(labels)), [len(rows) for rows in labels]), np.concatenate(labels)
+def packed_labels(labels: Sequence[Instances], shape: Shape, capacity: BoxCapacity) -> Targets:
+    """The batch's boxes one after another, which is several times fewer than padding each image gives.
+
+    `images` and `classes` (boxes,); `boxes` (4, boxes) in pixels, with no size in the padding; and `by_image`
+    (batch, maximum boxes per image): each image's places in those, padded with the last, which is never a box.
+    """
+    batch = _BatchBoxes.of(labels)
+    count = len(batch.boxes)
+    length = capacity.for_batch(labels) + 1
+    images = np.zeros(length, np.int32)
+    images[:count] = batch.images
+    classes = np.zeros(length, np.int32)
+    classes[:count] = batch.classes
+    boxes = np.zeros((4, length), np.float32)
+    boxes[:, :count] = batch.boxes.T
+    by_image = np.full((len(labels), capacity.per_image), length - 1, np.int32)
+    places = np.arange(count)
+    by_image[batch.images, places - np.searchsorted(batch.images, batch.images)] = places
+    return {"images": images, "classes": classes, "boxes": boxes, "by_image": by_image}
 
 
 def _is_last(keys: np.ndarray) -> np.ndarray:
@@ -48,33 +83,14 @@ def _is_last(keys: np.ndarray) -> np.ndarray:
     return np.bincount(len(keys) - 1 - from_end, minlength=len(keys)) > 0
 
 
-def _padding(values: Sequence[int], levels: int, columns: int) -> Arrays:
-    """`places`, which point at cell 0, and `values`, before any match is written into them."""
-    rows = np.array(values, np.float32).repeat(levels * columns)
-    return np.zeros((3, levels, columns), np.int32), rows.reshape(-1, levels, columns)
-
-
-def packed_labels(labels: Labels, shape: Shape, room: BoxCapacity) -> Arrays:
-    """The batch's boxes one after another, which is several times fewer than padding each image gives.
-
-    `numbers` (2, boxes) int32: image and class; `boxes` (4, boxes) float32, with no size in the padding;
-    `by_image` (batch, room.image) int32: each image's places in those, padded with the last, which is never a box.
-    """
-    (images, table) = _joined(labels)
-    count = room.for_batch(labels) + 1
-    numbers = np.zeros((2, count), np.int32)
-    boxes = np.zeros((4, count), np.float32)
-    numbers[:, : len(table)] = (images, table[:, 0])
-    boxes[:, : len(table)] = table[:, 1:].T
-    by_image = np.full((len(labels), room.image), count - 1, np.int32)
-    places = np.arange(len(table))
-    by_image[images, places - np.searchsorted(images, images)] = places
-    return numbers, boxes, by_image
+def _filled(values: Sequence[int], shape: tuple[int, int]) -> np.ndarray:
+    """(len(values), *shape) float32."""
+    return np.array(values, np.float32).repeat(shape[0] * shape[1]).reshape(-1, *shape)
 
 
 @dataclass(frozen=True)
 class Matches:
-    """One level's matches, as columns."""
+    """One level's matches of a box with a prediction, as columns."""
 
     box: np.ndarray
     anchor: np.ndarray
@@ -86,9 +102,27 @@ class Matches:
     """row * the grid's width + column."""
 
     @property
-    def place(self) -> np.ndarray:
+    def prediction(self) -> np.ndarray:
         """Equal for the matches that share a prediction."""
         return self.plane << 32 | self.cell
+
+
+def _match_targets(by_level: Sequence[Matches], classes: np.ndarray, columns: int) -> Targets:
+    """Each (levels, columns): `planes`, `cells`, `classes`; `valid`, 1 for a real match; and `sets_objectness`.
+
+    That is 1 for the match that sets its cell's objectness: the last, where several share it.
+    """
+    shape = (len(by_level), columns)
+    targets: Targets = {name: np.zeros(shape, np.int32) for name in ("planes", "cells", "classes")}
+    targets |= {name: np.zeros(shape, np.float32) for name in ("valid", "sets_objectness")}
+    for level, found in enumerate(by_level):
+        used = (level, slice(len(found.box)))
+        targets["planes"][used] = found.plane
+        targets["cells"][used] = found.cell
+        targets["classes"][used] = classes[found.box]
+        targets["valid"][used] = 1
+        targets["sets_objectness"][used] = _is_last(found.prediction)
+    return targets
 
 
 @dataclass(frozen=True)
@@ -101,71 +135,70 @@ class AnchorMatcher:
     threshold: float
     """A box matches an anchor when no ratio of their sides reaches this."""
 
-    def matches(self, images: np.ndarray, table: np.ndarray, shape: Shape) -> Iterator[Matches]:
+    def matches(self, batch: _BatchBoxes, shape: Shape) -> Iterator[Matches]:
         for anchors, stride in zip(self.anchors, self.strides, strict=True):
             grid = np.array([shape[1], shape[0]]) // stride
-            centres = table[:, 1:3] / stride
-            ratios = table[:, 3:] / anchors[:, None]
+            centres = batch.boxes[:, :2] / stride
+            ratios = batch.boxes[:, 2:] / anchors[:, None]
             fits = ((ratios < self.threshold) & (ratios * self.threshold > 1)).all(axis=2)  # (anchors, boxes)
             before = (centres % 1 < 0.5) & (centres > 1)
             after = (centres % 1 > 0.5) & (grid - centres > 1)
-            reaches = np.vstack([np.ones(len(table), bool), before.T, after.T])  # (neighbours, boxes)
+            reaches = np.vstack([np.ones(len(centres), bool), before.T, after.T])  # (neighbours, boxes)
             neighbour, anchor, box = np.nonzero(reaches[:, None] & fits)
-            cells = np.clip(centres[box].astype(np.int64) + _NEIGHBOURS[neighbour], 0, grid - 1)
-            yield Matches(box, anchor, cells, images[box] * len(anchors) + anchor, cells[:, 1] * grid[0] + cells[:, 0])
+            corners = np.clip(centres[box].astype(np.int64) + _NEIGHBOURS[neighbour], 0, grid - 1)
+            planes = batch.images[box] * len(anchors) + anchor
+            yield Matches(box, anchor, corners, planes, corners[:, 1] * grid[0] + corners[:, 0])
 
-    def __call__(self, labels: Labels, shape: Shape, room: BoxCapacity) -> Arrays:
-        """Two arrays with a column for each match.
-
-        `places` (3, levels, columns) int32: plane, cell, class;
-        `values` (8, levels, columns) float32: the box in cells from the cell's corner (4), the anchor in cells (2),
-        1 for a real match, and 1 for the match that sets its cell's objectness (the last, where several share it).
-        """
+    def __call__(self, labels: Sequence[Instances], shape: Shape, capacity: BoxCapacity) -> Targets:
+        """Those of `_match_targets`; `boxes` (4, ...) in cells from the cell's corner; `anchors` (2, ...) in cells."""
         levels, anchor_count = self.anchors.shape[:2]
-        places, values = _padding(
-            (0, 0, 1, 1, 1, 1, 0, 0), levels, room.for_batch(labels) * anchor_count * _CELLS_PER_BOX
-        )
-        images, table = _joined(labels)
-        for level, found in enumerate(self.matches(images, table, shape)):
-            count = len(found.box)
-            stride = self.strides[level]
-            boxes = table[found.box, 1:] / stride
-            anchors = self.anchors[level, found.anchor] / stride
-            places[:, level, :count] = found.plane, found.cell, table[found.box, 0]
-            sizes = (*boxes[:, 2:].T, *anchors.T)
-            marks = (np.ones(count), _is_last(found.place))
-            values[:, level, :count] = *(boxes[:, :2] - found.corner).T, *sizes, *marks
-        return places, values
+        columns = capacity.for_batch(labels) * anchor_count * _CELLS_PER_BOX
+        batch = _BatchBoxes.of(labels)
+        by_level = list(self.matches(batch, shape))
+        boxes = _filled(_NO_BOX, (levels, columns))
+        anchors = _filled((1, 1), (levels, columns))
+        for level, found in enumerate(by_level):
+            in_cells = batch.boxes[found.box] / self.strides[level]
+            in_cells[:, :2] -= found.corner
+            boxes[:, level, : len(found.box)] = in_cells.T
+            anchors[:, level, : len(found.box)] = self.anchors[level, found.anchor].T / self.strides[level]
+        return _match_targets(by_level, batch.classes, columns) | {"boxes": boxes, "anchors": anchors}
 
 
 @dataclass(frozen=True)
 class CandidateMatcher:
-    """YOLOv7's: YOLOv5's matches as candidates, which the loss may give to any box of their image."""
+    """YOLOv7's rule: YOLOv5's matches are candidates, which the loss may give to any box of their image."""
 
     matcher: AnchorMatcher
 
-    def __call__(self, labels: Labels, shape: Shape, room: BoxCapacity) -> Arrays:
+    def __call__(self, labels: Sequence[Instances], shape: Shape, capacity: BoxCapacity) -> Targets:
         """Each image has its own stretch of the columns, in which those that share a prediction lie together.
 
-        `places` (3, levels, columns) int32: plane, cell, and the flat position of the last that shares them;
-        `values` (5, levels, columns) float32: the cell's corner (2), the anchor in cells (2), 1 if it is real;
-        and the padded labels.
+        `planes`, `cells` and `valid` (levels, columns); `last_alike`, the flat position of the last candidate that
+        shares the prediction; the cells' `corners` and the `anchors` (2, ...), in cells; and the padded labels.
         """
         levels, anchor_count = self.matcher.anchors.shape[:2]
-        stretch = room.image * anchor_count * _CELLS_PER_BOX
+        stretch = capacity.per_image * anchor_count * _CELLS_PER_BOX
         columns = len(labels) * stretch
-        places, values = _padding((0, 0, 1, 1, 0), levels, columns)
-        images, table = _joined(labels)
-        for level, found in enumerate(self.matcher.matches(images, table, shape)):
-            order = np.argsort(found.place, kind="stable")
-            image = images[found.box[order]]
-            place = found.place[order]
+        targets: Targets = {name: np.zeros((levels, columns), np.int32) for name in ("planes", "cells", "last_alike")}
+        targets["valid"] = np.zeros((levels, columns), np.float32)
+        targets["corners"] = _filled((0, 0), (levels, columns))
+        targets["anchors"] = _filled((1, 1), (levels, columns))
+        batch = _BatchBoxes.of(labels)
+        for level, found in enumerate(self.matcher.matches(batch, shape)):
+            order = np.argsort(found.prediction, kind="stable")
+            image = batch.images[found.box[order]]
+            prediction = found.prediction[order]
             slots = image * stretch + np.arange(len(order)) - np.searchsorted(image, image)
-            last_alike = level * columns + slots[np.searchsorted(place, place, "right") - 1]
+            last_alike = slots[np.searchsorted(prediction, prediction, "right") - 1]
             anchors = self.matcher.anchors[level, found.anchor[order]] / self.matcher.strides[level]
-            places[:, level, slots] = found.plane[order], found.cell[order], last_alike
-            values[:, level, slots] = *found.corner[order].T, *anchors.T, np.ones(len(order))
-        return places, values, *padded_labels(labels, shape, room)
+            targets["planes"][level, slots] = found.plane[order]
+            targets["cells"][level, slots] = found.cell[order]
+            targets["last_alike"][level, slots] = level * columns + last_alike
+            targets["valid"][level, slots] = 1
+            targets["corners"][:, level, slots] = found.corner[order].T
+            targets["anchors"][:, level, slots] = anchors.T
+        return targets | padded_labels(labels, shape, capacity)
 
 
 @dataclass(frozen=True)
@@ -176,21 +209,29 @@ class OverlapMatcher:
     strides: Sequence[int]
     threshold: float
 
-    def __call__(self, labels: Labels, shape: Shape, room: BoxCapacity) -> Arrays:
-        """`places` as AnchorMatcher's; `values` (6, levels, columns), the box in pixels and two marks; the labels."""
-        levels, anchor_count = self.anchors.shape[:2]
-        places, values = _padding((0, 0, 1, 1, 0, 0), levels, room.for_batch(labels) * anchor_count)
-        images, table = _joined(labels)
+    def _fits(self, sizes: np.ndarray) -> np.ndarray:
+        """(levels, anchors, boxes) whether each box matches each anchor."""
         anchors = self.anchors.reshape(-1, 1, 2)
-        areas = table[:, 3] * table[:, 4]
-        shared = np.minimum(anchors, table[:, 3:]).prod(axis=2)
-        overlaps = shared / (anchors.prod(axis=2) + areas - shared)  # (anchors, boxes)
-        fits = (overlaps > self.threshold) | (np.arange(len(anchors))[:, None] == overlaps.argmax(axis=0))
-        for level, stride in enumerate(self.strides):
+        shared = np.minimum(anchors, sizes).prod(axis=2)
+        overlaps = shared / (anchors.prod(axis=2) + sizes.prod(axis=1) - shared)
+        is_best = np.arange(len(anchors))[:, None] == overlaps.argmax(axis=0)
+        fits: np.ndarray = (overlaps > self.threshold) | is_best
+        return fits.reshape(*self.anchors.shape[:2], len(sizes))
+
+    def __call__(self, labels: Sequence[Instances], shape: Shape, capacity: BoxCapacity) -> Targets:
+        """Those of `_match_targets`, `boxes` (4, levels, columns) in pixels, and the padded labels."""
+        levels, anchor_count = self.anchors.shape[:2]
+        columns = capacity.for_batch(labels) * anchor_count
+        batch = _BatchBoxes.of(labels)
+        boxes = _filled(_NO_BOX, (levels, columns))
+        by_level = []
+        for level, fits in enumerate(self._fits(batch.boxes[:, 2:])):
+            stride = self.strides[level]
             grid = np.array([shape[1], shape[0]]) // stride
-            anchor, box = np.nonzero(fits[level * anchor_count : (level + 1) * anchor_count])
-            corners = np.clip((table[box, 1:3] / stride).astype(np.int64), 0, grid - 1)
-            found = Matches(box, anchor, corners, images[box] * anchor_count + anchor, corners @ (1, grid[0]))
-            places[:, level, : len(box)] = found.plane, found.cell, table[box, 0]
-            values[:, level, : len(box)] = *table[box, 1:].T, np.ones(len(box)), _is_last(found.place)
-        return places, values, *padded_labels(labels, shape, room)
+            anchor, box = np.nonzero(fits)
+            corners = np.clip((batch.boxes[box, :2] / stride).astype(np.int64), 0, grid - 1)
+            planes = batch.images[box] * anchor_count + anchor
+            by_level.append(Matches(box, anchor, corners, planes, corners @ (1, grid[0])))
+            boxes[:, level, : len(box)] = batch.boxes[box].T
+        targets = _match_targets(by_level, batch.classes, columns) | {"boxes": boxes}
+        return targets | padded_labels(labels, shape, capacity)

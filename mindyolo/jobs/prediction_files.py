@@ -14,9 +14,11 @@ from mindyolo.config.commands import PredictOptions
 from mindyolo.data.inference_sources import DRAWN_FOLDER, Frame, Source, path_of
 from mindyolo.data.video import Video, video_writer
 from mindyolo.io.files import atomic_path, distinct_ends, write_atomic
+from mindyolo.io.json_list import encode_entries, json_list
 from mindyolo.io.text import printable
-from mindyolo.tasks.detect import writers
-from mindyolo.visualize.annotator import Annotator, DrawnBox
+from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Task, coco_results
+from mindyolo.visualize.annotator import Annotator, drawn_boxes
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -42,6 +44,7 @@ class PredictionFiles(contextlib.ExitStack):
         self,
         folder: Path,
         sources: Sequence[Source],
+        task: Task,
         names: Sequence[str],
         category_ids: Sequence[int],
         options: PredictOptions,
@@ -49,10 +52,11 @@ class PredictionFiles(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self._folder = folder
+        self._task = task
         self._sources = sources
         self._category_ids = category_ids
         self._options = options
-        self._pen = Annotator(names)
+        self._annotator = Annotator(names)
         self._files = _relative_names(sources)
         self._taken = set[Path]()
         self._image_ids = _image_ids(self._files)
@@ -67,17 +71,17 @@ class PredictionFiles(contextlib.ExitStack):
         folder.mkdir(parents=True, exist_ok=True)
         if "json" in formats:
             before = json.dumps(self._head, ensure_ascii=False).removesuffix("}") + ', "images": '
-            self._add_plain = self.enter_context(writers.json_list(folder / "predictions.json", before, self._tail))
+            self._add_plain = self.enter_context(json_list(folder / "predictions.json", before, self._tail))
         if "coco" in formats:
-            self._add_coco = self.enter_context(writers.json_list(folder / "coco_results.json"))
+            self._add_coco = self.enter_context(json_list(folder / "coco_results.json"))
         if "yolo" in formats:
-            write_atomic(folder / "classes.txt", "".join(f"{printable(name)}\n" for name in self._pen.names))
+            write_atomic(folder / "classes.txt", "".join(f"{printable(name)}\n" for name in self._annotator.names))
         self.enter_context(self._video)
         self.callback(self._mention_fonts)
         return self
 
     def _mention_fonts(self) -> None:
-        if notice := self._pen.notice():
+        if notice := self._annotator.notice():
             logger.warning("%s", notice)
 
     def _free(self, folder: str, name: Path, suffix: str, tag: str = "") -> Path:
@@ -88,11 +92,10 @@ class PredictionFiles(contextlib.ExitStack):
         self._taken.add(path)
         return path
 
-    def _draw(self, frame: Frame, rows: np.ndarray) -> None:
+    def _draw(self, frame: Frame, found: Instances) -> None:
         source = self._sources[frame.source]
         name = self._files[frame.source]
-        marks = [DrawnBox(corners, int(number), f"{score:.2f}") for *corners, score, number in rows.tolist()]
-        picture = self._pen.drawn(frame.pixels, marks)
+        picture = self._annotator.drawn(frame.pixels, drawn_boxes(found))
         if not frame.number:
             self._video.close()
         if isinstance(source, Video):
@@ -101,13 +104,13 @@ class PredictionFiles(contextlib.ExitStack):
                 self._write_frame = self._video.enter_context(writer)
             self._write_frame(cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR))
             return
-        suffix = (
-            ".png" if max(picture.size) > _LONGEST_JPEG else name.suffix if name.suffix.lower() in _KEPT else ".jpg"
-        )
+        suffix = name.suffix if name.suffix.lower() in _KEPT else ".jpg"
+        if max(picture.size) > _LONGEST_JPEG:
+            suffix = ".png"
         with atomic_path(self._free(DRAWN_FOLDER, name, suffix)) as partial:
             picture.save(partial, _KEPT[suffix.lower()], quality=92, compress_level=1)
 
-    def add(self, frame: Frame, rows: np.ndarray) -> None:
+    def add(self, frame: Frame, found: Instances) -> None:
         (height, width, _) = frame.pixels.shape
         formats = self._options.format
         name = self._files[frame.source]
@@ -115,11 +118,12 @@ class PredictionFiles(contextlib.ExitStack):
         if "json" in formats:
             path = path_of(self._sources[frame.source])
             about = {"source": path and str(path), "frame": frame.number, "width": width, "height": height}
-            self._add_plain([about | {"detections": writers.plain_entries(rows, self._pen.names)}])
+            detections = self._task.to_json(found, self._annotator.names)
+            self._add_plain(encode_entries([about | {"detections": detections}]))
         if "coco" in formats:
             image_id = f"{name}{tag}" if tag else self._image_ids[frame.source]
-            self._add_coco(writers.coco_entries(rows, image_id, self._category_ids))
+            self._add_coco(encode_entries(coco_results(self._task, found, image_id, self._category_ids)))
         if "yolo" in formats:
-            write_atomic(self._free("labels", name, ".txt", tag), writers.yolo_text(rows, width, height))
+            write_atomic(self._free("labels", name, ".txt", tag), self._task.to_yolo(found, width, height))
         if self._options.save_result:
-            self._draw(frame, rows)
+            self._draw(frame, found)

@@ -10,7 +10,7 @@ from mindyolo import InputError
 from mindyolo.config.load import load_config, plain_settings
 from mindyolo.config.recipes import shipped_recipes
 from mindyolo.data.anchors import anchor_matches, fit_anchors
-from mindyolo.jobs.auto_config import RunLength, choose, with_values
+from mindyolo.jobs.auto_config import RunLength, choose
 from tests.families import family
 from tests.jobs.test_resume import Terminate
 from tests.running import ROOT, TINY, outcome, train
@@ -41,7 +41,7 @@ def chosen(recipe="yolov5n", split=None, of_weights=None, **settings):
 @pytest.mark.parametrize("path", shipped_recipes(), ids=lambda path: path.stem)
 def test_at_cocos_scale_a_recipe_stays_as_published(path):
     config = load_config(path)
-    assert len(config.auto_keys) == 12
+    assert "optimizer.optimizer" in choose(config, images(200), RunLength(25, 8, 1))  # a small dataset does change it
     assert choose(config, images(118_287), RunLength(924, 128, 1)) == {}
 
 
@@ -93,7 +93,7 @@ def test_the_rate_follows_a_named_optimizer_at_any_scale():
 def test_closing_the_mosaic():
     def last_stage(recipe):
         config = load_config(recipe, {"epochs": 9})
-        config = with_values(config, chosen(recipe, epochs=9))
+        config = config.with_values(chosen(recipe, epochs=9))
         return (
             config.stages.lengths(9),
             [step.func_name for step in config.stages.trans_list[-1]],

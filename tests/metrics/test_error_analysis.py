@@ -3,13 +3,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindyolo.metrics.coco_eval import GroundTruth, score
+from benchmarks.entrants.scoring import match_rows
 from mindyolo.metrics.error_analysis import analyse_errors
+from mindyolo.metrics.matching import GroundTruth
+from tests.metrics.test_scoring import score
 
 
 def truth_of(rows):
     """Each is image, box, class, ignored."""
-    rows = np.array(rows, float)
+    rows = np.array(sorted(rows, key=lambda row: row[0]), float)
     return GroundTruth(rows[:, 0].astype(int), rows[:, 1:5], rows[:, 5].astype(int), np.ones(len(rows)), rows[:, 6] > 0)
 
 
@@ -31,12 +33,12 @@ def test_a_worked_case():
         (1, 60, 60, 70, 70, 0.7, 0),  # in a crowd
         (2, 0, 0, 10, 10, 0.2, 1),  # on nothing
     ]
-    mistakes = analyse_errors(truth, np.array(found), images=3, classes=3)
+    errors = analyse_errors(truth, match_rows(truth, np.array(found)), images=3, classes=3)
     # Between 0.2 and 0.6, F1 is 2 / (1 + 2 + 2) for class 0 and 2 / (1 + 0 + 2) for class 1.
-    assert mistakes.threshold == pytest.approx(0.4, abs=0.002) and mistakes.classes.tolist() == [0, 1]
-    assert mistakes.f1[:, 399] == pytest.approx([2 / 5, 2 / 3]) and mistakes.f1[:, 869] == pytest.approx([2 / 3, 0])
-    assert mistakes.confusion.tolist() == [[1, 0, 0, 1], [1, 1, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]]
-    assert (mistakes.false.tolist(), mistakes.missed.tolist()) == ([2, 0, 0], [1, 1, 0])
+    assert errors.threshold == pytest.approx(0.4, abs=0.002) and errors.classes.tolist() == [0, 1]
+    assert errors.f1[:, 399] == pytest.approx([2 / 5, 2 / 3]) and errors.f1[:, 869] == pytest.approx([2 / 3, 0])
+    assert errors.confusion.tolist() == [[1, 0, 0, 1], [1, 1, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]]
+    assert (errors.false.tolist(), errors.missed.tolist()) == ([2, 0, 0], [1, 1, 0])
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -50,10 +52,10 @@ def test_curves_agree_with_the_scores_and_the_matrix_counts_everything_once(seed
 
     truth = truth_of(np.c_[some(20), rng.integers(0, 3, 20), np.arange(20) > 17])
     detections = np.c_[some(found), rng.random(found), rng.integers(0, 3, found)]
-    mistakes = analyse_errors(truth, detections, 4, 3)
+    errors = analyse_errors(truth, match_rows(truth, detections, ranks=2), 4, 3)
     classes = [each for each in score(truth, detections, range(4), "abc")["classes"].values() if each["boxes"]]
-    assert mistakes.precision.mean(axis=1) == pytest.approx([each["map50"] for each in classes])
-    table = mistakes.confusion
-    assert table[mistakes.classes].sum(axis=1).tolist() == [each["boxes"] for each in classes] and table.min() >= 0
-    assert table.trace() == 18 - mistakes.missed.sum()
-    assert table[:, :-1].sum() - table.trace() == mistakes.false.sum()
+    assert errors.precision.mean(axis=1) == pytest.approx([each["map50"] for each in classes])
+    table = errors.confusion
+    assert table[errors.classes].sum(axis=1).tolist() == [each["boxes"] for each in classes] and table.min() >= 0
+    assert table.trace() == 18 - errors.missed.sum()
+    assert table[:, :-1].sum() - table.trace() == errors.false.sum()

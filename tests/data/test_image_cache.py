@@ -16,10 +16,11 @@ from mindyolo.data import build, image_cache
 from mindyolo.data.datasets import open_dataset
 from mindyolo.data.image_cache import DecodedImages, ImageCache
 from mindyolo.data.shared_memory import SharedMemory, free_memory
-from mindyolo.data.transforms.sample import labelled
+from mindyolo.data.transforms.sample import load_sample
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.errors import InputError
+from mindyolo.tasks.base import get_task
 from tests.data.test_loader import parts, stream
 from tests.running import TINY
 
@@ -32,8 +33,8 @@ def group():
 
 def fed(group, maker, order, workers, gigabytes):
     config = load_config(TINY, {"data.num_parallel_workers": workers, "data.ram_cache": gigabytes})
-    with contextlib.closing(build.create_loader(config, maker, order, (0, 0), group)) as loader:
-        return [tuple(map(np.array, (batch.images, *batch.targets))) for batch in loader]
+    with contextlib.closing(build.create_loader(config.data, maker, order, group)) as loader:
+        return [tuple(map(np.array, (batch.images, *batch.targets[""].values()))) for batch in loader]
 
 
 @pytest.mark.parametrize(("workers", "gigabytes"), [(0, None), (2, 0), (3, 1e-4)])
@@ -48,9 +49,9 @@ def test_with_no_cache_a_rank_decodes_each_of_its_images_once_an_epoch(shapes, m
     (maker, order), reads = parts(shapes, per_batch_size=32, epochs=20), collections.Counter()
     read = image_cache.read_image
     monkeypatch.setattr(image_cache, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
-    recent = ImageCache.with_room(np.full((order.window + 1) * 16, 64 * 64 * 3))
+    recent = ImageCache.create(np.full((order.window + 1) * 16, 64 * 64 * 3))
     maker = replace(maker, images=replace(maker.images, recent=recent))
-    for plan in order.plans_from(0, 0, rank, 2):
+    for plan in order.plans_from(0, rank, 2):
         reads.clear()
         maker(plan)
         assert plan.number < order.window or set(reads) <= set(map(maker.images.split.path, plan.images))
@@ -64,11 +65,11 @@ def test_with_a_cache_each_image_is_decoded_once_in_the_run(shapes, group, monke
     assert list(reads.values()) == [1] * 32
 
 
-def test_another_rank_finds_what_one_has_put_on_the_shelf():
-    room, image = np.array([12, 18]), np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
-    first = ImageCache.with_room(room)
+def test_another_rank_finds_what_one_has_put_in_the_cache():
+    sizes, image = np.array([12, 18]), np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
+    first = ImageCache.create(sizes)
     process, descriptor, inode = first.memory.address()
-    second = ImageCache.with_room(room, SharedMemory.attach([process, descriptor, inode]))
+    second = ImageCache.create(sizes, SharedMemory.attach([process, descriptor, inode]))
     assert second.find(1, 7, 3, 2) is None
     first.put(1, 7, image)
     np.testing.assert_array_equal(second.find(1, 7, 3, 2), image)
@@ -105,10 +106,10 @@ def test_the_cache_stops_growing_when_others_take_the_memory(shapes, group, monk
 
 def test_the_cache_is_sized_from_what_is_free(monkeypatch):
     monkeypatch.setattr(build, "free_memory", lambda: 20e9)
-    room, two_ranks = np.full(100, 10**9), RankInfo(local_size=2)
-    assert build._images_to_keep(load_config(TINY), room, two_ranks) == 4
+    sizes, two_ranks = np.full(100, 10**9), RankInfo(local_size=2)
+    assert build._images_to_keep(None, sizes, two_ranks) == 4
     with pytest.raises(InputError, match=r"ram_cache is 30 GB, but this host has 20\.0 GB free"):
-        build._images_to_keep(load_config(TINY, {"data.ram_cache": 30}), room, two_ranks)
+        build._images_to_keep(30, sizes, two_ranks)
 
 
 @settings(derandomize=True, max_examples=12, deadline=None)
@@ -120,7 +121,9 @@ def test_a_large_jpeg_is_shrunk_and_its_box_stays_on_its_object(tmp_path_factory
     cv2.imwrite(str(root / "a.jpg"), image)
     (root / "a.txt").write_text(f"0 {(x / width + 1) / 2} {(y / height + 1) / 2} {1 - x / width} {1 - y / height}")
     split = open_dataset(DatasetConfig(train_set=str(root), names=["a"]), splits=["train"]).splits["train"]
-    sample = labelled(DecodedImages(split, 100).get(0), split, 0)
+    sample = load_sample(DecodedImages(split, 100).get(0), split, 0, get_task("detect").read_labels)
     rows, columns = np.nonzero(sample.image[..., 0] > 127)
     assert max(sample.image.shape) == min(max(width, height), 100)
-    np.testing.assert_allclose(sample.boxes[0], [columns.min(), rows.min(), *sample.image.shape[1::-1]], atol=0.6)
+    np.testing.assert_allclose(
+        sample.instances.boxes[0], [columns.min(), rows.min(), *sample.image.shape[1::-1]], atol=0.6
+    )

@@ -1,0 +1,37 @@
+"""What weights and exported files say about their model, so that they can be used with no config."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mindyolo.checkpoint.weights import Weights
+from mindyolo.config.model_spec import ModelSpec, inference_settings
+from mindyolo.config.recipes import SHIPPED
+from mindyolo.data.datasets import Split
+from mindyolo.io.text import read_yaml
+
+# COCO numbers its 80 classes from 1 to 90, without these.
+_NOT_COCO_IDS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
+
+
+def weight_description(settings: Mapping[str, Any], split: Split) -> dict[str, Any]:
+    description = {"names": list(split.names), "settings": inference_settings(settings)}
+    if all(type(each) is int for each in split.category_ids):
+        return description | {"category_ids": split.category_ids}
+    return description
+
+
+def hidden_difference(weights: Weights, model: ModelSpec) -> str:
+    """Says so if the file was trained with settings that its tensors' shapes do not show, and `model` has others."""
+    if "settings" not in weights.description:
+        return ""
+    differences = ModelSpec.from_stored(weights.description["settings"]).hidden_differences(model)
+    return f"{weights.path} and the config differ in their {' and '.join(differences)}." if differences else ""
+
+
+def category_ids(weights: Weights, names: Sequence[str]) -> list[int]:
+    """For COCO results: the ids of the dataset that trained the weights, else COCO's for its classes, else numbers."""
+    if stored := weights.description.get("category_ids"):
+        return list(stored)
+    if list(names) == read_yaml(SHIPPED / "coco.yaml")["data"]["names"]:
+        return [number for number in range(1, 91) if number not in _NOT_COCO_IDS]
+    return list(range(len(names)))

@@ -1,0 +1,129 @@
+"""Settles what a training job's config leaves open: the precision, the batch size and the `auto` values.
+
+A resumed run takes them from its state, and does not choose again.
+"""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mindyolo.checkpoint.metadata import hidden_difference
+from mindyolo.checkpoint.transfer import class_count, stored_anchors
+from mindyolo.checkpoint.weights import Weights
+from mindyolo.config.model_spec import ModelSpec
+from mindyolo.config.multi_model import Job, check_agreement
+from mindyolo.config.schema import Config
+from mindyolo.config.warnings import training_notices
+from mindyolo.data.datasets import Dataset
+from mindyolo.errors import InputError
+from mindyolo.jobs import auto_config, batch_size, build, data_setup
+from mindyolo.jobs.banner import describe_choices
+from mindyolo.jobs.session import Session
+from mindyolo.jobs.teachers import Teacher, teacher_of
+from mindyolo.runtime.device import has_float32_products
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainInputs:
+    """What a run has read before it settles its config. The mappings are by the names of its models."""
+
+    dataset: Dataset
+    stored: Mapping[str, dict[str, Any]]
+    """Each model's part of the state that is resumed; empty for a new run."""
+    teachers: Mapping[str, Teacher]
+    """Those that are files."""
+    weights: Mapping[str, Weights]
+    """On rank 0 of a new run, the files that `weight` names."""
+
+    def stored_settings(self, name: str) -> dict[str, Any] | None:
+        return self.stored[name]["settings"] if self.stored else None
+
+
+def _with_precision(config: Config, stored: dict[str, Any] | None, target: str) -> Config:
+    if stored and config.ms_loss_scaler == "auto":
+        config = config.with_values({"ms_loss_scaler": stored["ms_loss_scaler"]})
+    config = build.resolve_precision(config, target)
+    if config.ms_loss_scaler == "none" and not has_float32_products(target):
+        logger.warning(
+            "This card computes convolutions in float16 at every ms_amp_level, and without a loss scale small "
+            "gradients become zero. For a new run, pass --ms_loss_scaler dynamic."
+        )
+    return config
+
+
+def _auto_batch_size(configs: Mapping[str, Config], inputs: TrainInputs, session: Session) -> int:
+    if not inputs.stored:
+        models = [(config, teacher_of(name, configs, inputs.teachers)) for name, config in configs.items()]
+        return batch_size.choose(models, inputs.dataset, session)
+    ranks = session.group.size
+    before: int = next(iter(inputs.stored.values()))["global_batch"]
+    if before % ranks:
+        raise InputError(
+            f"The run cannot be resumed: it chose a batch of {before} images, which {ranks} ranks cannot share evenly. "
+            "Start a number of ranks that divides it."
+        )
+    logger.info("per_batch_size is %d, since the run keeps its batch of %d images.", before // ranks, before)
+    return before // ranks
+
+
+def _anchors_to_keep(config: Config, weights: Weights | None, teacher: Teacher | None) -> list[list[float]] | None:
+    if weights and config.network.anchors and class_count(weights, config.network):
+        return stored_anchors(weights) or config.network.anchors
+    return teacher.model.network.anchors if teacher else None
+
+
+def _with_auto_values(name: str, config: Config, inputs: TrainInputs, session: Session) -> Config:
+    """Rank 0 chooses, since only it reads the weights."""
+    group = session.group
+    split = inputs.dataset.splits["train"]
+    stored = inputs.stored_settings(name)
+    order = data_setup.create_order(config, split, group.size)
+    length = auto_config.RunLength(
+        order.batches, order.batch_size, data_setup.create_schedule(config, order).accumulate
+    )
+
+    def choose() -> dict[str, Any]:
+        if stored:
+            return auto_config.chosen_before(config, stored)
+        weights = inputs.weights.get(name)
+        difference = hidden_difference(weights, ModelSpec.of(config)) if weights else ""
+        if difference:
+            logger.warning("%s The config's are used.", difference)
+        return auto_config.choose(config, split, length, _anchors_to_keep(config, weights, inputs.teachers.get(name)))
+
+    values = group.on_leader("choosing the auto values", choose)
+    describe_choices(config, values)
+    if "mean_over" in config.loss_family.loss_keys and config.loss.mean_over is None:
+        # Kept from the run's start, so that the gradient has one size on any number of ranks.
+        before = stored["loss"].get("mean_over") if stored else None
+        values["loss.mean_over"] = before or order.batch_size // group.size
+    if not config.single_cls:
+        values |= {"data.nc": len(split.names), "data.names": split.names}
+    config = config.with_values(values | {"auto_keys": []})
+    for notice in training_notices(config):
+        logger.warning(notice)
+    return config
+
+
+def settle_config(job: Job, inputs: TrainInputs, session: Session) -> Job:
+    """`job` with nothing left to choose."""
+    configs = {}
+    for name, config in job.members.items():
+        stored = inputs.stored_settings(name)
+        if stored:  # the files of one run keep one name
+            config = config.with_values({"recipe_name": stored["recipe_name"]})
+        configs[name] = _with_precision(config, stored, session.target)
+    if "per_batch_size" in job.shared.auto_keys:
+        batch = _auto_batch_size(configs, inputs, session)
+        for name, config in configs.items():
+            still_auto = [key for key in config.auto_keys if key != "per_batch_size"]
+            configs[name] = config.with_values({"per_batch_size": batch, "auto_keys": still_auto})
+    for name, config in configs.items():
+        if name:
+            logger.info("The model %s:", name)
+        configs[name] = _with_auto_values(name, config, inputs, session)
+    check_agreement(configs)
+    return replace(job, members=configs)

@@ -1,0 +1,152 @@
+"""The first half of COCO evaluation: matching detections with the ground truth, by pycocotools' rules.
+
+Each rank matches its own images. The result is a few small arrays, whatever shapes were compared.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from mindyolo.structures import boxes
+from mindyolo.structures.instances import Instances
+
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+AREA_RANGES = np.array([(0, 1e10), (0, 32**2), (32**2, 96**2), (96**2, 1e10)])  # any, small, medium, large
+MAX_PER_CLASS = 100  # the detections of a class in an image that count
+FALSE_POSITIVE, TRUE_POSITIVE, IGNORED = range(3)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """How a detection is compared with a labelled object."""
+
+    similarity: Callable[[Instances, Instances, np.ndarray], np.ndarray]
+    """(detections, objects) values from 0 to 1, such as IoU. Its last argument marks the objects that are ignored."""
+    area: Callable[[Instances], np.ndarray] = lambda found: boxes.area(found.boxes.astype(np.float64))
+    """Of each detection. It decides whether a false positive counts as small, medium or large."""
+
+
+def _box_iou(found: Instances, labelled: Instances, ignored: np.ndarray) -> np.ndarray:
+    """With an ignored region, the share of the detection that lies inside it."""
+    own = found.boxes.astype(np.float64)
+    other = labelled.boxes.astype(np.float64)
+    shared = boxes.intersection(own, other)
+    own_area = boxes.area(own)[:, None]
+    union = np.where(ignored, own_area, own_area + boxes.area(other) - shared)
+    return shared / np.maximum(union, 1e-300)
+
+
+BOX_IOU = Metric(_box_iou)
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    """A row for each labelled object, sorted by image."""
+
+    images: np.ndarray
+    boxes: np.ndarray
+    classes: np.ndarray
+    areas: np.ndarray
+    """Decides whether an object is small, medium or large."""
+    ignored: np.ndarray
+    """Regions where a detection is neither right nor wrong."""
+
+
+@dataclass(frozen=True)
+class Matches:
+    """A row for each detection that counts, sorted by image, class and falling score."""
+
+    images: np.ndarray
+    boxes: np.ndarray
+    scores: np.ndarray
+    classes: np.ndarray
+    places: np.ndarray
+    """Among the detections of its image and class; 0 for the best."""
+    verdicts: np.ndarray
+    """(detections, area ranges, IoU thresholds) TRUE_POSITIVE, FALSE_POSITIVE or IGNORED."""
+
+    def __getitem__(self, keep: np.ndarray) -> "Matches":
+        return Matches(**{name: column[keep] for name, column in vars(self).items()})
+
+    @staticmethod
+    def cat(parts: Sequence["Matches"]) -> "Matches":
+        """Those of several ranks. No image may be in two parts."""
+        columns = {each.name: np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(Matches)}
+        return Matches(**columns)[np.argsort(columns["images"], kind="stable")]
+
+    def by_class(self, classes: int) -> list[np.ndarray]:
+        """The rows of each class, best score first."""
+        order = np.lexsort((-self.scores, self.classes))
+        return np.split(order, np.searchsorted(self.classes[order], np.arange(1, classes)))
+
+
+def outside_ranges(areas: np.ndarray) -> np.ndarray:
+    """(n, area ranges) whether each area lies outside each range."""
+    return (areas[:, None] < AREA_RANGES[:, 0]) | (areas[:, None] > AREA_RANGES[:, 1])
+
+
+def _assign(found: np.ndarray, labelled: np.ndarray, overlap: np.ndarray, truth: GroundTruth, matches: Matches) -> None:
+    """Write the verdicts, from the pairs of a detection and an object that overlap enough.
+
+    Each detection, best first, takes the free object that it overlaps most, and a counted one before an ignored one.
+    Detections of one place belong to different images or classes, so they all choose at once.
+    """
+    if not len(found):
+        return
+    order = np.lexsort((labelled, overlap, found, matches.places[found]))
+    counted = ~(truth.ignored[:, None] | outside_ranges(truth.areas))
+    free = np.ones((len(counted), len(AREA_RANGES), len(IOU_THRESHOLDS)), bool)
+    for turn in np.split(order, np.flatnonzero(np.diff(matches.places[found[order]])) + 1):
+        objects = labelled[turn]
+        count = len(turn)
+        choosers, firsts, owners = np.unique(found[turn], return_index=True, return_inverse=True)
+        preference = (np.arange(1, count + 1)[:, None] + count * counted[objects]).astype(np.int32)
+        preference = preference[..., None] * (free[objects] & (overlap[turn, None, None] >= IOU_THRESHOLDS))
+        best = np.maximum.reduceat(preference, firsts)
+        if_not_counted = np.where(best > 0, IGNORED, matches.verdicts[choosers])
+        matches.verdicts[choosers] = np.where(best > count, TRUE_POSITIVE, if_not_counted)
+        free[objects] &= (preference != best[owners]) | (preference == 0) | truth.ignored[objects, None, None]
+
+
+class Matcher:
+    """Takes one image at a time, and keeps only its boxes, its scores and the pairs that overlap enough to match."""
+
+    def __init__(self, truth: GroundTruth, metric: Metric) -> None:
+        self._truth = truth
+        self._metric = metric
+        self._count = 0
+        no_integers = np.zeros(0, np.int64)
+        # Columns of each image: its number, boxes, scores, classes and areas; and detection, object and overlap.
+        self._detections = [(no_integers, np.zeros((0, 4)), np.zeros(0), no_integers, np.zeros(0))]
+        self._pairs = [(no_integers, no_integers, np.zeros(0))]
+
+    def add(self, image: int, found: Instances, labelled: Instances) -> None:
+        """`labelled` has the image's rows of the ground truth, in their order."""
+        assert found.scores is not None
+        first = int(self._truth.images.searchsorted(image))
+        overlaps = self._metric.similarity(found, labelled, self._truth.ignored[first : first + len(labelled)])
+        rows, columns = np.nonzero((overlaps >= IOU_THRESHOLDS[0]) & (found.classes[:, None] == labelled.classes))
+        self._pairs.append((rows + self._count, columns + first, overlaps[rows, columns]))
+        images = np.full(len(found), image)
+        self._detections.append((images, found.boxes, found.scores, found.classes, self._metric.area(found)))
+        self._count += len(found)
+
+    def match_detections(self) -> Matches:
+        """Of all images that were added, at once."""
+        images, corners, scores, classes, areas = map(np.concatenate, zip(*self._detections, strict=True))
+        groups = images << 32 | classes
+        order = np.lexsort((-scores, groups))
+        places = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+        order = order[places < MAX_PER_CLASS]
+        places = places[places < MAX_PER_CLASS]
+        unmatched = np.where(outside_ranges(areas[order]), IGNORED, FALSE_POSITIVE).astype(np.uint8)
+        verdicts = unmatched[..., None].repeat(len(IOU_THRESHOLDS), axis=2)
+        matches = Matches(images[order], corners[order], scores[order], classes[order], places, verdicts)
+
+        found, labelled, overlap = map(np.concatenate, zip(*self._pairs, strict=True))
+        new_rows = np.full(len(images), -1)
+        new_rows[order] = np.arange(len(order))
+        counts = new_rows[found] >= 0
+        _assign(new_rows[found[counts]], labelled[counts], overlap[counts], self._truth, matches)
+        return matches

@@ -1,6 +1,5 @@
 """The `mindyolo` command. Exit codes: 0 done, 2 the input is wrong, any other a failed or interrupted run."""
 
-import contextlib
 import importlib
 import os
 import signal
@@ -12,6 +11,7 @@ from mindyolo import __version__
 from mindyolo.distributed.launcher_env import RankInfo, detect_rank_info
 from mindyolo.errors import InputError, MindYoloError, Reported, suggest
 from mindyolo.io.logging import Output
+from mindyolo.io.subprocess import exit_immediately
 from mindyolo.runtime.host import widen_affinity
 
 COMMANDS = {
@@ -35,9 +35,11 @@ def _dispatch(arguments: Sequence[str]) -> int:
     if arguments[0] == "--version":
         print(__version__)
         return 0
-    if arguments[0] not in COMMANDS:
-        raise InputError(f"'{arguments[0]}' is not one of {', '.join(COMMANDS)}.{suggest(arguments[0], COMMANDS)}")
-    return importlib.import_module(f"{__name__}.{arguments[0]}").main(list(arguments[1:])) or 0
+    name = arguments[0]
+    if name not in COMMANDS:
+        raise InputError(f"'{name}' is not one of {', '.join(COMMANDS)}.{suggest(name, COMMANDS)}")
+    command = importlib.import_module(f"{__name__}.{name}")
+    return command.main(list(arguments[1:])) or 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,9 +70,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `mindyolo train --help | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 128 + signal.SIGPIPE
-    if rank_info.size > 1:  # MindSpore's exit handlers would wait for ranks that have gone
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(code)
+    if rank_info.size > 1:
+        exit_immediately(code)
     return code

@@ -1,16 +1,15 @@
-"""Forms MindSpore's communication group under any launcher."""
+"""The rendezvous: forms MindSpore's communication group under any launcher."""
 
-import ctypes
 import os
 import socket
 import time
 from dataclasses import replace
-from pathlib import Path
 
-from mindyolo.distributed.launcher_env import RankInfo, keep_layout
+from mindyolo.distributed.launcher_env import RankInfo, remember_rank_info
 from mindyolo.distributed.mpi import share_from_leader
 from mindyolo.distributed.scheduler import start_scheduler
 from mindyolo.errors import InputError, RunError
+from mindyolo.runtime.compat.cluster import is_group_formed, stop_scheduler_heartbeat
 from mindyolo.runtime.host import free_port, is_resolvable, own_address, resolve
 from mindyolo.runtime.ms import START_TIMEOUT, ms
 
@@ -21,22 +20,29 @@ def run_scheduler() -> None:
     ms.communication.init()
 
 
-def _leader_host(rank_info: RankInfo) -> str:
-    """A rank table's `server_id` may be a mere label, but every rank must reach the scheduler on rank 0's host."""
-    if rank_info.launcher != "rank table" or os.environ.get("MASTER_ADDR") or is_resolvable(rank_info.master_host):
+def is_master_host_a_label(rank_info: RankInfo) -> bool:
+    """A rank table's `server_id` may be any unique string, and so no host name."""
+    if rank_info.launcher != "rank table" or os.environ.get("MASTER_ADDR"):
+        return False
+    return not is_resolvable(rank_info.master_host)
+
+
+def _scheduler_host(rank_info: RankInfo) -> str:
+    """Rank 0's host, by a name that every rank can reach."""
+    if not is_master_host_a_label(rank_info):
         return rank_info.master_host
     if first_node := os.environ.get("VC_WORKER_HOSTS", "").partition(",")[0]:  # in a ModelArts job
         return first_node
     raise InputError(
         f"The rank table calls rank 0's server '{rank_info.master_host}', which is no host name, "
-        "and the ranks must reach "
-        "MindSpore's scheduler there. Add that server's host_ip to the table, or set MASTER_ADDR on every rank."
+        "and the ranks must reach MindSpore's scheduler there. "
+        "Add that server's host_ip to the table, or set MASTER_ADDR on every rank."
     )
 
 
-def _master(rank_info: RankInfo) -> tuple[str, int]:
+def _scheduler_address(rank_info: RankInfo) -> tuple[str, int]:
     if rank_info.master_host and rank_info.master_port:
-        return resolve(_leader_host(rank_info)), rank_info.master_port
+        return resolve(_scheduler_host(rank_info)), rank_info.master_port
     if rank_info.launcher != "mpirun":
         raise InputError("The launcher does not say where rank 0 runs. Set MASTER_ADDR to its address on every rank.")
     offer = f"{own_address(rank_info, rank_info.master_host)}:{rank_info.master_port or free_port()}"
@@ -68,27 +74,6 @@ def _check_port(host: str, port: int) -> None:
             ) from None
 
 
-class _SharedPointer(ctypes.Structure):
-    """C++'s `shared_ptr` as a return value. The third field makes it too large for registers, as C++ treats it."""
-
-    _fields_ = [(name, ctypes.c_void_p) for name in ("target", "counter", "unused")]
-
-
-def _stop_talking_to_scheduler() -> None:
-    """End this rank's heartbeat, and leave out its sign-off at exit. The rest of MindSpore's tear-down is unchanged.
-
-    The heartbeat kills a rank that outlives the scheduler, and the watchdog already finds failed ranks.
-    The sign-off, and MS_DISABLE_HEARTBEAT too, free a connection as soon as its answer has come. The thread that
-    received the answer may still be reading from it, and then the rank dies of SIGSEGV.
-    """
-    library = ctypes.CDLL(str(Path(ms.__file__).with_name("lib") / "libmindspore_cluster.so"))
-    cluster_context = "_ZN9mindspore11distributed7cluster14ClusterContext"
-    instance = library[f"{cluster_context}8instanceEv"]
-    instance.restype = _SharedPointer
-    library[f"{cluster_context}22StopThreadsOnExceptionEv"](ctypes.c_void_p(instance().target))
-    ms._c_expression.set_cluster_exit_with_exception()
-
-
 def _join_by_scheduler(rank_info: RankInfo, host: str, port: int) -> None:
     """Do what msrun does: rank 0 starts a scheduler, and every rank registers with it."""
     os.environ.update(
@@ -96,18 +81,18 @@ def _join_by_scheduler(rank_info: RankInfo, host: str, port: int) -> None:
         MS_WORKER_IP=own_address(rank_info, host),
         MS_SCHED_HOST=host,
         MS_SCHED_PORT=str(port),
-        MS_DISABLE_HEARTBEAT="0",  # see _stop_talking_to_scheduler
+        MS_DISABLE_HEARTBEAT="0",  # see stop_scheduler_heartbeat
     )
-    os.environ.setdefault("MS_RETRY_INTERVAL_LOWER", "1")  # seconds between a rank's questions whether all have come
+    os.environ.setdefault("MS_RETRY_INTERVAL_LOWER", "1")  # seconds between polls for the other ranks
     os.environ.setdefault("MS_RETRY_INTERVAL_UPPER", os.environ["MS_RETRY_INTERVAL_LOWER"])
     if rank_info.rank == 0:
         _check_port(host, port)
         start_scheduler(os.environ)
     _wait_for_port(host, port)  # MindSpore's own retries are slow
-    keep_layout(rank_info)
+    remember_rank_info(rank_info)
     os.environ.update(MS_ROLE="MS_WORKER", MS_NODE_ID=str(rank_info.rank))
     ms.communication.init()
-    _stop_talking_to_scheduler()
+    stop_scheduler_heartbeat()
 
 
 def is_native(launcher: str, target: str) -> bool:
@@ -119,14 +104,14 @@ def is_native(launcher: str, target: str) -> bool:
 
 def join_cluster(rank_info: RankInfo, target: str) -> RankInfo:
     """Form the group and set the data-parallel context. Returns `rank_info` with the rank that MindSpore settled on."""
-    if ms.communication.GlobalComm.INITED:
+    if is_group_formed():
         return replace(rank_info, rank=ms.communication.get_rank())
-    if (rank_info.launcher, target) != ("rank table", "Ascend"):
+    if rank_info.launcher != "rank table" or target != "Ascend":
         os.environ.pop("RANK_TABLE_FILE", None)  # MindSpore would follow it in place of the launcher
     if is_native(rank_info.launcher, target):
         ms.communication.init()
     else:
-        host, port = _master(rank_info)
+        host, port = _scheduler_address(rank_info)
         rank_info = replace(rank_info, master_host=host)
         _join_by_scheduler(rank_info, host, port)
     if ms.communication.get_group_size() != rank_info.size:

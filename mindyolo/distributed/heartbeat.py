@@ -3,8 +3,8 @@
 import enum
 from typing import Protocol
 
-# What a rank may be doing. When no rank moves, the culprit is the one whose kind comes first here.
-FROZEN = 0
+# What a rank may be doing. When no rank makes progress, the culprit is the one whose kind comes first here.
+FROZEN = 0  # stopped by a signal or a debugger
 WORK = 1  # brief work on the host
 SLOW = 2  # work on the host that may take any time; never a wait for the device, since those can spin
 WARM_UP = 3  # work for the device whose kernels may first have to be built, which may take any time

@@ -8,12 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mindyolo.distributed import transport, watchdog
 from mindyolo.distributed.heartbeat import SLOW, WAIT, WORK, Phase
 from mindyolo.distributed.launcher_env import RankInfo
-from mindyolo.distributed.shutdown import guard_exit
 from mindyolo.errors import MindYoloError, Reported, RunError
 from mindyolo.io.files import Lock
 from mindyolo.io.subprocess import GRACE, start_helper
@@ -22,7 +21,15 @@ T = TypeVar("T")
 
 
 class _PeerLost(RunError):
-    """Another rank has gone; the cause lies with it."""
+    """Another rank has gone; the cause is on that rank."""
+
+
+class _Activity(NamedTuple):
+    """The arguments of the last heartbeat."""
+
+    what: str
+    kind: int
+    phase: Phase
 
 
 class HostGroup:
@@ -33,54 +40,60 @@ class HostGroup:
         rank_info: RankInfo,
         timeout: float,
         links: Sequence[Connection] = (),
-        watch_links: Sequence[Connection] = (),
+        watchdog_links: Sequence[Connection] = (),
+        on_failure: Callable[[], None] = lambda: None,
     ) -> None:
-        """Both kinds of links lead to every other rank on rank 0, and to rank 0 elsewhere."""
+        """Both kinds of links lead to every other rank on rank 0, and to rank 0 elsewhere.
+
+        `on_failure` is called when a job of several ranks ends in an error.
+        """
         self.rank_info = rank_info
         self.rank = rank_info.rank
         self.size = rank_info.size
         self.is_leader = self.rank == 0
         self._links = list(links)
-        peers = {number + self.is_leader: link.fileno() for number, link in enumerate(watch_links)}
+        self._on_failure = on_failure
+        first_peer = 1 if self.is_leader else 0
+        peers = {peer: link.fileno() for peer, link in enumerate(watchdog_links, first_peer)}
         self._watchdog, self._to_watchdog = start_helper(watchdog.__name__, list(peers.values()))
-        for link in watch_links:
+        for link in watchdog_links:
             link.close()
-        self._tell(rank=self.rank, pid=os.getpid(), timeout=timeout, peers=peers)
-        self._heartbeat = ("starting", SLOW, Phase.STARTING)
+        self._tell_watchdog(rank=self.rank, pid=os.getpid(), timeout=timeout, peers=peers)
+        self._activity = _Activity("starting", SLOW, Phase.STARTING)
         self._since = time.monotonic()
         self._spent = defaultdict[Phase, float](float)
 
-    def _tell(self, **message: Any) -> None:
+    def _tell_watchdog(self, **message: Any) -> None:
         with contextlib.suppress(OSError):
             transport.send(self._to_watchdog, message)
 
     def heartbeat(self, what: str, kind: int = WORK, phase: Phase = Phase.STARTING) -> None:
-        """Show life, and say what a failure from now on would have interrupted."""
+        """Tell the watchdog that this rank is alive, and what it does from now on."""
         now = time.monotonic()
-        self._spent[self._heartbeat[2]] += now - self._since
-        self._heartbeat = (what, kind, phase)
+        self._spent[self._activity.phase] += now - self._since
+        self._activity = _Activity(what, kind, phase)
         self._since = now
-        self._tell(doing=what, kind=kind)
+        self._tell_watchdog(activity=what, kind=kind)
 
     def spent(self) -> dict[Phase, float]:
         """The seconds so far in each phase."""
         spent = {phase: self._spent[phase] for phase in Phase}
-        spent[self._heartbeat[2]] += time.monotonic() - self._since
+        spent[self._activity.phase] += time.monotonic() - self._since
         return spent
 
     def watch_files(self, log: Path, locks: Sequence[Path]) -> None:
         """Name the log that gets the cause of a failure, and lock files to clear away after one."""
-        self._tell(log=str(log), locks=[str(path) for path in locks])
+        self._tell_watchdog(log=str(log), locks=[str(path) for path in locks])
 
     @contextlib.contextmanager
     def _waiting(self) -> Iterator[None]:
-        before = self._heartbeat
+        before = self._activity
         self.heartbeat("waiting for the other ranks", WAIT, Phase.OTHER_RANKS)
         try:
             yield
         except (EOFError, ConnectionError):
             raise _PeerLost("another rank has gone") from None
-        self.heartbeat(*before)
+        self.heartbeat(before.what, before.kind, before.phase)
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0; an empty list elsewhere."""
@@ -100,7 +113,10 @@ class HostGroup:
             return value
 
     def all_gather(self, value: T) -> list[T]:
-        return list(self.broadcast(self.gather(value))) if self.size > 1 else [value]
+        """Every rank's value, on every rank."""
+        if self.size == 1:
+            return [value]
+        return list(self.broadcast(self.gather(value)))
 
     def on_leader(
         self, what: str, work: Callable[[], T], lock_path: Path | None = None, phase: Phase = Phase.STARTING
@@ -109,18 +125,18 @@ class HostGroup:
 
         It holds the lock meanwhile. Ranks that see the lock's file wait on it; the rest wait on the connection.
         """
-        result: T
         if self.is_leader:
             with Lock(lock_path) if lock_path else contextlib.nullcontext():
-                self.broadcast()
+                self.broadcast()  # the lock is taken, so the others may wait on it
                 self.heartbeat(what, SLOW, phase)
                 result = work()
-        else:
-            self.broadcast()
-            if lock_path and lock_path.exists():
-                with self._waiting(), Lock(lock_path):
-                    pass
-        result = self.broadcast(result if self.is_leader else None)
+            self.broadcast(result)
+            return result
+        self.broadcast()
+        if lock_path and lock_path.exists():
+            with self._waiting(), Lock(lock_path):
+                pass
+        result = self.broadcast()
         return result
 
     def _report(self, error: BaseException) -> Reported:
@@ -129,17 +145,18 @@ class HostGroup:
             text = f"Rank {self.rank}: {error}"
             code = error.exit_code
         elif isinstance(error, SystemExit | KeyboardInterrupt):
-            text = f"Rank {self.rank} exited early, while {self._heartbeat[0]}: {error!r}"
+            text = f"Rank {self.rank} exited early, while {self._activity.what}: {error!r}"
             code = 1
         else:
             details = "".join(traceback.format_exception(error)).rstrip()
-            text = f"Rank {self.rank} failed while {self._heartbeat[0]}:\n{details}"
+            text = f"Rank {self.rank} failed while {self._activity.what}:\n{details}"
             code = 1
-        # A broken collective is usually the echo of a failure elsewhere: let that one speak first.
-        echo = isinstance(error, _PeerLost) or (isinstance(error, RuntimeError) and self._heartbeat[1] != WORK)
+        # A broken collective is usually caused by a failure elsewhere, which should be the one that is reported.
+        is_device_error = isinstance(error, RuntimeError) and self._activity.kind != WORK
+        delay = GRACE if is_device_error or isinstance(error, _PeerLost) else 0
         with contextlib.suppress(EOFError, OSError):
-            if not self._to_watchdog.poll(GRACE if echo else 0):
-                self._tell(failed=text, code=code)
+            if not self._to_watchdog.poll(delay):
+                self._tell_watchdog(failed=text, code=code)
             verdict = transport.receive(self._to_watchdog)["verdict"]
             text = verdict["text"]
             code = verdict["code"]
@@ -156,10 +173,10 @@ class HostGroup:
                 except _PeerLost as lost:
                     error = lost
             if error is not None and self.size > 1:
-                guard_exit()
+                self._on_failure()
                 raise self._report(error) from error
         finally:
-            self._tell(done=True)
+            self._tell_watchdog(done=True)
             self._watchdog.wait()
             for link in (self._to_watchdog, *self._links):
                 link.close()

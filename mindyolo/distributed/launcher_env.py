@@ -1,4 +1,4 @@
-"""Finds this process's place in the job from its launcher's environment."""
+"""Finds this process's rank, and the job's size, in its launcher's environment variables."""
 
 import json
 import os
@@ -23,7 +23,7 @@ class RankInfo:
     local_rank: int = 0
     local_size: int = 1
     master_host: str = ""
-    """Rank 0's host, where the launcher tells."""
+    """Rank 0's host, where the launcher names it."""
     master_port: int = 0
     device_id: int | None = None
     """The device that the launcher assigned, if it did."""
@@ -74,14 +74,16 @@ def _slurm(environment: Mapping[str, str]) -> RankInfo:
     spread = environment.get("SLURM_STEP_TASKS_PER_NODE") or environment.get("SLURM_TASKS_PER_NODE") or str(size)
     groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", spread)  # "4(x2),3" is 4, 4, 3
     per_node = [int(tasks) for tasks, nodes in groups for _ in range(int(nodes or 1))]
+    node = min(_number(environment, "SLURM_NODEID", default=0), len(per_node) - 1)
+    node_list = environment.get("SLURM_STEP_NODELIST") or environment.get("SLURM_JOB_NODELIST", "")
     return RankInfo(
-        "slurm",
-        _number(environment, "SLURM_PROCID"),
-        size,
-        _number(environment, "SLURM_LOCALID", default=0),
-        per_node[min(_number(environment, "SLURM_NODEID", default=0), len(per_node) - 1)],
-        _first_host(environment.get("SLURM_STEP_NODELIST") or environment.get("SLURM_JOB_NODELIST", "")),
-        _port_of(f"{environment.get('SLURM_JOB_ID')}.{environment.get('SLURM_STEP_ID')}"),
+        launcher="slurm",
+        rank=_number(environment, "SLURM_PROCID"),
+        size=size,
+        local_rank=_number(environment, "SLURM_LOCALID", default=0),
+        local_size=per_node[node],
+        master_host=_first_host(node_list),
+        master_port=_port_of(f"{environment.get('SLURM_JOB_ID')}.{environment.get('SLURM_STEP_ID')}"),
     )
 
 
@@ -116,10 +118,42 @@ def _msrun(environment: Mapping[str, str]) -> RankInfo:
     size = _number(environment, "MS_WORKER_NUM")
     host = environment.get("MS_SCHED_HOST", LOOPBACK)
     local_rank = _number(environment, "DEVICE_ID", default=0)
-    local_size = size if host in (LOOPBACK, "localhost") else 1
-    rank = _number(environment, "RANK_ID", default=local_rank)
-    port = _number(environment, "MS_SCHED_PORT", default=0)
-    return RankInfo("msrun", rank, size, local_rank, local_size, host, port, None, environment["MS_ROLE"] == "MS_SCHED")
+    return RankInfo(
+        launcher="msrun",
+        rank=_number(environment, "RANK_ID", default=local_rank),
+        size=size,
+        local_rank=local_rank,
+        local_size=size if host in (LOOPBACK, "localhost") else 1,
+        master_host=host,
+        master_port=_number(environment, "MS_SCHED_PORT", default=0),
+        is_scheduler=environment["MS_ROLE"] == "MS_SCHED",
+    )
+
+
+def _mpirun(environment: Mapping[str, str]) -> RankInfo:
+    return RankInfo(
+        launcher="mpirun",
+        rank=_number(environment, "OMPI_COMM_WORLD_RANK"),
+        size=_number(environment, "OMPI_COMM_WORLD_SIZE"),
+        local_rank=_number(environment, "OMPI_COMM_WORLD_LOCAL_RANK"),
+        local_size=_number(environment, "OMPI_COMM_WORLD_LOCAL_SIZE"),
+    )
+
+
+def _spawned(environment: Mapping[str, str]) -> RankInfo:
+    """A rank that `spawn.run_ranks` has started."""
+    rank = _number(environment, "MINDYOLO_RANK")
+    size = _number(environment, "MINDYOLO_SIZE")
+    local_size = _number(environment, "MINDYOLO_LOCAL_SIZE", default=size)
+    return RankInfo(
+        launcher="devices",
+        rank=rank,
+        size=size,
+        local_rank=rank % local_size,
+        local_size=local_size,
+        master_host=environment.get("MINDYOLO_HOST", LOOPBACK),
+        master_port=_number(environment, "MINDYOLO_PORT"),
+    )
 
 
 def cloud_node(environment: Mapping[str, str] = os.environ) -> Node | None:
@@ -131,33 +165,31 @@ def cloud_node(environment: Mapping[str, str] = os.environ) -> Node | None:
     hosts = environment.get("VC_WORKER_HOSTS", "")
     if count == 1:
         return Node(ranks)
-    if not (master := environment.get("MASTER_ADDR") or hosts.partition(",")[0]):
+    master = environment.get("MASTER_ADDR") or hosts.partition(",")[0]
+    if not master:
         raise InputError("The job has several nodes, but VC_WORKER_HOSTS does not name them. Set MASTER_ADDR.")
     port = _number(environment, "MASTER_PORT", default=_port_of(hosts))
     return Node(ranks, _number(environment, "VC_TASK_INDEX"), count, master, port)
 
 
-def keep_layout(rank_info: RankInfo) -> None:
-    """For a later job in this process: the variables of a scheduler that we start would pass for msrun's."""
-    os.environ["MINDYOLO_LAYOUT"] = json.dumps(asdict(rank_info))
+def remember_rank_info(rank_info: RankInfo) -> None:
+    """For a later job in this process: the variables of a scheduler that we start would look like msrun's.
+
+    It is kept in the environment, because MindSpore needs those variables to stay there.
+    """
+    os.environ["MINDYOLO_RANK_INFO"] = json.dumps(asdict(rank_info))
 
 
-def _launched(environment: Mapping[str, str]) -> RankInfo:
+def _from_launcher(environment: Mapping[str, str]) -> RankInfo:
     # The innermost launcher comes first: each may run inside those after it.
     if "MINDYOLO_RANK" in environment:
-        rank = _number(environment, "MINDYOLO_RANK")
-        size = _number(environment, "MINDYOLO_SIZE")
-        local = _number(environment, "MINDYOLO_LOCAL_SIZE", default=size)
-        host = environment.get("MINDYOLO_HOST", LOOPBACK)
-        return RankInfo("devices", rank, size, rank % local, local, host, _number(environment, "MINDYOLO_PORT"))
-    if "MINDYOLO_LAYOUT" in environment:
-        return RankInfo(**json.loads(environment["MINDYOLO_LAYOUT"]))
+        return _spawned(environment)
+    if "MINDYOLO_RANK_INFO" in environment:
+        return RankInfo(**json.loads(environment["MINDYOLO_RANK_INFO"]))
     if environment.get("MS_ROLE"):
         return _msrun(environment)
     if "OMPI_COMM_WORLD_RANK" in environment:
-        names = ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")
-        rank, size, local_rank, local_size = (_number(environment, f"OMPI_COMM_WORLD_{name}") for name in names)
-        return RankInfo("mpirun", rank, size, local_rank, local_size)
+        return _mpirun(environment)
     if (
         environment.get("RANK_TABLE_FILE")
         and (environment.get("RANK_ID") or environment.get("RANK_SIZE"))
@@ -176,9 +208,10 @@ def _launched(environment: Mapping[str, str]) -> RankInfo:
 
 def detect_rank_info(environment: Mapping[str, str] = os.environ) -> RankInfo:
     """MASTER_ADDR and MASTER_PORT, where set, replace what the launcher tells about rank 0."""
-    rank_info = _launched(environment)
+    rank_info = _from_launcher(environment)
     if rank_info.launcher in ("", "devices", "msrun"):
         return rank_info
-    host = environment.get("MASTER_ADDR") or (LOOPBACK if rank_info.one_host else rank_info.master_host)
+    default_host = LOOPBACK if rank_info.one_host else rank_info.master_host
+    host = environment.get("MASTER_ADDR") or default_host
     port = _number(environment, "MASTER_PORT", default=rank_info.master_port)
     return replace(rank_info, master_host=host, master_port=port)

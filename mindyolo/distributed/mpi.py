@@ -15,13 +15,20 @@ from mindyolo.io.subprocess import die_with_parent, python_command
 _LIBRARY = "libmpi.so.40"
 
 
+def _find_library() -> str:
+    for prefix in (os.environ.get("OPAL_PREFIX", sys.prefix), sys.prefix):
+        path = Path(prefix, "lib", _LIBRARY)
+        if path.exists():
+            return str(path)
+    return _LIBRARY
+
+
 def main() -> None:
     """Broadcast rank 0's argument and print it. A process of its own keeps MPI's threads out of the trainer."""
     die_with_parent()
-    prefixes = [os.environ.get("OPAL_PREFIX", sys.prefix), sys.prefix]
-    beside = [path for prefix in prefixes if (path := Path(prefix, "lib", _LIBRARY)).exists()]
-    mpi = ctypes.CDLL(str(beside[0]) if beside else _LIBRARY, ctypes.RTLD_GLOBAL)
-    byte, world = (ctypes.byref(ctypes.c_char.in_dll(mpi, f"ompi_mpi_{name}")) for name in ("byte", "comm_world"))
+    mpi = ctypes.CDLL(_find_library(), ctypes.RTLD_GLOBAL)
+    byte = ctypes.byref(ctypes.c_char.in_dll(mpi, "ompi_mpi_byte"))
+    world = ctypes.byref(ctypes.c_char.in_dll(mpi, "ompi_mpi_comm_world"))
     message = ctypes.create_string_buffer(sys.argv[1].encode(), 300)
     mpi.MPI_Init(None, None)
     mpi.MPI_Bcast(message, len(message), byte, 0, world)
@@ -31,7 +38,8 @@ def main() -> None:
 
 def share_from_leader(message: str, rank_info: RankInfo, timeout: float) -> str:
     """Return rank 0's `message` on every rank."""
-    if rank_info.one_host and (folder := os.environ.get("PMIX_SERVER_TMPDIR")):  # mpirun removes it with the job
+    folder = os.environ.get("PMIX_SERVER_TMPDIR")  # mpirun removes it with the job
+    if rank_info.one_host and folder:
         job = os.environ.get("PMIX_NAMESPACE", "job").replace("/", "_")
         path = Path(folder, f"mindyolo-{job}.address")
         deadline = time.monotonic() + timeout

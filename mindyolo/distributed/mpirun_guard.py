@@ -1,7 +1,7 @@
 """Lets a rank save its state when mpirun is stopped.
 
 Open MPI 5 kills its ranks a quarter of a second after it has sent them SIGTERM, which is less than an update and a
-save. So the process that it started stays behind as a stand-in, and the rank goes on in a child.
+save. So the process that it started only forwards signals, and the rank runs in a child.
 """
 
 import contextlib
@@ -12,16 +12,16 @@ import time
 
 from mindyolo.io.subprocess import STOP_SIGNALS, die_with_parent
 
-_PASSED_ON = (*STOP_SIGNALS, signal.SIGUSR2, signal.SIGTSTP, signal.SIGCONT)
-_LAST_WORDS = 1.0  # seconds for the other ranks to report a failure, before mpirun stops showing their output
-_NOTE = (
+_FORWARDED_SIGNALS = (*STOP_SIGNALS, signal.SIGUSR2, signal.SIGTSTP, signal.SIGCONT)
+_REPORT_DELAY = 1.0  # seconds for the other ranks to report a failure, before mpirun stops showing their output
+_STOP_MESSAGE = (
     b"Stopping. Unless one has failed, the ranks now finish their update and save; mpirun does not wait for that. "
-    b"Go on with --resume auto.\n"
+    b"Continue with --resume auto.\n"
 )
 
 
 def outlive_mpirun(speaks: bool) -> None:
-    """Returns in the child alone. Call it before MindSpore loads."""
+    """Returns in the child alone. Call it before MindSpore loads, and only from the command line."""
     sys.stdout.flush()
     die_with_parent()
     child = os.fork()
@@ -30,17 +30,18 @@ def outlive_mpirun(speaks: bool) -> None:
         die_with_parent(signal.SIGTERM)
         return
 
-    def pass_on(number: int, frame: object) -> None:
+    def forward(number: int, frame: object) -> None:
         with contextlib.suppress(OSError):
             os.kill(child, number)
             if speaks and number == signal.SIGTERM:
-                os.write(1, _NOTE)
+                os.write(1, _STOP_MESSAGE)
 
-    for number in _PASSED_ON:
-        signal.signal(number, pass_on)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    for number in _PASSED_ON:
+    for number in _FORWARDED_SIGNALS:
+        signal.signal(number, forward)
+    _, status = os.waitpid(child, 0)
+    code = os.waitstatus_to_exitcode(status)
+    for number in _FORWARDED_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     if code:
-        time.sleep(_LAST_WORDS)
+        time.sleep(_REPORT_DELAY)
     os._exit(code if code >= 0 else 128 - code)

@@ -4,10 +4,7 @@ MindSpore is not safe against a connection that both ends close at once, as they
 """
 
 import contextlib
-import importlib
-import importlib.util
 import os
-import sys
 import time
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
@@ -15,26 +12,20 @@ from multiprocessing.connection import Connection
 import psutil
 
 from mindyolo.io.subprocess import die_with_parent, parent_connection, start_helper
+from mindyolo.runtime.compat.scheduler import serve_as_scheduler
 
-_PATIENCE = 10  # seconds for the other ranks to follow rank 0; a host that is down never closes its connections
+# Seconds for the other ranks to exit after rank 0. A host that is down never closes its connections.
+_RANKS_EXIT_TIMEOUT = 10
 
 
 def start_scheduler(environment: Mapping[str, str]) -> None:
     """`environment` holds MindSpore's variables that describe the cluster."""
-    own = {**environment, "MS_ROLE": "MS_SCHED", "MS_DISABLE_HEARTBEAT": "1"}  # it takes no silent rank for dead
+    own = {**environment, "MS_ROLE": "MS_SCHED", "MS_DISABLE_HEARTBEAT": "1"}  # a silent rank is not declared dead
     own.pop("RANK_TABLE_FILE", None)  # it would number the ranks anew
     starter, connection = start_helper(__name__, env=own)
     os.dup(connection.fileno())  # open until this process has ended, which is after MindSpore's tear-down
     connection.close()
     starter.wait()
-
-
-def _serve() -> None:
-    """Do what `init()` does in a scheduler. MindSpore's Python layer, five sixths of its import, is left out."""
-    package = importlib.util.find_spec("mindspore")
-    assert package is not None
-    sys.modules["mindspore"] = importlib.util.module_from_spec(package)
-    importlib.import_module("mindspore._c_expression").init_cluster()
 
 
 def _has_clients(server: psutil.Process) -> bool:
@@ -43,7 +34,7 @@ def _has_clients(server: psutil.Process) -> bool:
 
 def _end_after_ranks(server: psutil.Process, leader: Connection) -> None:
     leader.poll(None)
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _RANKS_EXIT_TIMEOUT
     with contextlib.suppress(psutil.Error):
         while _has_clients(server) and time.monotonic() < deadline:
             time.sleep(0.1)
@@ -59,4 +50,4 @@ def main() -> None:
         _end_after_ranks(psutil.Process(server), leader)
     else:
         die_with_parent()
-        _serve()
+        serve_as_scheduler()

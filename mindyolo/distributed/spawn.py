@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from mindyolo.distributed.launcher_env import Node, cloud_node, detect_rank_info
@@ -18,23 +18,50 @@ logger = logging.getLogger(__name__)
 
 def _wait(ranks: Sequence["subprocess.Popen[bytes]"]) -> int:
     """Wait for all ranks and return the job's exit code. After a failure, the rest have a short time to follow."""
-    while (failed := next((rank for rank in ranks if rank.poll()), None)) is None:
+    while not any(rank.poll() for rank in ranks):
         if all(rank.returncode == 0 for rank in ranks):
             return 0
         time.sleep(0.1)
+    failed = next(rank for rank in ranks if rank.returncode)
     deadline = time.monotonic() + 3 * GRACE
     while any(rank.poll() is None for rank in ranks) and time.monotonic() < deadline:
         time.sleep(0.1)
     if failed.returncode < 0 and any(rank.poll() is None for rank in ranks):  # no watchdog had started to say so
         logger.error("Rank %d %s.", ranks.index(failed), describe_exit(failed.returncode))
-    return max(1, *(rank.returncode or 0 for rank in ranks))
+    highest_code = max(rank.returncode or 0 for rank in ranks)
+    return max(highest_code, 1)
 
 
 def ranks_to_start(devices: Sequence[int], always: bool = False) -> Node | None:
     """None where a launcher has started this rank, or where one process is enough."""
     node = cloud_node() or Node(1)
     node = replace(node, ranks=len(devices) or node.ranks)
-    return node if not detect_rank_info().launcher and (always or node.ranks * node.count > 1) else None
+    if detect_rank_info().launcher:
+        return None
+    return node if always or node.ranks * node.count > 1 else None
+
+
+def _start_ranks(arguments: Sequence[str], node: Node) -> Iterator["subprocess.Popen[bytes]"]:
+    command = python_command("mindyolo.cli", *arguments)
+    environment = os.environ | {
+        "MINDYOLO_SIZE": str(node.ranks * node.count),
+        "MINDYOLO_LOCAL_SIZE": str(node.ranks),
+        "MINDYOLO_HOST": node.master_host,
+        "MINDYOLO_PORT": str(node.master_port or free_port()),
+    }
+    first_rank = node.index * node.ranks
+    for rank in range(first_rank, first_rank + node.ranks):
+        yield subprocess.Popen(
+            command,
+            env=environment | {"MINDYOLO_RANK": str(rank)},
+            preexec_fn=die_with_parent,
+            start_new_session=True,  # so that Ctrl-C reaches a rank once: through us
+        )
+
+
+def _is_worth_a_restart(code: int) -> bool:
+    """Not after success, wrong input, or a stop signal."""
+    return code not in (0, InputError.exit_code) and code <= 128
 
 
 def run_ranks(
@@ -52,20 +79,15 @@ def run_ranks(
     handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
     try:
         for restarts in range(max_restarts + 1):
-            command = python_command("mindyolo.cli", *(again() if restarts else arguments))
-            job = os.environ | {"MINDYOLO_SIZE": str(node.ranks * node.count), "MINDYOLO_LOCAL_SIZE": str(node.ranks)}
-            job |= {"MINDYOLO_HOST": node.master_host, "MINDYOLO_PORT": str(node.master_port or free_port())}
             try:
-                for rank in range(node.index * node.ranks, (node.index + 1) * node.ranks):
-                    # A session each, so that Ctrl-C reaches a rank once: through us.
-                    options = {"env": job | {"MINDYOLO_RANK": str(rank)}, "preexec_fn": die_with_parent}
-                    ranks.append(subprocess.Popen(command, start_new_session=True, **options))  # type: ignore[call-overload]
+                for process in _start_ranks(again() if restarts else arguments, node):
+                    ranks.append(process)
                 code = _wait(ranks)
             finally:
                 while ranks:
                     ranks[-1].kill()
                     ranks.pop().wait()
-            if code in (0, InputError.exit_code) or code > 128 or signalled or restarts == max_restarts:
+            if not _is_worth_a_restart(code) or signalled or restarts == max_restarts:
                 break
             logger.warning("Restarting all ranks from the last state (%d of %d).", restarts + 1, max_restarts)
         return code

@@ -14,31 +14,31 @@ import numpy as np
 from mindyolo.errors import RunError
 
 TOKEN_BYTES = 16
-_GREETING = struct.Struct(f"!{TOKEN_BYTES}sI")  # the job's secret, and a rank
+_HANDSHAKE = struct.Struct(f"!{TOKEN_BYTES}sI")  # the job's secret, and a rank
 
 
 def send(connection: Connection, value: Any) -> None:
     arrays: list[np.ndarray] = []
 
-    def set_aside(item: Any) -> Any:
+    def encode_array(item: Any) -> Any:
         if not isinstance(item, np.ndarray):
             raise TypeError(f"{type(item).__name__} is neither a plain value nor an array")
         arrays.append(item)
         return {"__array__": [item.dtype.str, item.shape]}
 
-    connection.send_bytes(json.dumps(value, default=set_aside).encode())
+    connection.send_bytes(json.dumps(value, default=encode_array).encode())
     for array in arrays:
         connection.send_bytes(array.tobytes())
 
 
 def receive(connection: Connection) -> Any:
-    def restore(item: dict[str, Any]) -> Any:
+    def decode_array(item: dict[str, Any]) -> Any:
         if "__array__" not in item:
             return item
         dtype, shape = item["__array__"]
         return np.frombuffer(connection.recv_bytes(), dtype).reshape(shape)
 
-    return json.loads(connection.recv_bytes(), object_hook=restore)
+    return json.loads(connection.recv_bytes(), object_hook=decode_array)
 
 
 def _connection(link: socket.socket) -> Connection:
@@ -48,7 +48,7 @@ def _connection(link: socket.socket) -> Connection:
 
 
 def accept_ranks(server: socket.socket, size: int, token: bytes, timeout: float) -> list[Connection]:
-    """Connections from ranks 1 and up, in order. Callers that lack the job's `token` are turned away."""
+    """Connections from ranks 1 and up, in order. Callers that lack the job's `token` are disconnected."""
     links: dict[int, Connection] = {}
     deadline = time.monotonic() + timeout
     while len(links) < size - 1:
@@ -61,7 +61,7 @@ def accept_ranks(server: socket.socket, size: int, token: bytes, timeout: float)
             raise RunError(f"Ranks {missing} did not reach rank 0 at {host}:{port}. Check the firewall.") from None
         with link, contextlib.suppress(OSError, struct.error):
             link.settimeout(10)
-            offered, rank = _GREETING.unpack(link.recv(_GREETING.size, socket.MSG_WAITALL))
+            offered, rank = _HANDSHAKE.unpack(link.recv(_HANDSHAKE.size, socket.MSG_WAITALL))
             if hmac.compare_digest(offered, token):
                 links[rank] = _connection(link)
     return [links[rank] for rank in range(1, size)]
@@ -74,5 +74,5 @@ def connect(host: str, port: int, rank: int, token: bytes, timeout: float) -> Co
         raise RunError(
             f"Rank {rank} cannot reach rank 0 at {host}:{port} ({error}). Set MS_WORKER_IP on rank 0's host."
         ) from None
-    link.sendall(_GREETING.pack(token, rank))
+    link.sendall(_HANDSHAKE.pack(token, rank))
     return _connection(link)

@@ -2,7 +2,7 @@
 
 It is a process and not a thread because a rank that compiles, or waits in a collective, may hold the GIL.
 Rank 0's watchdog is the hub: the others report to it, and it alone gives the verdict. One that has no peers
-judges its own rank.
+watches only its own rank.
 """
 
 import contextlib
@@ -21,16 +21,16 @@ from mindyolo.distributed.heartbeat import FROZEN, SLOW, WARM_UP
 from mindyolo.io.files import Lock
 from mindyolo.io.subprocess import GRACE, parent_connection
 
-_TICK = 0.25
+_TICK = 0.25  # seconds between checks
 _MEMORY_STEP = 2**20  # bytes
-_SPEAK_EVERY = 300  # seconds of one slow task; a cloud platform takes a long silence for a hang
+_NOTICE_INTERVAL = 300  # seconds between lines about one slow task; a cloud platform treats silence as a hang
 
 
 @dataclass
-class Report:
+class RankStatus:
     beats: int = 0
-    """Grows whenever the rank shows life."""
-    doing: str = "starting"
+    """Grows whenever the rank makes progress."""
+    activity: str = "starting"
     kind: int = SLOW
 
 
@@ -43,26 +43,27 @@ class Watchdog:
         self.process = psutil.Process(pid)
         self.peers = {Connection(descriptor): int(peer) for peer, descriptor in peers.items()}
         self.is_hub = rank == 0 or not peers
-        self.own = Report()
-        self.reports = {rank: self.own}
-        self.heard = dict.fromkeys(self.peers.values(), time.monotonic())
-        self.last_life = time.monotonic()
-        self.effort = 0.0
-        self.began = time.monotonic()
-        self.spoken = 0
+        self.own = RankStatus()
+        self.statuses = {rank: self.own}
+        self.last_message = dict.fromkeys(self.peers.values(), time.monotonic())
+        self.last_progress = time.monotonic()
+        self.cpu_seconds = 0.0
+        self.activity_start = time.monotonic()
+        self.notices = 0
         self.memory = 0
         self.log: str | None = None
         self.locks: list[str] = []
         self.done = False
         self.verdict: dict[str, Any] | None = None
 
-    def _tell(self, connection: Connection, **message: Any) -> None:
+    def _send(self, connection: Connection, **message: Any) -> None:
         with contextlib.suppress(OSError):
             transport.send(connection, message)
 
-    def _fail(self, text: str, code: int = 1, speak: bool = False) -> None:
-        if self.rank and not speak and self.peers:
-            self._tell(next(iter(self.peers)), failed=text, code=code)
+    def _fail(self, text: str, code: int = 1, print_here: bool = False) -> None:
+        """Send a failure to the hub. The hub, or a watchdog that has lost it, makes it the verdict and prints it."""
+        if self.rank and not print_here and self.peers:
+            self._send(next(iter(self.peers)), failed=text, code=code)
         elif self.verdict is None:
             self.verdict = {"text": text, "code": code}
             with contextlib.suppress(OSError):
@@ -76,17 +77,17 @@ class Watchdog:
         except (EOFError, OSError):
             self.parent.close()
             self._fail(
-                f"Rank {self.rank} ended without warning while {self.own.doing}: "
+                f"Rank {self.rank} ended without warning while {self.own.activity}: "
                 "it was killed (by the system, if memory ran out), crashed, or exited early."
             )
             return
         if "failed" in message:
             self._fail(message["failed"], message["code"])
-        elif "doing" in message:
-            if message["doing"] != self.own.doing:
-                self.began = time.monotonic()
-                self.spoken = 0
-            self.own.doing = message["doing"]
+        elif "activity" in message:
+            if message["activity"] != self.own.activity:
+                self.activity_start = time.monotonic()
+                self.notices = 0
+            self.own.activity = message["activity"]
             self.own.kind = message["kind"]
             self._beat()
         self.log = message.get("log", self.log)
@@ -98,42 +99,46 @@ class Watchdog:
         try:
             message = transport.receive(connection)
         except (EOFError, OSError):
-            self._lose(connection)
+            self._peer_lost(connection)
             return
-        self.heard[peer] = time.monotonic()
+        self.last_message[peer] = time.monotonic()
         if "failed" in message:
             self._fail(message["failed"], message["code"])
         elif "verdict" in message:
             self.verdict = message["verdict"]
         elif "done" in message:
-            del self.peers[connection], self.heard[peer]
-            self.reports.pop(peer, None)
+            del self.peers[connection]
+            del self.last_message[peer]
+            self.statuses.pop(peer, None)
         elif self.rank == 0:
-            if message["beats"] != self.reports.get(peer, Report()).beats:
-                self.last_life = time.monotonic()
-            self.reports[peer] = Report(**message)
+            if message["beats"] != self.statuses.get(peer, RankStatus()).beats:
+                self.last_progress = time.monotonic()
+            self.statuses[peer] = RankStatus(**message)
 
-    def _lose(self, connection: Connection) -> None:
+    def _peer_lost(self, connection: Connection) -> None:
         peer = self.peers.pop(connection)
         text = f"Rank {peer} no longer answers: it was killed, or its host or the network is down."
         if self.rank <= 1:
-            self._fail(text, speak=True)
-        else:  # the hub is gone, and rank 1 speaks for all
+            self._fail(text, print_here=True)
+        else:  # the hub is gone, and only rank 1 prints the message
             self.verdict = {"text": text, "code": 1}
 
     def _beat(self) -> None:
         self.own.beats += 1
-        self.last_life = time.monotonic()
+        self.last_progress = time.monotonic()
 
-    def _is_computing(self, itself: bool) -> bool:
+    def _is_computing(self, include_rank: bool) -> bool:
         """Whether the rank's children have used the processor since the last tick, or, if it counts, the rank."""
         times = self.process.cpu_times()
         children = [child for child in self.process.children(recursive=True) if child.pid != os.getpid()]
-        effort = times.children_user + times.children_system + sum(sum(child.cpu_times()[:4]) for child in children)
-        if itself:
-            effort += times.user + times.system
-        change = abs(effort - self.effort)
-        self.effort = effort
+        cpu_seconds = times.children_user + times.children_system  # of those that have ended
+        for child in children:
+            used = child.cpu_times()
+            cpu_seconds += used.user + used.system + used.children_user + used.children_system
+        if include_rank:
+            cpu_seconds += times.user + times.system
+        change = abs(cpu_seconds - self.cpu_seconds)
+        self.cpu_seconds = cpu_seconds
         return change > _TICK / 12  # an idle MindSpore wakes its threads now and then; real work takes more
 
     def _is_allocating(self) -> bool:
@@ -149,38 +154,52 @@ class Watchdog:
         CANN builds kernels in child processes. CUDA builds them in the rank, whose memory then changes.
         """
         if self.own.kind == SLOW:
-            return self._is_computing(itself=True) or self.process.status() == psutil.STATUS_DISK_SLEEP
-        return self.own.kind == WARM_UP and (self._is_computing(itself=False) or self._is_allocating())
+            return self._is_computing(include_rank=True) or self.process.status() == psutil.STATUS_DISK_SLEEP
+        return self.own.kind == WARM_UP and (self._is_computing(include_rank=False) or self._is_allocating())
 
-    def _observe(self) -> Report:
+    def _observe(self) -> RankStatus:
         with contextlib.suppress(psutil.Error):
             if self.process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
-                return Report(self.own.beats, self.own.doing, FROZEN)
+                return RankStatus(self.own.beats, self.own.activity, FROZEN)
             if self._is_busy():
                 self._beat()
         return self.own
 
+    def _print_notice(self, status: RankStatus, now: float) -> None:
+        seconds = now - self.activity_start
+        if status.kind in (SLOW, WARM_UP) and seconds // _NOTICE_INTERVAL > self.notices:
+            self.notices += 1
+            with contextlib.suppress(OSError):
+                print(f"Still {status.activity}, after {seconds / 60:.0f} minutes.", flush=True)
+
+    def _fail_for_hang(self, own_status: RankStatus) -> None:
+        statuses = self.statuses | {self.rank: own_status}
+        culprit = min(statuses, key=lambda rank: (statuses[rank].kind, rank))
+        status = statuses[culprit]
+        state = "is frozen" if status.kind == FROZEN else "hangs"
+        self._fail(
+            f"Rank {culprit} {state}: no progress for {self.timeout:.0f} s while {status.activity}. "
+            "If that may take longer, raise --hang_timeout."
+        )
+
     def _tick(self) -> None:
         now = time.monotonic()
-        report = self._observe()
-        if self.rank == 0 and report.kind in (SLOW, WARM_UP) and (now - self.began) // _SPEAK_EVERY > self.spoken:
-            self.spoken += 1
-            with contextlib.suppress(OSError):
-                print(f"Still {report.doing}, after {(now - self.began) / 60:.0f} minutes.", flush=True)
+        status = self._observe()
+        if self.rank == 0:
+            self._print_notice(status, now)
         for connection, peer in list(self.peers.items()):
-            self._tell(connection, **asdict(report))
-            if now - self.heard[peer] > max(self.timeout, 10):
-                self._lose(connection)
-        if self.is_hub and now - self.last_life > self.timeout:
-            rank, stuck = min((self.reports | {self.rank: report}).items(), key=lambda item: (item[1].kind, item[0]))
-            self._fail(
-                f"Rank {rank} {'is frozen' if stuck.kind == FROZEN else 'hangs'}: no progress for {self.timeout:.0f} s "
-                f"while {stuck.doing}. If that may take longer, raise --hang_timeout."
-            )
+            self._send(connection, **asdict(status))
+            if now - self.last_message[peer] > max(self.timeout, 10):
+                self._peer_lost(connection)
+        if self.is_hub and now - self.last_progress > self.timeout:
+            self._fail_for_hang(status)
 
     def _end_rank(self) -> None:
-        for connection in (*(self.peers if self.rank == 0 else ()), self.parent):
-            self._tell(connection, verdict=self.verdict)
+        """Pass the verdict on, and kill the rank unless it leaves the job by itself."""
+        if self.rank == 0:
+            for connection in self.peers:
+                self._send(connection, verdict=self.verdict)
+        self._send(self.parent, verdict=self.verdict)
         deadline = time.monotonic() + GRACE
         with contextlib.suppress(EOFError, OSError):
             while self.parent.poll(max(deadline - time.monotonic(), 0)) and time.monotonic() < deadline:
@@ -189,20 +208,24 @@ class Watchdog:
             self.process.kill()
             self.parent.poll(GRACE)
         for path in map(Path, self.locks):  # a killed rank cannot remove its lock files
-            if path.exists() and (lock := Lock(path)).try_acquire():
+            lock = Lock(path)
+            if path.exists() and lock.try_acquire():
                 lock.release()
 
     def run(self) -> None:
         ticked = time.monotonic()
         while self.verdict is None and not self.done:
-            ready = wait([*self.peers] if self.parent.closed else [self.parent, *self.peers], _TICK)
+            connections = list(self.peers)
+            if not self.parent.closed:
+                connections.append(self.parent)
+            ready = wait(connections, _TICK)
             if self.parent in ready:
                 self._from_parent()
             for connection in [peer for peer in self.peers if peer in ready]:
                 self._from_peer(connection)
             if time.monotonic() - ticked > 20 * _TICK:  # the whole job was suspended, this process too
-                self.last_life = time.monotonic()
-                self.heard = dict.fromkeys(self.heard, self.last_life)
+                self.last_progress = time.monotonic()
+                self.last_message = dict.fromkeys(self.last_message, self.last_progress)
             if time.monotonic() - ticked >= _TICK:
                 self._tick()
                 ticked = time.monotonic()
@@ -211,7 +234,7 @@ class Watchdog:
                 self._end_rank()
         else:
             for connection in self.peers:
-                self._tell(connection, done=True)
+                self._send(connection, done=True)
 
 
 def main() -> None:

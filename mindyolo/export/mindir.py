@@ -8,21 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from mindyolo.runtime.compat.protobuf import parse_mindir
 from mindyolo.runtime.ms import Tensor, ms, nn
 
+# Nodes that compute nothing.
 PLUMBING = {"Constant", "Load", "Depend", "UpdateState", "MakeTuple", "TupleGetItem"}
 # In the operator list of MindSpore Lite, and Ascend's own. The shipped layers need no others.
-CONVERTIBLE = {
-    *("Conv2D", "BiasAdd", "MaxPool", "AvgPool", "Pad", "ResizeNearestNeighbor", "BatchMatMul", "Softmax"),
-    *("Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "Square", "Exp", "Sigmoid", "ReLU", "ReLU6", "HSwish"),
-    *("Concat", "Split", "StridedSlice", "Reshape", "Transpose", "ReduceMean"),
-}
-_TYPES = {1: "<f4", 6: "<i4", 7: "<i8", 9: "?", 10: "<f2", 11: "<f8"}
+CONVERTIBLE = (
+    {"Conv2D", "BiasAdd", "MaxPool", "AvgPool", "Pad", "ResizeNearestNeighbor", "BatchMatMul", "Softmax"}
+    | {"Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "Square", "Exp", "Sigmoid", "ReLU", "ReLU6", "HSwish"}
+    | {"Concat", "Split", "StridedSlice", "Reshape", "Transpose", "ReduceMean"}
+)
+_TYPES = {1: "<f4", 6: "<i4", 7: "<i8", 9: "?", 10: "<f2", 11: "<f8"}  # NumPy's name for each of MindIR's numbers
+# For each type of attribute, the field that holds one value and the field that holds a list.
 _FIELDS = {"FLOAT": ("f", "floats"), "DOUBLE": ("d", "doubles"), "STRING": ("s", "strings")}
 
 
 def parse(content: bytes) -> Any:
-    return ms.train.mind_ir_pb2.ModelProto.FromString(content)
+    return parse_mindir(content)
 
 
 def trace(cell: nn.Cell, shape: tuple[int, ...]) -> Any:
@@ -57,9 +60,12 @@ def _value(attribute: Any) -> Any:
     if kind == "TENSORS":
         tensor = attribute.tensors[0]
         return array_of(tensor) if tensor.raw_data else None
-    one, many = _FIELDS.get(kind, ("i", "ints"))
-    value = next(iter(getattr(attribute, many)), getattr(attribute, one))
-    return None if kind == "NONE" else value.decode() if isinstance(value, bytes) else value
+    if kind == "NONE":
+        return None
+    single_field, list_field = _FIELDS.get(kind, ("i", "ints"))
+    listed = getattr(attribute, list_field)
+    value = listed[0] if listed else getattr(attribute, single_field)
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _shapes(attribute: Any) -> Iterator[tuple[int, ...]]:
@@ -91,5 +97,9 @@ def nodes(model: Any) -> Iterator[Node]:
     primitives = {f"REF::{primitive.name}": primitive for primitive in model.primitives}
     for node in model.graph.node:
         attributes = primitives.get(node.op_type, node).attribute
-        shapes = [shape for each in node.attribute if each.name.startswith("shape") for shape in _shapes(each)]
-        yield Node(_kind(node), list(node.input), node.output[0], shapes, {a.name: _value(a) for a in attributes})
+        settings = {attribute.name: _value(attribute) for attribute in attributes}
+        shapes: list[tuple[int, ...]] = []
+        for attribute in node.attribute:
+            if attribute.name.startswith("shape"):
+                shapes.extend(_shapes(attribute))
+        yield Node(_kind(node), list(node.input), node.output[0], shapes, settings)

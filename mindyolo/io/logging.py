@@ -2,109 +2,63 @@
 
 import contextlib
 import logging
+import logging.handlers
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 _logger = logging.getLogger("mindyolo")
+_PREFIXES = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}
 
 
 def clock(seconds: float) -> str:
+    """A duration as H:MM:SS."""
     minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02d}:{seconds:02d}"
 
 
-class _Screen(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        label = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}.get(record.levelno, "")
-        text = label + record.getMessage()
-        encoding = sys.stdout.encoding or "utf-8"
-        with contextlib.suppress(OSError):  # a closed pipe or a full disk behind stdout must not end the run
-            print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-
-
-class _ForgivingStream:
-    """The screen may go away while a stopped run is still saving."""
+class _SafeStream:
+    """Writes what it can. A closed terminal or pipe, or a full disk, must not end a run that may still be saving."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
-        self.encoding = stream.encoding
+        self.encoding = stream.encoding or "utf-8"
 
     def write(self, text: str) -> None:
+        printable = text.encode(self.encoding, "backslashreplace").decode(self.encoding)
         with contextlib.suppress(OSError):
-            self._stream.write(text)
+            self._stream.write(printable)
             self._stream.flush()
 
     def flush(self) -> None:
         """Every write is flushed."""
 
 
-class _LogFile(logging.Handler):
-    """Keeps records until the run's folder is known."""
+class _ScreenHandler(logging.StreamHandler):
+    """Prints to standard output, and owns the progress bars, which share it."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-        self.path: Path | None = None
-        self.held: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.held.append(self.format(record) + "\n")
-        self.flush()
-
-    def flush(self) -> None:
-        if self.path and self.held:
-            with contextlib.suppress(OSError), self.path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-                file.writelines(self.held)
-            self.held.clear()
-
-
-class Output:
-    """Sends the package's log to the screen and a file while it is open. An inner one stands in for the outer."""
-
-    current: "Output | None" = None
-
-    def __init__(self, speaks: bool = True, bars: bool = False) -> None:
-        """Of a job's ranks only one `speaks`; `bars` says that a person is watching."""
-        self._speaks = speaks
-        self._draws_bars = speaks and bars
-        self._screen = _Screen(logging.INFO)
-        self._file = _LogFile()
+    def __init__(self, draws_bars: bool) -> None:
+        super().__init__(sys.stdout)
+        self.setLevel(logging.INFO)
+        self._draws_bars = draws_bars
         self._display: Any = None
 
-    def __enter__(self) -> "Output":
-        self._before = (_logger.level, _logger.propagate, _logger.handlers, Output.current)
-        outer = (Output.current._screen, Output.current._file) if Output.current else ()
-        _logger.handlers = [handler for handler in _logger.handlers if handler not in outer]
-        _logger.setLevel(logging.INFO)
-        _logger.propagate = False
-        _logger.addHandler(self._file)
-        if self._speaks:
-            _logger.addHandler(self._screen)
-        Output.current = self
-        return self
+    def format(self, record: logging.LogRecord) -> str:
+        return _PREFIXES.get(record.levelno, "") + record.getMessage()
 
-    def __exit__(self, *exception: object) -> None:
-        level, _logger.propagate, _logger.handlers, Output.current = self._before
-        _logger.setLevel(level)
-
-    def set_level(self, level: str) -> None:
-        self._screen.setLevel(level)
-        _logger.setLevel(min(self._screen.level, logging.INFO))
-
-    def log_to(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._file.path = path
-        self._file.flush()
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = _SafeStream(sys.stdout)  # rich replaces sys.stdout while it draws, to print above the bars
+        super().emit(record)
 
     def display(self) -> Any:
         """The one rich display that all bars share, or None where bars are not drawn."""
-        if self._display is None and self._draws_bars and self._screen.level <= logging.INFO:
+        if self._display is None and self._draws_bars and self.level <= logging.INFO:
             from rich import progress
             from rich.console import Console
 
-            stream: Any = _ForgivingStream(sys.stdout)
+            stream: Any = _SafeStream(sys.stdout)
             self._display = progress.Progress(
                 progress.TextColumn("{task.description}", markup=False),
                 progress.BarColumn(bar_width=None),
@@ -115,6 +69,65 @@ class Output:
                 refresh_per_second=4,
             )
         return self._display
+
+
+class _FileHandler(logging.FileHandler):
+    """Closes its file after each record, so that a network disk shows the line at once. A full disk loses the line."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, encoding="utf-8", errors="backslashreplace", delay=True)
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(OSError), contextlib.closing(self):
+            super().emit(record)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exc_info()[1], OSError):
+            super().handleError(record)
+
+
+class _FileBuffer(logging.handlers.MemoryHandler):
+    """Keeps records until it has a file, and from then on passes each on at once."""
+
+
+class Output:
+    """Sends the package's log to the screen and a file while it is open. An inner one replaces the outer meanwhile."""
+
+    def __init__(self, speaks: bool = True, bars: bool = False) -> None:
+        """`speaks` is whether it prints, which only one of a job's ranks does. `bars` is whether it draws bars."""
+        self._speaks = speaks
+        self._screen = _ScreenHandler(draws_bars=bars)
+        self._file = _FileBuffer(capacity=1)
+
+    def __enter__(self) -> "Output":
+        self._outer_level = _logger.level
+        self._outer_propagate = _logger.propagate
+        self._outer_handlers = _logger.handlers
+        # A handler that the user's program has added stays.
+        _logger.handlers = [each for each in _logger.handlers if not isinstance(each, _ScreenHandler | _FileBuffer)]
+        _logger.setLevel(logging.INFO)
+        _logger.propagate = False
+        _logger.addHandler(self._file)
+        if self._speaks:
+            _logger.addHandler(self._screen)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _logger.handlers = self._outer_handlers
+        _logger.propagate = self._outer_propagate
+        _logger.setLevel(self._outer_level)
+
+    def set_level(self, level: str) -> None:
+        """The screen's level. The file always gets INFO and above."""
+        self._screen.setLevel(level)
+        _logger.setLevel(min(self._screen.level, logging.INFO))
+
+    def log_to(self, path: Path) -> None:
+        """Append to this file, beginning with all that has been logged so far."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file.setTarget(_FileHandler(path))
+        self._file.flush()
 
 
 class Bar:
@@ -142,7 +155,9 @@ class Bar:
 
 @contextlib.contextmanager
 def progress_bar(description: str, total: int) -> Iterator[Bar]:
-    display = Output.current.display() if Output.current else None
+    """A bar below the log's lines. It is drawn only while an `Output` with bars is open."""
+    screens = [handler for handler in _logger.handlers if isinstance(handler, _ScreenHandler)]
+    display = screens[0].display() if screens else None
     if display is not None:
         display.start()
         display.console.show_cursor(True)  # a killed run could not bring it back

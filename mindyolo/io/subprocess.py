@@ -1,5 +1,6 @@
-"""Starting helper processes that cannot outlive their parent."""
+"""Starting helper processes that cannot outlive their parent, and ending processes of our own."""
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -8,10 +9,10 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NoReturn
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
-GRACE = 3.0  # seconds that a rank has to leave by itself after the verdict
+GRACE = 3.0  # seconds that a rank has to exit by itself after the watchdog has ended the job
 _PR_SET_PDEATHSIG = 1
 
 
@@ -44,6 +45,7 @@ def start_helper(
 
 
 def parent_connection() -> Connection:
+    """In a helper: its end of the connection. From now on it ignores the signals that stop a job."""
     for number in STOP_SIGNALS:  # Slurm signals every process of a job, whatever its session
         signal.signal(number, signal.SIG_IGN)
     return Connection(int(sys.argv[1]))
@@ -56,6 +58,17 @@ def die_with_parent(number: int = signal.SIGKILL) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(number))
         if os.getppid() != parent:
             os._exit(1)
+
+
+def exit_immediately(code: int) -> NoReturn:
+    """End a failed command with no exit handlers. MindSpore's would wait for ranks that have gone, or a broken device.
+
+    Only for a process that is ours. The Python API runs in the user's, and raises an error instead.
+    """
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)
 
 
 def describe_exit(code: int) -> str:

@@ -1,1 +1,1 @@
-"""Devices, launchers, communication, precision, and the MindSpore calls that differ between versions."""
+"""Devices, their toolkits, compilation, and the MindSpore calls that differ between devices or versions."""

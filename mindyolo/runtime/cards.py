@@ -12,11 +12,13 @@ DEVICE_FOLDER = Path("/dev")
 @dataclass(frozen=True)
 class Vendor:
     device_files: str
-    """A pattern for the driver's."""
+    """A glob pattern for the driver's files in /dev."""
     home_variable: str
     """Names the toolkit's folder."""
     visibility_variable: str
     """Lists the cards that a process may use."""
+    status_command: str
+    """Shows the state of the cards."""
     counters: tuple[tuple[str, str], ...]
     """Libraries, each with its function that counts the cards."""
 
@@ -24,18 +26,25 @@ class Vendor:
 # In the order in which `auto` tries them.
 VENDORS = {
     "Ascend": Vendor(
-        "davinci[0-9]*",
-        "ASCEND_HOME_PATH",
-        "ASCEND_RT_VISIBLE_DEVICES",
-        (("libascendcl.so", "aclrtGetDeviceCount"),),
+        device_files="davinci[0-9]*",
+        home_variable="ASCEND_HOME_PATH",
+        visibility_variable="ASCEND_RT_VISIBLE_DEVICES",
+        status_command="npu-smi info",
+        counters=(("libascendcl.so", "aclrtGetDeviceCount"),),
     ),
     "GPU": Vendor(
-        "nvidia[0-9]*",
-        "CUDA_HOME",
-        "CUDA_VISIBLE_DEVICES",
-        (("libcuda.so.1", "cuDeviceGetCount"), ("libcudart.so.11.0", "cudaGetDeviceCount")),
+        device_files="nvidia[0-9]*",
+        home_variable="CUDA_HOME",
+        visibility_variable="CUDA_VISIBLE_DEVICES",
+        status_command="nvidia-smi",
+        counters=(("libcuda.so.1", "cuDeviceGetCount"), ("libcudart.so.11.0", "cudaGetDeviceCount")),
     ),
 }
+
+
+def candidate_targets(device_target: str) -> list[str]:
+    """The kinds of card that this value of the setting allows."""
+    return [target for target in VENDORS if device_target in ("auto", target)]
 
 
 def _device_files(vendor: Vendor) -> int:
@@ -68,4 +77,4 @@ def card_count(target: str) -> int:
     if are_hidden(target):
         return 0
     vendor = VENDORS[target]
-    return _device_files(vendor) or max(_counted_by(*counter) for counter in vendor.counters)
+    return _device_files(vendor) or max(_counted_by(library, function) for library, function in vendor.counters)

@@ -2,14 +2,13 @@
 
 import contextlib
 import ctypes
-import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
+from mindyolo.runtime.compat.execution import before_graph_launch, synchronous_launch
 from mindyolo.runtime.graph_cache import GraphCache
-from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops
+from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops, without_garbage_collection
 
 
 def _parameters_in(value: object, seen: set[int]) -> Iterator[Parameter]:
@@ -19,9 +18,13 @@ def _parameters_in(value: object, seen: set[int]) -> Iterator[Parameter]:
     seen.add(id(value))
     if isinstance(value, Parameter):
         yield value
-    elif isinstance(value, nn.Cell | tuple | list | dict):
-        parts = vars(value) if isinstance(value, nn.Cell) else value
-        for part in parts.values() if isinstance(parts, dict) else parts:
+    elif isinstance(value, nn.Cell):
+        yield from _parameters_in(vars(value), seen)
+    elif isinstance(value, dict):
+        for part in value.values():
+            yield from _parameters_in(part, seen)
+    elif isinstance(value, tuple | list):
+        for part in value:
             yield from _parameters_in(part, seen)
 
 
@@ -36,18 +39,12 @@ def wait_for_device() -> None:
     ops.add(zero, zero).asnumpy()
 
 
-@contextlib.contextmanager
-def _before_launch(announce: Callable[[], None]) -> Iterator[None]:
-    """One call of MindSpore's both compiles a graph and launches it. Only this private method lies between the two."""
-    executor = nn.cell._pynative_executor
-    launch = executor.grad_jit
+def _eager(cell: nn.Cell) -> Callable[..., Any]:
+    def run(*inputs: Tensor) -> Any:
+        with synchronous_launch():  # an error is then raised at its own line; on few cores it is also faster
+            return cell(*inputs)
 
-    def announce_and_launch(*inputs: Tensor) -> Any:
-        announce()
-        return launch(*inputs)
-
-    with mock.patch.object(executor, "grad_jit", announce_and_launch):
-        yield
+    return run
 
 
 def _device_options() -> dict[str, bool]:
@@ -69,8 +66,7 @@ class Compiler:
     def __call__(self, cell: nn.Cell) -> Callable[..., Any]:
         """`cell`, compiled on its first call with each set of shapes; unchanged in eager mode."""
         if not self.enabled:
-            ms.runtime.launch_blocking()  # an error then surfaces at its own line; on few cores it is also faster
-            return lambda *inputs: cell(*inputs)
+            return _eager(cell)
 
         class Compiled(nn.Cell):
             def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
@@ -90,16 +86,12 @@ class Compiler:
 
         `on_launch` is called when the host has compiled the graph, and the device is about to run it.
         """
-        about = f"{what} {[(tensor.shape, str(tensor.dtype)) for tensor in inputs]}"
-        served = [False]
-        with contextlib.ExitStack() as stack:
-            if gc.isenabled():  # the parser makes many small objects, and each collection would visit all MindSpore's
-                gc.disable()
-                stack.callback(gc.enable)
-            if self.cache:
-                served = stack.enter_context(self.cache.compiling(about, compiled))
-            with _before_launch(on_launch):
+        signature = [(tensor.shape, str(tensor.dtype)) for tensor in inputs]
+        caching = self.cache.compiling(f"{what} {signature}", compiled) if self.cache else contextlib.nullcontext()
+        # The parser makes many small objects, and each collection would visit all of MindSpore's.
+        with without_garbage_collection(), caching as cached:
+            with before_graph_launch(on_launch):
                 output = compiled(*inputs)
             output.asnumpy()  # kernels are built on their first run
         _release_freed_memory()
-        return output, served[0]
+        return output, cached is not None and cached.hit

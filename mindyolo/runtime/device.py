@@ -1,20 +1,24 @@
 """Chooses and sets up the device."""
 
+import contextlib
 import logging
 import os
 
-from mindyolo.config.schema import Config
+from mindyolo.config.settings import DeviceSettings
 from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.errors import InputError
 from mindyolo.runtime import cards, toolkits
+from mindyolo.runtime.compat.devices import ascend_chip, is_device_set
 from mindyolo.runtime.host import core_share
 from mindyolo.runtime.ms import ms
 
 logger = logging.getLogger(__name__)
-_selected: list[tuple[str, int | None]] = []  # MindSpore allows one choice in a process
 
 
-def _count(target: str) -> int:
+def _usable_count(target: str) -> int:
+    """The number of devices that MindSpore sees."""
+    if cards.are_hidden(target):
+        return 0
     context = getattr(ms.device_context, target.lower())
     if not context.is_available():
         return 0
@@ -26,13 +30,15 @@ def _count(target: str) -> int:
         return 0
 
 
-def _refusal(target: str, present: int, problems: list[str]) -> InputError:
-    variable = cards.VENDORS[target].visibility_variable
+def _unusable_error(target: str, present: int, problems: list[str]) -> InputError:
+    vendor = cards.VENDORS[target]
+    variable = vendor.visibility_variable
     if present:
-        summary = f"This host has {present} {target} card{'s' * (present > 1)}, which MindSpore cannot use."
+        noun = "card" if present == 1 else "cards"
+        summary = f"This host has {present} {target} {noun}, which MindSpore cannot use."
         problems = problems or [
-            f"The driver shows MindSpore no device. Check {variable}, your right to open the device files, "
-            f"and what `{'npu-smi info' if target == 'Ascend' else 'nvidia-smi'}` says."
+            f"The driver shows MindSpore no device. Check {variable}, your permission to open the device files, "
+            f"and the output of `{vendor.status_command}`."
         ]
     elif cards.are_hidden(target):
         summary = f"device_target is {target}, but {variable} hides every card."
@@ -44,34 +50,38 @@ def _refusal(target: str, present: int, problems: list[str]) -> InputError:
 
 def _find_target(wanted: str, ranks: int) -> tuple[str, int]:
     """The kind of device and their number. A card that is present but unusable is an error, never a fallback."""
-    refusals = []
-    for target in (each for each in cards.VENDORS if wanted in ("auto", each)):
-        if count := 0 if cards.are_hidden(target) else _count(target):
+    errors = []
+    for target in cards.candidate_targets(wanted):
+        if count := _usable_count(target):
             problems = toolkits.cann.problems_after_loading(ranks) if target == "Ascend" else []
             if not problems:
                 return target, count
-            refusals.append(_refusal(target, count, problems))
-        elif (present := cards.card_count(target)) or wanted == target:
+            errors.append(_unusable_error(target, count, problems))
+            continue
+        present = cards.card_count(target)
+        if present or wanted == target:
             problems = [] if cards.are_hidden(target) else toolkits.why_no_device(target)
-            refusals.append(_refusal(target, present, problems))
-    if refusals:
-        raise refusals[0]
+            errors.append(_unusable_error(target, present, problems))
+    if errors:
+        raise errors[0]
     return "CPU", 1
 
 
-def _device_id(config: Config, rank_info: RankInfo, target: str, count: int) -> int | None:
-    if config.devices and len(config.devices) != rank_info.local_size and rank_info.launcher != "msrun":
+def _device_id(settings: DeviceSettings, rank_info: RankInfo, target: str, count: int) -> int | None:
+    if settings.devices and len(settings.devices) != rank_info.local_size and rank_info.launcher != "msrun":
         raise InputError(
-            f"--devices names {len(config.devices)} devices for the {rank_info.local_size} ranks on this host."
+            f"--devices names {len(settings.devices)} devices for the {rank_info.local_size} ranks on this host."
         )
-    if target == "CPU" or (rank_info.launcher == "msrun" and not config.devices):
+    if target == "CPU" or (rank_info.launcher == "msrun" and not settings.devices):
         return None
-    if config.devices:
-        chosen = config.devices[rank_info.local_rank % len(config.devices)]
+    if settings.devices:
+        chosen = settings.devices[rank_info.local_rank % len(settings.devices)]
     elif rank_info.device_id is not None:
         chosen = rank_info.device_id
-    else:  # srun --gpus-per-task=1 shows each task its own device as number 0
-        chosen = 0 if rank_info.launcher == "slurm" and count == 1 else rank_info.local_rank
+    elif rank_info.launcher == "slurm" and count == 1:
+        chosen = 0  # srun --gpus-per-task=1 shows each task its own device as number 0
+    else:
+        chosen = rank_info.local_rank
     if chosen >= count:
         raise InputError(
             f"Rank {rank_info.rank} needs {target} device {chosen}, but its host has {count}. Start fewer ranks."
@@ -82,44 +92,49 @@ def _device_id(config: Config, rank_info: RankInfo, target: str, count: int) -> 
 def _threads(rank_info: RankInfo) -> int:
     """Idle threads spin, so processes that share cores unknown to each other should each be given fewer."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(core_share(rank_info), int(limit)) if limit.isdecimal() and int(limit) else core_share(rank_info)
+    if limit.isdecimal() and int(limit):
+        return min(core_share(rank_info), int(limit))
+    return core_share(rank_info)
 
 
 def _set_device(target: str, device_id: int | None, threads: int) -> None:
-    try:
-        ms.set_device(target, device_id)
-        if target == "CPU":
+    """MindSpore allows one choice in a process. An earlier job, or the user's program, may have made it."""
+    if is_device_set():
+        current_target, current_id = ms.get_current_device()
+    else:
+        try:
+            ms.set_device(target, device_id)
+            current_target, current_id = ms.get_current_device()
+        except RuntimeError:  # the user's program has computed with MindSpore already, which fixed the device
+            current_target = ms.get_context("device_target")
+            current_id = ms.get_context("device_id")
+    if current_target != target or device_id not in (None, current_id):
+        raise InputError(
+            f"This process already uses {current_target} {current_id}, and MindSpore cannot change device. "
+            "Use a new process, and start the run before any other use of MindSpore."
+        )
+    if target == "CPU":
+        with contextlib.suppress(RuntimeError):  # this too can be set only once
             ms.device_context.cpu.op_tuning.threads_num(threads)
-    except RuntimeError:  # the user's program has computed with MindSpore already, which fixed the device
-        in_use = ms.get_context("device_target"), ms.get_context("device_id")
-        if in_use[0] != target or device_id not in (None, in_use[1]):
-            raise InputError(
-                f"This process has already computed on {in_use[0]} {in_use[1]}, and MindSpore cannot change device. "
-                "Start the run before any other use of MindSpore."
-            ) from None
 
 
-def select_device(config: Config, rank_info: RankInfo) -> str:
+def select_device(settings: DeviceSettings, rank_info: RankInfo) -> str:
     """Set MindSpore's device and return its kind."""
-    target, count = _find_target(config.device_target, rank_info.size)
-    if config.jit_backend == "GE" and target != "Ascend":
+    target, count = _find_target(settings.device_target, rank_info.size)
+    if settings.jit_backend == "GE" and target != "Ascend":
         raise InputError(f"jit_backend GE needs Ascend, and this run is on {target}. Use ms_backend.")
-    choice = (target, _device_id(config, rank_info, target, count))
-    if not _selected:
-        _set_device(*choice, threads=_threads(rank_info))
-        _selected.append(choice)
-    elif _selected != [choice]:
-        raise InputError(f"This process already uses {_selected[0][0]}; another device needs another process.")
+    device_id = _device_id(settings, rank_info, target, count)
+    _set_device(target, device_id, _threads(rank_info))
     if target == "Ascend":
         toolkits.cann.warn_of_version()
-    if config.precision_mode and target == "Ascend":
-        ms.device_context.ascend.op_precision.precision_mode(config.precision_mode)
-    elif config.precision_mode:
+    if settings.precision_mode and target == "Ascend":
+        ms.device_context.ascend.op_precision.precision_mode(settings.precision_mode)
+    elif settings.precision_mode:
         logger.warning("precision_mode has no effect on %s; it is a setting of Ascend.", target)
-    ms.set_recursion_limit(config.max_call_depth)
+    ms.set_recursion_limit(settings.max_call_depth)
     return target
 
 
 def has_float32_products(target: str) -> bool:
     """The matrix unit of an Ascend 910A has no float32: it computes convolutions and matrix products in float16."""
-    return target != "Ascend" or ms._c_expression.MSContext.get_instance().get_ascend_soc_version() != "ascend910"
+    return target != "Ascend" or ascend_chip() != "ascend910"

@@ -13,16 +13,15 @@ _ACL_HBM = 1  # aclrtMemAttr's number for the card's main memory
 def _free_and_total(target: str) -> tuple[int, int]:
     """From the vendor's runtime, since MindSpore reports only its own pool."""
     wait_for_device()
-    ms.runtime.synchronize()  # which makes the card this thread's own
+    ms.runtime.synchronize()  # binds the card to this thread
     free = ctypes.c_size_t()
     total = ctypes.c_size_t()
-    results = ctypes.byref(free), ctypes.byref(total)
     if target == "Ascend":
-        code = ctypes.CDLL("libascendcl.so").aclrtGetMemInfo(_ACL_HBM, *results)
+        code = ctypes.CDLL("libascendcl.so").aclrtGetMemInfo(_ACL_HBM, ctypes.byref(free), ctypes.byref(total))
     else:
-        code = ctypes.CDLL("libcudart.so.11.0").cudaMemGetInfo(*results)
+        code = ctypes.CDLL("libcudart.so.11.0").cudaMemGetInfo(ctypes.byref(free), ctypes.byref(total))
     if code or not total.value:
-        raise RunError(f"The {target} runtime does not tell the size of the card's memory (error {code}).")
+        raise RunError(f"The {target} runtime does not report the size of the card's memory (error {code}).")
     return free.value, total.value
 
 

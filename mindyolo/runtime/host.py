@@ -27,7 +27,10 @@ def _mpi_launcher() -> psutil.Process | None:
 
 
 def own_cores(pid: int = 0) -> list[int]:
-    return sorted(os.sched_getaffinity(pid)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
+    """The logical CPUs that a process may run on. By default, this process."""
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(pid))
+    return list(range(os.cpu_count() or 1))
 
 
 def _physical_core(cpu: int) -> tuple[int, int]:
@@ -90,7 +93,9 @@ def is_resolvable(host: str) -> bool:
 
 
 def resolve(host: str) -> str:
-    deadline = time.monotonic() + _NAME_WAIT * in_cloud_job()
+    """The IPv4 address of rank 0's host."""
+    timeout = _NAME_WAIT if in_cloud_job() else 0
+    deadline = time.monotonic() + timeout
     while True:
         try:
             return socket.gethostbyname(host)
@@ -103,6 +108,7 @@ def resolve(host: str) -> str:
 
 
 def _default_interface() -> str:
+    """The network interface of the default route."""
     with contextlib.suppress(OSError):
         routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
         return next((route[0] for route in routes if route[1] == "00000000"), "")
@@ -119,7 +125,8 @@ def own_address(rank_info: RankInfo, master_host: str = "") -> str:
         with socket.socket(type=socket.SOCK_DGRAM) as probe, contextlib.suppress(OSError):  # there may be no route
             probe.connect((resolve(master_host), 1))  # asks the routing table; nothing is sent
             # Many hosts resolve their own name to loopback, which no other host could use.
-            if not (address := str(probe.getsockname()[0])).startswith("127.") or master_host.startswith("127."):
+            address = str(probe.getsockname()[0])
+            if not address.startswith("127.") or master_host.startswith("127."):
                 return address
     default = _default_interface()
     states = psutil.net_if_stats()

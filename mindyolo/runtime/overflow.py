@@ -13,12 +13,12 @@ class Overflow(nn.Cell):
         self.noted = Parameter(Tensor(0, ms.float32), name="overflow.noted", requires_grad=False)
 
     def _now(self, first: Tensor, second: Tensor) -> Tensor:
-        # One Inf or NaN spoils a sum.
+        # A sum is finite only if all its terms are.
         finite = ms.amp.all_finite((first, second)) if self.has_register else ops.isfinite(total(first) + total(second))
         return 1.0 - finite.astype(ms.float32)
 
     def note(self, first: Tensor, second: Tensor) -> Tensor:
-        """Read the register now, for the next check: another member's pass may come between."""
+        """Read the register now, for the next check: another model's pass may come between."""
         return ops.assign(self.noted, ops.maximum(self.noted, self._now(first, second)))
 
     def construct(self, first: Tensor, second: Tensor) -> Tensor:
@@ -29,6 +29,6 @@ class Overflow(nn.Cell):
         return overflowed
 
     def clear(self) -> None:
-        """Forget an overflow from outside training, such as evaluation, which would cost the next update."""
+        """Forget an overflow from outside training, such as evaluation, which would skip the next update."""
         if self.has_register:
             ms.amp.all_finite((ops.zeros(1, ms.float32),))

@@ -1,4 +1,4 @@
-"""What the examinations of CANN and CUDA share."""
+"""What the checks of CANN and CUDA share."""
 
 import contextlib
 import ctypes
@@ -7,16 +7,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from mindyolo.runtime.ms import ms
-
-_PLUGINS = {"Ascend": "libmindspore_ascend", "GPU": "libmindspore_gpu"}
+from mindyolo.runtime.compat.devices import plugin_files, plugin_load_errors
 
 
 @dataclass(frozen=True)
 class Version:
     part: str
     found: str
-    """Empty if it cannot be told."""
+    """Empty if it cannot be found out."""
     accepted: str
     """What MindSpore asks for."""
 
@@ -28,21 +26,16 @@ def unloadable(libraries: tuple[str, ...]) -> list[str]:
         try:
             ctypes.CDLL(library, os.RTLD_LAZY)
         except OSError as error:
-            failures.append(library if str(error).startswith(f"{library}: cannot open") else f"{library} ({error})")
+            is_missing = str(error).startswith(f"{library}: cannot open")
+            failures.append(library if is_missing else f"{library} ({error})")
     return failures
-
-
-def plugin_files(target: str) -> list[Path]:
-    return sorted(Path(ms.__file__).with_name("lib").glob(f"plugin/{_PLUGINS[target]}.so*"))
 
 
 def plugin_problems(target: str) -> list[str]:
     """What MindSpore itself says about its plugin for `target`."""
     if not plugin_files(target):
         return [f"This build of MindSpore has no {target} plugin. Install one that has."]
-    errors = ms._c_expression.MSContext.get_instance().load_plugin_error()
-    reasons = re.findall(rf"{_PLUGINS[target]}\.so\S* failed\. (.*)", errors)
-    return [f"MindSpore cannot load its plugin: {reason.strip()}" for reason in reasons]
+    return [f"MindSpore cannot load its plugin: {reason}" for reason in plugin_load_errors(target)]
 
 
 def first_match(path: Path, pattern: str) -> str:

@@ -5,6 +5,7 @@ import logging
 import os
 from pathlib import Path
 
+from mindyolo.runtime.compat.devices import supported_cann_releases
 from mindyolo.runtime.ms import ms
 from mindyolo.runtime.toolkits.base import Version, first_match, unloadable
 
@@ -15,7 +16,8 @@ _SET_ENV = "source the set_env.sh in CANN's folder, which is usually /usr/local/
 
 
 def _home() -> Path | None:
-    return Path(home) if (home := os.environ.get("ASCEND_HOME_PATH")) else None
+    home = os.environ.get("ASCEND_HOME_PATH")
+    return Path(home) if home else None
 
 
 def _version() -> str:
@@ -23,17 +25,12 @@ def _version() -> str:
     return first_match(home / "compiler" / "version.info", r"^Version=(.*)") if home else ""
 
 
-def _releases() -> list[str]:
-    checks = importlib.import_module("mindspore.run_check._check_version")
-    return list(checks.AscendEnvChecker(None).version)
-
-
 def versions() -> list[Version]:
     root = first_match(Path("/etc/ascend_install.info"), r"^Driver_Install_Path_Param=(.*)") or "/usr/local/Ascend"
     driver = first_match(Path(root, "driver", "version.info"), r"^Version=(.*)")
     return [
         Version("Driver", driver, "the one that goes with CANN"),
-        Version("CANN", _version(), ", ".join(_releases())),
+        Version("CANN", _version(), ", ".join(supported_cann_releases())),
     ]
 
 
@@ -84,6 +81,6 @@ def problems_before_loading() -> list[str]:
 def warn_of_version() -> None:
     """MindSpore's own warning is in its log, which is off."""
     found = _version()
-    accepted = _releases()
+    accepted = supported_cann_releases()
     if found and ".".join(found.split(".")[:2]) not in accepted:
         logger.warning("MindSpore %s is made for CANN %s, and this is %s.", ms.__version__, ", ".join(accepted), found)

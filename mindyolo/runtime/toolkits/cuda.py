@@ -7,8 +7,9 @@ import re
 import subprocess
 from pathlib import Path
 
+from mindyolo.runtime.compat.devices import plugin_files
 from mindyolo.runtime.ms import ms
-from mindyolo.runtime.toolkits.base import Version, first_match, plugin_files, unloadable
+from mindyolo.runtime.toolkits.base import Version, first_match, unloadable
 
 _DRIVER = "libcuda.so.1"
 _LIBRARIES = (

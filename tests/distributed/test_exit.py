@@ -1,4 +1,4 @@
-"""A program that calls the API on several ranks ends in its own way, and MindSpore's tear-down runs."""
+"""A program that calls the API ends in its own way, and MindSpore's tear-down runs."""
 
 import socket
 import sys
@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from mindyolo.runtime.host import free_port
-from tests.running import ROOT, TINY, Job
+from tests.running import ROOT, TINY, Job, run
 
 pytestmark = pytest.mark.slow
 
@@ -18,19 +18,59 @@ def slurm_rank(script, rank, port, *arguments):
 
 
 def two_ranks(script, text, *arguments):
-    script.write_text(text)
+    script.write_text(WITH_EXIT_HANDLERS + text)
     port = free_port()
     return [slurm_rank(script, rank, port, *arguments) for rank in range(2)]
 
 
-USERS_PROGRAM = """
-import atexit, ctypes, os, sys, time, psutil, mindyolo
-os.environ["MS_HEARTBEAT_RETRY_TIMEOUT"] = "1"
-config, data, folder = sys.argv[1:]
-rank, libc = int(os.environ["SLURM_PROCID"]), ctypes.CDLL(None)
+WITH_EXIT_HANDLERS = """
+import atexit, ctypes, os, sys, time
+libc = ctypes.CDLL(None)
 libc.strdup.restype = ctypes.c_void_p
 libc["__cxa_atexit"](libc.puts, ctypes.c_void_p(libc.strdup(b"native destructor")), None)
 atexit.register(print, "exit handler", flush=True)
+"""
+BOTH_RAN = "exit handler\nnative destructor\n"
+
+ONE_RANK = """
+import logging, signal
+
+def process_state():
+    signals = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)]
+    logger = logging.getLogger("mindyolo")
+    return signals, sys.excepthook, list(logger.handlers), logger.propagate
+
+before = process_state()
+environment = dict(os.environ)
+import mindyolo
+assert "mindspore" not in sys.modules and os.environ == environment
+
+class Fault(mindyolo.Hook):
+    def on_update(self, run):
+        raise ValueError("a planted fault")
+
+config, data, folder = sys.argv[1:]
+settings = {"data": data, "save_dir": folder, "ms_jit": False, "epochs": 1, "limit_train_batches": 1, "plots": False}
+mindyolo.train(config, **settings)
+try:
+    mindyolo.train(config, hooks=[Fault()], **settings)
+except ValueError:
+    print("caught")
+assert process_state() == before
+sys.exit(7)
+"""
+
+
+def test_a_users_program_keeps_its_exit_after_a_finished_and_a_failed_job_on_one_rank(shapes, tmp_path):
+    output = run([sys.executable, "-c", WITH_EXIT_HANDLERS + ONE_RANK, TINY, shapes, tmp_path], code=7, cwd=ROOT)
+    assert output.endswith("caught\n" + BOTH_RAN)
+
+
+USERS_PROGRAM = """
+import psutil, mindyolo
+os.environ["MS_HEARTBEAT_RETRY_TIMEOUT"] = "1"
+config, data, folder = sys.argv[1:]
+rank = int(os.environ["SLURM_PROCID"])
 
 settings = {"data": data, "save_dir": folder, "ms_jit": False}
 result = mindyolo.train(config, epochs=1, limit_train_batches=1, **settings)
@@ -51,20 +91,19 @@ sys.exit(7 + rank)
 
 def test_a_users_program_keeps_its_exit_and_may_outlive_rank_0_and_the_scheduler(shapes, tmp_path):
     first, second = two_ranks(tmp_path / "program.py", USERS_PROGRAM, TINY, shapes, tmp_path)
-    assert second.finish(8) == "exit handler\nnative destructor\n"
+    assert second.finish(8) == BOTH_RAN
     output = first.finish(7)
-    assert output.endswith("exit handler\nnative destructor\n") and "[" not in output  # MindSpore's lines have brackets
+    assert output.endswith(BOTH_RAN) and "[" not in output  # MindSpore's lines have brackets
     assert output.count("2 ranks under slurm") == 2
 
 
 FAILING_PROGRAM = """
-import sys
-from mindyolo.config.load import load_config
+from mindyolo.config.settings import DeviceSettings
 from mindyolo.errors import MindYoloError
 from mindyolo.runtime.collectives import all_reduce_op
 from mindyolo.runtime.compile import Compiler
 from mindyolo.runtime.ms import Tensor, nn
-from mindyolo.distributed.init import start_job
+from mindyolo.distributed.init import init_ranks
 from mindyolo.distributed.launcher_env import detect_rank_info
 
 class Sum(nn.Cell):
@@ -75,7 +114,7 @@ class Sum(nn.Cell):
     def construct(self, values):
         return self.sum(values)
 
-_, group = start_job(load_config(sys.argv[1]), detect_rank_info())
+_, group = init_ranks(DeviceSettings(), 600, detect_rank_info())
 try:
     with group:
         if group.rank == 0:
@@ -89,10 +128,11 @@ sys.exit(5)
 """
 
 
-def test_a_rank_does_not_wait_at_exit_for_a_collective_that_the_failed_rank_never_joined(tmp_path):
-    stuck, failed = two_ranks(tmp_path / "program.py", FAILING_PROGRAM, TINY)
-    assert "caught" in stuck.finish(1, timeout=90)
-    assert "caught" in failed.finish(5)
+def test_a_users_program_keeps_its_exit_after_a_failed_job_even_with_a_stuck_collective(tmp_path):
+    """Rank 0 has launched an all-reduce that rank 1 never joins. That costs it only its native destructors."""
+    stuck, failed = two_ranks(tmp_path / "program.py", FAILING_PROGRAM)
+    assert stuck.finish(5, timeout=180).endswith("caught\nexit handler\n")
+    assert failed.finish(5).endswith("caught\n" + BOTH_RAN)
 
 
 def test_a_port_that_is_taken_is_named():

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mindyolo.config.load import load_config
+from mindyolo.config.settings import DeviceSettings
 from mindyolo.distributed import init
 from mindyolo.distributed.launcher_env import RankInfo, detect_rank_info
 from mindyolo.errors import InputError
@@ -39,7 +39,7 @@ TEMPLATE_2 = {
 
 @pytest.fixture
 def launch(tmp_path, monkeypatch):
-    """Sets a rank's environment, and returns its layout."""
+    """Sets a rank's environment, and returns its `RankInfo`."""
 
     def with_table(table, **variables):
         (tmp_path / "table.json").write_text(json.dumps(table))
@@ -109,12 +109,12 @@ def start_on_ascend(monkeypatch):
     monkeypatch.setattr(host, "_default_interface", lambda: "eth0")
     monkeypatch.setattr(socket, "gethostbyname", resolve)
     monkeypatch.setattr(socket, "create_server", listen)
-    monkeypatch.setattr(init, "select_device", lambda config, rank_info: "Ascend")
+    monkeypatch.setattr(init, "select_device", lambda settings, rank_info: "Ascend")
     monkeypatch.setattr(init, "join_cluster", lambda rank_info, target: rank_info)
 
     def start(rank_info):
         with pytest.raises(Listening) as stop:
-            init.start_job(load_config("yolov5n"), rank_info)
+            init.init_ranks(DeviceSettings(), 600, rank_info)
         return str(stop.value)
 
     return start

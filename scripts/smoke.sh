@@ -1,17 +1,19 @@
 #!/usr/bin/env bash
-# Trains on two ranks, resumes, evaluates and exports with another MindSpore, in an environment of its own.
+# With another MindSpore, in an environment of its own: tests the private MindSpore calls that we use, then trains on
+# two ranks, resumes, evaluates and exports.
 #   scripts/smoke.sh [2.7.1]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 version=${1:-2.7.1}
 venv=${MINDYOLO_VENV:-$PWD/.venv}-$version
 if [[ ! -x $venv/bin/pip ]]; then "${PYTHON:-python3}" -m venv "$venv"; fi
-"$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile --editable . "mindspore==$version"
+"$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile --editable . "mindspore==$version" pytest
 export PATH=$venv/bin:$PATH OMP_NUM_THREADS=1
 
 out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 export MINDYOLO_CACHE_DIR=$out/cache
+pytest --quiet -p no:cacheprovider --basetemp "$out/pytest" tests/runtime/test_compat.py
 python scripts/draw_dataset.py "$out/shapes"
 short=(--config tests/tiny.yaml --data "$out/shapes" --save_dir "$out" --limit_train_batches 4 --run_eval True)
 python train.py "${short[@]}" --name v5 --devices 0 1 --epochs 1

@@ -11,7 +11,7 @@ from mindyolo.checkpoint.state import member_documents, state_step
 from mindyolo.io.files import link_atomic
 
 STATES_KEPT = 2
-_POSITION = re.compile(r"-(\d+)_(\d+)(_acc[\d.]+)?\.ckpt$")
+_POSITION = re.compile(r"-(\d+)_(\d+)(_acc[\d.]+)?\.ckpt$")  # the epoch and the batch in a weight file's name
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Retention:
     latest: list[str] = field(default_factory=list)
     """Names of the epochs' raw weight files, oldest first."""
     best: list[tuple[float, str]] = field(default_factory=list)
-    """mAP and file name, best first; the earlier of two equals leads."""
+    """mAP and file name, best first; of two equal scores, the earlier comes first."""
 
     def add_latest(self, name: str, keep: int) -> None:
         self.latest = [*self.latest, name][-keep:]
@@ -35,35 +35,54 @@ class Retention:
         return asdict(self)
 
 
-def _outlived_weights(names: Collection[str], member: str, document: Mapping[str, Any]) -> Iterator[str]:
-    retention, progress = Retention(**document["retention"]), document["progress"]
-    kept = {*retention.latest, *(f"EMA_{name}" for name in retention.latest), *(name for _, name in retention.best)}
-    recipe, home = document["settings"]["recipe_name"], posixpath.join(member, "weights")
+def _expired_weights(names: Collection[str], member: str, document: Mapping[str, Any]) -> Iterator[str]:
+    retention = Retention(**document["retention"])
+    kept = set(retention.latest)
+    kept.update(f"EMA_{name}" for name in retention.latest)
+    kept.update(name for _, name in retention.best)
+    position = (document["progress"]["epoch"], document["progress"]["batch"])
+    recipe = document["settings"]["recipe_name"]
+    weights_folder = posixpath.join(member, "weights")
     for path in names:
         folder, _, name = path.rpartition("/")
-        if folder in (home, f"{home}/best") and name not in kept and (place := _POSITION.search(name)):
-            ours = name[: place.start()] in (recipe, f"EMA_{recipe}", f"best_{recipe}")
-            if ours and (int(place[1]), int(place[2])) <= (progress["epoch"], progress["batch"]):
-                yield path
+        match = _POSITION.search(name)
+        if not match or name in kept or folder not in (weights_folder, f"{weights_folder}/best"):
+            continue
+        is_ours = name[: match.start()] in (recipe, f"EMA_{recipe}", f"best_{recipe}")
+        file_position = (int(match[1]), int(match[2]))
+        if is_ours and file_position <= position:
+            yield path
 
 
-def outlived(names: Collection[str], document: Mapping[str, Any]) -> set[str]:
+def _expired_states(names: Collection[str], current_step: int) -> list[str]:
+    by_step = {}
+    for path in names:
+        step = state_step(path)
+        if step is not None and step <= current_step and posixpath.dirname(path) == "state":
+            by_step[step] = path
+    return [by_step[step] for step in sorted(by_step)[:-STATES_KEPT]]
+
+
+def expired_files(names: Collection[str], document: Mapping[str, Any]) -> set[str]:
     """Which of a run's files, by their paths in its folder, a state no longer keeps. Later ones are left alone."""
-    states = {
-        step: path for path in names if (step := state_step(path)) is not None and posixpath.dirname(path) == "state"
-    }
-    earlier = sorted(step for step in states if step <= document["progress"]["step"])
-    old = {path for member, own in member_documents(document).items() for path in _outlived_weights(names, member, own)}
-    return old | {states[step] for step in earlier[:-STATES_KEPT]}
+    expired = set(_expired_states(names, document["progress"]["step"]))
+    for member, member_document in member_documents(document).items():
+        expired.update(_expired_weights(names, member, member_document))
+    return expired
 
 
 def tidy(folder: RunFolder, document: Mapping[str, Any]) -> None:
-    """Bring the files into line with a state that is on the disk."""
+    """Update best.ckpt and delete expired files, to match a state that is on the disk."""
     paths = list(folder.states.glob("*"))
-    for name, own in member_documents(document).items():
-        member, best = folder.member(name), own["retention"]["best"]
-        if best and (path := member.best_weights / best[0][1]).exists():
-            link_atomic(path, member.best)
-        paths += [*member.weights.glob("*"), *member.best_weights.glob("*")]
-    for name in sorted(outlived([str(path.relative_to(folder.path)) for path in paths], document)):
+    for name, member_document in member_documents(document).items():
+        member = folder.member(name)
+        if best := member_document["retention"]["best"]:
+            _, best_name = best[0]
+            best_path = member.best_weights / best_name
+            if best_path.exists():
+                link_atomic(best_path, member.best)
+        paths.extend(member.weights.glob("*"))
+        paths.extend(member.best_weights.glob("*"))
+    names = [str(path.relative_to(folder.path)) for path in paths]
+    for name in sorted(expired_files(names, document)):
         (folder.path / name).unlink()

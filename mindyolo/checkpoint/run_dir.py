@@ -1,7 +1,6 @@
-"""A run's folder: claiming it, and finding the state to go on from."""
+"""A run's folder: claiming it, and finding the state to resume from."""
 
 import contextlib
-import itertools
 import logging
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ from mindyolo.errors import InputError
 from mindyolo.io.files import Lock
 
 logger = logging.getLogger(__name__)
-_LOCK_WAIT = 8.0  # seconds for a run that was just stopped or killed to say so, or let go
+_LOCK_WAIT = 8.0  # seconds for a run that was just stopped or killed to announce that, or to release its lock
 
 
 class RunFolder:
@@ -26,9 +25,10 @@ class RunFolder:
         self.best = self.weights / "best.ckpt"
         self.plots = path / "plots"
         self.timing = path / "timing.json"
-        # Held for the whole run; while the other ranks wait for rank 0 to score or save; during each commit.
-        self.run_lock, self.wait_lock, self.save_lock = (path / f".{name}.lock" for name in ("run", "wait", "save"))
-        self.stop_lock = path / ".stop.lock"  # held from a stop signal until the run has saved and gone
+        self.run_lock = path / ".run.lock"  # held for the whole run
+        self.wait_lock = path / ".wait.lock"  # held while the other ranks wait for rank 0 to score or save
+        self.save_lock = path / ".save.lock"  # held while a checkpoint is written
+        self.stop_lock = path / ".stop.lock"  # held from a stop signal until the run has saved and exited
         self._claim = Lock(self.run_lock)
         self._stopping = Lock(self.stop_lock)
 
@@ -36,17 +36,20 @@ class RunFolder:
     def timestamped(cls, parent: Path) -> "RunFolder":
         """Make a new folder that is named after this moment."""
         stamp = time.strftime("%Y.%m.%d-%H.%M.%S")
-        for name in itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2))):
+        path = parent / stamp
+        number = 1
+        while True:
             try:
-                (parent / name).mkdir(parents=True)
-                break
+                path.mkdir(parents=True)
+                return cls(path)
             except OSError as error:
-                if not (parent / name).exists():
+                if not path.exists():
                     raise _unwritable(parent, error) from None
-        return cls(parent / name)
+            number += 1
+            path = parent / f"{stamp}-{number}"
 
     def member(self, name: str) -> "RunFolder":
-        """Where one model's own files lie. A run's only model has no name, and so this folder itself."""
+        """The folder of one model's own files. A run's only model has no name, and so gets this folder itself."""
         return RunFolder(self.path / name)
 
     def log(self, rank: int) -> Path:
@@ -56,7 +59,9 @@ class RunFolder:
         return self.config.exists() or self.holds_weights() or bool(states_in(self.states))
 
     def holds_weights(self) -> bool:
-        return any(self.weights.glob("*.ckpt")) or (self.config.exists() and any(self.path.glob("*/weights/*.ckpt")))
+        if any(self.weights.glob("*.ckpt")):
+            return True
+        return self.config.exists() and any(self.path.glob("*/weights/*.ckpt"))  # a run of several models
 
     def claim(self) -> None:
         """Hold the folder until `release`, or until this process dies."""
@@ -68,12 +73,12 @@ class RunFolder:
                 if time.monotonic() > deadline:
                     raise InputError(f"Another live run is using {self.path}. Stop it, or choose another --name.")
                 time.sleep(0.1)
-            self.stop_lock.unlink(missing_ok=True)  # a killed run's
+            self.stop_lock.unlink(missing_ok=True)  # left by a killed run
         except OSError as error:
             raise _unwritable(self.path, error) from None
 
     def announce_stop(self) -> None:
-        """From now on, a command that wants this folder waits for it in place of being refused."""
+        """From now on, a command that wants this folder waits for it instead of being refused."""
         with contextlib.suppress(OSError):
             self._stopping.try_acquire()
 
@@ -84,13 +89,14 @@ class RunFolder:
             self.path.rmdir()  # only a run that never started leaves it empty
 
     def newest_state(self) -> State | None:
-        """The newest state that is whole; None if the run has saved nothing yet."""
+        """The newest intact state; None if the run has saved nothing yet."""
         paths = list(states_in(self.states).values())
         for path in reversed(paths):
             try:
                 state = load_state(path)
             except DamagedState as error:
-                logger.warning("%s%s", error, " Trying the one before." if path != paths[0] else "")
+                next_step = " Trying the one before." if path != paths[0] else ""
+                logger.warning("%s%s", error, next_step)
                 continue
             logger.info("Resuming from %s.", path)
             return state

@@ -21,7 +21,7 @@ _NAME = re.compile(r"step-(\d+)\.safetensors")
 
 
 class DamagedState(InputError):
-    """A state file is cut short or altered; an earlier one may still be whole."""
+    """A state file is cut short or altered; an earlier one may still be intact."""
 
 
 @dataclass(frozen=True)
@@ -33,20 +33,26 @@ class State:
 
 
 def section(tensors: Mapping[str, np.ndarray], kind: str) -> dict[str, np.ndarray]:
+    """The tensors whose names begin with `kind/`, without that prefix."""
     return {name.partition("/")[2]: values for name, values in tensors.items() if name.startswith(f"{kind}/")}
 
 
 def prefixed(kind: str, tensors: Mapping[str, np.ndarray] | None) -> dict[str, np.ndarray]:
+    """Undo `section`."""
     return {f"{kind}/{name}": values for name, values in (tensors or {}).items()}
 
 
 def joint_state(members: Mapping[str, State], mode: str) -> State:
-    """A run's only model has no name, and its state is the run's."""
+    """One state for all of a run's models. A run's only model has no name, and its state is the run's."""
     if "" in members:
         return members[""]
     step = sum(state.document["progress"]["step"] for state in members.values())
-    document = {"progress": {"step": step}, "mode": mode, "members": {n: s.document for n, s in members.items()}}
-    return State(document, {key: v for name, s in members.items() for key, v in prefixed(name, s.tensors).items()})
+    documents = {}
+    tensors = {}
+    for name, state in members.items():
+        documents[name] = state.document
+        tensors.update(prefixed(name, state.tensors))
+    return State({"progress": {"step": step}, "mode": mode, "members": documents}, tensors)
 
 
 def member_documents(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,7 +62,9 @@ def member_documents(document: Mapping[str, Any]) -> dict[str, Any]:
 def member_states(state: State) -> dict[str, State]:
     """Undo `joint_state`."""
     documents = member_documents(state.document)
-    return {name: State(own, section(state.tensors, name)) if name else state for name, own in documents.items()}
+    if "" in documents:
+        return {"": state}
+    return {name: State(document, section(state.tensors, name)) for name, document in documents.items()}
 
 
 def state_name(step: int) -> str:
@@ -65,12 +73,17 @@ def state_name(step: int) -> str:
 
 def state_step(name: str) -> int | None:
     """None unless the path's last part is a state's name."""
-    return int(match[1]) if (match := _NAME.fullmatch(name.rpartition("/")[2])) else None
+    match = _NAME.fullmatch(name.rpartition("/")[2])
+    return int(match[1]) if match else None
 
 
 def states_in(folder: Path) -> dict[int, Path]:
     """The state files in `folder` by step, oldest first."""
-    found = {step: path for path in folder.glob("step-*") if (step := state_step(path.name)) is not None}
+    found = {}
+    for path in folder.glob("step-*"):
+        step = state_step(path.name)
+        if step is not None:
+            found[step] = path
     return dict(sorted(found.items()))
 
 
@@ -89,10 +102,11 @@ def load_state(path: Path) -> State:
         raise InputError(f"The state {path} cannot be read: {error.strerror}.") from None
     try:
         tensors = safetensors.numpy.load(content)
-        whole = tensors.pop(_CHECKSUM).tobytes() == checksum("", tensors).encode()
+        stored_checksum = tensors.pop(_CHECKSUM).tobytes()
+        is_intact = stored_checksum == checksum("", tensors).encode()
     except (safetensors.SafetensorError, KeyError, ValueError):
-        whole = False
-    if not whole:
+        is_intact = False
+    if not is_intact:
         raise DamagedState(f"The state {path} is cut short or damaged.")
     document = json.loads(tensors.pop(_DOCUMENT).tobytes())
     check_format(path, "state", document.pop("format_version"), FORMAT_VERSION)

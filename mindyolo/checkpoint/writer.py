@@ -1,4 +1,4 @@
-"""Writes checkpoints in the background: weights, then the state, and only then deletes what has been outlived."""
+"""Writes checkpoints in the background: the weights, then the state. Only then are old files deleted."""
 
 import threading
 from collections import deque
@@ -15,12 +15,12 @@ from mindyolo.checkpoint.weights import save_weights
 from mindyolo.errors import RunError
 from mindyolo.io.files import PARTIAL_SUFFIX, Lock, link_atomic
 
-_MOST_WAITING = 3  # each waiting commit holds a copy of the weights in memory
+_MAX_QUEUED = 3  # each waiting commit holds a copy of the weights in memory
 
 
 @dataclass
 class WeightFiles:
-    """What one member's weights/ gets."""
+    """What is written to one model's weights/ folder."""
 
     raw: Mapping[str, np.ndarray]
     averaged: Mapping[str, np.ndarray] | None
@@ -32,24 +32,26 @@ class WeightFiles:
     best_name: str = ""
     """Set when the weights are among the best."""
     scored: Mapping[str, np.ndarray] | None = None
-    """Those that earned it, if a hook has changed them since."""
+    """The weights that were scored, if a hook has changed them since."""
 
 
 @dataclass(frozen=True)
 class Commit:
+    """One checkpoint: a state, and the weight files that it refers to."""
+
     state: State
     files: Mapping[str, WeightFiles]
-    """By member."""
+    """By the model's name."""
 
 
 class CheckpointWriter:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        self._waiting: deque[Commit | None] = deque()
+        self._queue: deque[Commit | None] = deque()
         self._changed = threading.Condition()
         self._error: Exception | None = None
-        self._revisions: dict[str, tuple[int, int]] = {}  # of each member's last.ckpt
-        for path in folder.path.rglob(f".*{PARTIAL_SUFFIX}"):  # a killed run's
+        self._revisions: dict[str, tuple[int, int]] = {}  # of each model's last.ckpt
+        for path in folder.path.rglob(f".*{PARTIAL_SUFFIX}"):  # left by a killed run
             path.unlink()
         self._thread = threading.Thread(target=self._work, name="checkpoint writer", daemon=True)
         self._thread.start()
@@ -57,11 +59,11 @@ class CheckpointWriter:
     def submit(self, commit: Commit) -> None:
         """Return at once, unless the disk has fallen several epochs behind."""
         with self._changed:
-            newest = self._waiting[-1] if self._waiting else None
+            newest = self._queue[-1] if self._queue else None
             if newest and not any(files.latest_name or files.best_name for files in newest.files.values()):
-                self._waiting.pop()  # it holds nothing that this commit does not replace
-            self._changed.wait_for(lambda: len(self._waiting) < _MOST_WAITING or self._error)
-            self._waiting.append(commit)
+                self._queue.pop()  # it holds nothing that this commit does not replace
+            self._changed.wait_for(lambda: len(self._queue) < _MAX_QUEUED or self._error)
+            self._queue.append(commit)
             self._changed.notify_all()
         self.check()
 
@@ -70,7 +72,7 @@ class CheckpointWriter:
         if isinstance(self._error, OSError):
             raise RunError(
                 f"Saving {self._error.filename} failed: {self._error.strerror}. The checkpoints before it are intact. "
-                "Make room or mend the disk, then go on with --resume auto."
+                "Free some space or fix the disk, then continue with --resume auto."
             )
         if self._error:
             raise self._error
@@ -78,15 +80,15 @@ class CheckpointWriter:
     def close(self) -> None:
         """Finish the commits that are waiting."""
         with self._changed:
-            self._waiting.append(None)
+            self._queue.append(None)
             self._changed.notify_all()
         self._thread.join()
 
     def _work(self) -> None:
         while self._error is None:
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting)
-                commit = self._waiting.popleft()
+                self._changed.wait_for(lambda: self._queue)
+                commit = self._queue.popleft()
                 self._changed.notify_all()
             if commit is None:
                 return
@@ -97,7 +99,7 @@ class CheckpointWriter:
                 with self._changed:
                     self._error = error
                     self._changed.notify_all()
-            del commit
+            del commit  # frees its copy of the weights while the thread waits
 
     def _write_weights(self, member: str, files: WeightFiles) -> None:
         folder = self._folder.member(member)
@@ -117,5 +119,6 @@ class CheckpointWriter:
     def _write(self, commit: Commit) -> None:
         for member, files in commit.files.items():
             self._write_weights(member, files)
-        save_state(self._folder.states / state_name(commit.state.document["progress"]["step"]), commit.state)
+        step = commit.state.document["progress"]["step"]
+        save_state(self._folder.states / state_name(step), commit.state)
         tidy(self._folder, commit.state.document)

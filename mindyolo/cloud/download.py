@@ -1,4 +1,4 @@
-"""Copies files from a store to this node's disk, so that an interrupted copy goes on where it stopped."""
+"""Downloads files from a store to this node's disk. An interrupted download continues where it stopped."""
 
 import errno
 import hashlib
@@ -24,9 +24,10 @@ _REPORT_EVERY = 30  # seconds
 
 
 def place_of(address: str, parent: Path) -> Path:
-    """Where the copy of a file or folder lies. It keeps its name, in a folder of the address's own."""
+    """The path of the local copy of a file or folder. It keeps its name, in a folder named by the address's hash."""
     name = re.sub(r"^\.*$", "_", last_part(address))
-    return parent / hashlib.sha256(address.rstrip("/").encode()).hexdigest()[:12] / name
+    address_hash = hashlib.sha256(address.rstrip("/").encode()).hexdigest()
+    return parent / address_hash[:12] / name
 
 
 def listing(store: Store, address: str) -> dict[str, Entry]:
@@ -34,24 +35,29 @@ def listing(store: Store, address: str) -> dict[str, Entry]:
     try:
         found = store.files(address)
     except StorageError as error:
-        raise (error if error.passing else InputError(str(error))) from None
+        if error.retryable:
+            raise
+        raise InputError(str(error)) from None
     folders = {name[: slash.start()] for name in found for slash in re.finditer("/", name)}
     for name in found:
-        if (name and {"", ".", ".."} & set(name.split("/"))) or (name in folders and found[name].size):
-            raise InputError(f"{join(address, name)} has a name that no disk can hold. Rename or remove it.")
-    return {name: entry for name, entry in found.items() if name not in folders}  # some tools mark a folder so
+        has_bad_part = name != "" and any(part in ("", ".", "..") for part in name.split("/"))
+        is_file_and_folder = name in folders and found[name].size > 0
+        if has_bad_part or is_file_and_folder:
+            raise InputError(f"{join(address, name)} is not a valid file name on a disk. Rename or remove it.")
+    return {name: entry for name, entry in found.items() if name not in folders}  # less the empty folder markers
 
 
 def fetch_file(store: Store, address: str, entry: Entry, path: Path, parts: Path) -> None:
-    """`path` appears only once it is whole, with the original's time. `parts` holds what has arrived until then."""
+    """`path` appears only once it is complete, with the original's time. `parts` holds what has arrived until then."""
     part = parts / hashlib.sha256(ascii((address, tuple(entry))).encode()).hexdigest()[:24]
 
     def attempt() -> None:
         if not part.exists() or part.stat().st_size < entry.size:
             store.fetch(address, part)
-        if (size := part.stat().st_size) != entry.size:
+        size = part.stat().st_size
+        if size != entry.size:
             part.unlink()
-            raise StorageError(f"{address} gave {size:,} bytes in place of {entry.size:,}. Has it just been changed?")
+            raise StorageError(f"{address} gave {size:,} bytes instead of {entry.size:,}. Has it just been changed?")
 
     for folder in (parts, path.parent):
         folder.mkdir(parents=True, exist_ok=True)
@@ -63,12 +69,12 @@ def fetch_file(store: Store, address: str, entry: Entry, path: Path, parts: Path
 def _fetch_all(store: Store, address: str, files: Mapping[str, Entry], place: Path, alive: Callable[[], None]) -> None:
     total = sum(entry.size for entry in files.values())
     parts = place.parent / ".parts"
-    begun = sum(entry.size for entry in LocalStore().files(str(parts)).values())
-    if total - begun > shutil.disk_usage(place.parent).free:
+    already_fetched = sum(entry.size for entry in LocalStore().files(str(parts)).values())
+    if total - already_fetched > shutil.disk_usage(place.parent).free:
         raise OSError(errno.ENOSPC, f"it needs {total / 1e9:.1f} GB, which is more than is free")
     logger.info("Copying %s files (%.3g GB) from %s to %s ...", f"{len(files):,}", total / 1e9, address, place)
     waiting = list(files.items())
-    arrived = []
+    fetched_sizes = []
     reported = time.monotonic()
 
     def work() -> None:
@@ -77,18 +83,22 @@ def _fetch_all(store: Store, address: str, files: Mapping[str, Entry], place: Pa
                 name, entry = waiting.pop()
             except IndexError:
                 return
-            fetch_file(store, join(address, name) if name else address, entry, place / name, parts)
-            arrived.append(entry.size)
+            source = join(address, name) if name else address
+            fetch_file(store, source, entry, place / name, parts)
+            fetched_sizes.append(entry.size)
 
     with ThreadPoolExecutor(_THREADS) as pool, progress_bar("Copying", total) as bar:
         tasks = [pool.submit(work) for _ in range(_THREADS)]
         try:
-            while wait(tasks, 0.5, FIRST_EXCEPTION).not_done and not any(t.done() and t.exception() for t in tasks):
+            while True:
+                done, running = wait(tasks, 0.5, FIRST_EXCEPTION)
+                if not running or any(task.exception() for task in done):
+                    break
                 alive()
-                bar.show("Copying", sum(arrived), f"{len(arrived):,} of {len(files):,} files")
+                bar.show("Copying", sum(fetched_sizes), f"{len(fetched_sizes):,} of {len(files):,} files")
                 if time.monotonic() - reported > _REPORT_EVERY and not bar.visible:
                     reported = time.monotonic()
-                    logger.info("Copied %s of %s files.", f"{len(arrived):,}", f"{len(files):,}")
+                    logger.info("Copied %s of %s files.", f"{len(fetched_sizes):,}", f"{len(files):,}")
         finally:
             waiting.clear()
     for task in tasks:
@@ -109,11 +119,12 @@ def stage(
         present = LocalStore().files(str(place))
         for name in present.keys() - files.keys():
             (place / name).unlink()
-        if missing := {name: entry for name, entry in files.items() if present.get(name) != tuple(entry)}:
+        missing = {name: entry for name, entry in files.items() if present.get(name) != tuple(entry)}
+        if missing:
             _fetch_all(store, address, missing, place, alive)
     except OSError as error:
         raise RunError(
-            f"{address} cannot be copied to {parent}: {error.strerror}. Make room, or choose another "
+            f"{address} cannot be copied to {parent}: {error.strerror}. Free some space, or choose another "
             "--data_dir, --ckpt_dir or data.cache_dir."
         ) from None
     finally:

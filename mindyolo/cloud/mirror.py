@@ -1,4 +1,4 @@
-"""Keeps a store's copy of a run's folder current, and brings the folder back from it."""
+"""Uploads a run's folder to a store as it changes, and downloads it again to resume."""
 
 import contextlib
 import logging
@@ -7,10 +7,11 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
-from mindyolo.checkpoint.retention import outlived
+from mindyolo.checkpoint.retention import expired_files
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.state import DamagedState, load_state, state_step, states_in
 from mindyolo.cloud.download import fetch_file, listing
@@ -20,13 +21,13 @@ from mindyolo.io.addresses import join
 from mindyolo.io.files import Lock, link_atomic
 
 logger = logging.getLogger(__name__)
-_LOOK_EVERY = 1.0  # seconds
-_TEXT_EVERY = 60
-_WARN_EVERY = 600
-_LONGEST_PAUSE = 60
-_UNCHANGING = (".ckpt", ".safetensors")  # these are replaced, never written into
-_NO_STATE_YET = ".no-state-yet"  # while it is there, weights with no state beside them are no finished run's
-_TO_RESUME = re.compile(  # the second line is what each member has
+_POLL_INTERVAL = 1.0  # seconds
+_TEXT_INTERVAL = 60  # between uploads when no checkpoint has changed
+_WARNING_INTERVAL = 600
+_MAX_RETRY_DELAY = 60
+_CHECKPOINT_SUFFIXES = (".ckpt", ".safetensors")  # these are replaced, never written into
+_NO_STATE_YET = ".no-state-yet"  # marks weights whose state is still to come, so they are not a finished run
+_TO_RESUME = re.compile(  # the second line is what each model has
     r"state/[^/]+|logs/rank_0\.log|"
     r"([^/]+/)?(cfg\.yaml|metrics\.jsonl|timing\.json|weights/(last|best)\.ckpt|(weights/best|plots)/[^/]+)"
 )
@@ -39,74 +40,90 @@ def _stamp(path: Path) -> Stamp:
 
 
 def _states(names: Iterable[str]) -> dict[int, str]:
-    return {step: name for name in names if name.count("/") == 1 and (step := state_step(name)) is not None}
+    """Those of the names that are in the state folder, by step."""
+    states = {}
+    for name in names:
+        step = state_step(name)
+        if step is not None and name.count("/") == 1:
+            states[step] = name
+    return states
 
 
 class Mirror:
-    """A state goes up after the files that it speaks of, and old files go only after that. `only` names a lone file."""
+    """A state is uploaded after the files that it refers to, and old files are deleted only after that.
+
+    With `only`, just that one file is uploaded.
+    """
 
     def __init__(self, store: Store, address: str, folder: RunFolder, only: Path | None = None) -> None:
         self._store = store
         self.address = address
         self._folder = folder
-        self._only = only
-        self._outbox = folder.path.parent / f".{folder.path.name}.outbox-{only.stem if only else 'all'}"
-        self._sent: dict[str, Stamp] = {}
-        self._there: set[str] = set()
+        self._only_file = only
+        scope = only.stem if only else "all"
+        self._outbox = folder.path.parent / f".{folder.path.name}.outbox-{scope}"
+        self._uploaded: dict[str, Stamp] = {}
+        self._remote_names: set[str] = set()
         self.others: set[Path] = set()
         """Files that other ranks upload."""
         self._wake = threading.Event()
         self._ending = threading.Event()
         self._done = threading.Event()
         self._error: Exception | None = None
-        self._moved = time.monotonic()
+        self._last_progress = time.monotonic()
         self._thread = threading.Thread(target=self._work, name="uploader", daemon=True)
 
     def check_writable(self) -> None:
         """By a real write: a store may list a bucket that it will not write to."""
         self._outbox.mkdir(parents=True, exist_ok=True)
-        (probe := self._outbox / ".probe").touch()
+        probe = self._outbox / ".probe"
+        probe.touch()
         try:
             retry(lambda: self._store.put(probe, join(self.address, probe.name)))
         except StorageError as error:
-            raise (RunError if error.passing else InputError)(f"The run cannot be saved to {error}") from None
+            error_type = RunError if error.retryable else InputError
+            raise error_type(f"The run cannot be saved to {error}") from None
         finally:
             shutil.rmtree(self._outbox)
         with contextlib.suppress(StorageError):
             self._store.remove(join(self.address, probe.name))
 
     def _to_resume(self) -> set[str]:
-        """What a resume reads. Where the disk is as far on as the store, only those of them that it lacks."""
+        """What a resume reads. If the disk's newest state is as new as the store's, only what the disk lacks."""
         folder = self._folder
-        if _NO_STATE_YET in self._there and not _states(self._there):
+        if _NO_STATE_YET in self._remote_names and not _states(self._remote_names):
             return {folder.config.name}
-        needed = set(filter(_TO_RESUME.fullmatch, self._there))
-        behind = max(_states(needed), default=-1) > max(states_in(folder.states), default=-1)
-        return {name for name in needed if behind or not (folder.path / name).exists()}
+        needed = set(filter(_TO_RESUME.fullmatch, self._remote_names))
+        remote_step = max(_states(needed), default=-1)
+        local_step = max(states_in(folder.states), default=-1)
+        if remote_step > local_step:
+            return needed
+        return {name for name in needed if not (folder.path / name).exists()}
 
     def restore(self, fetch: bool = True) -> None:
-        """Bring back what a resume needs. Without `fetch`, only what shows that a run is there."""
+        """Download what a resume needs. Without `fetch`, only what shows that a run is there."""
         folder = self._folder
         files = listing(self._store, self.address)
-        self._there = set(files)
+        self._remote_names = set(files)
 
         def get(name: str, path: Path) -> None:
             fetch_file(self._store, join(self.address, name), files[name], path, self._outbox)
 
-        if self._only:
-            wanted = {str(self._only.relative_to(folder.path))} if not self._only.exists() else set()
+        if self._only_file:
+            wanted = {str(self._only_file.relative_to(folder.path))} if not self._only_file.exists() else set()
         else:
             if folder.config.name in files:
                 get(folder.config.name, self._outbox / "settings")
             if folder.holds_run() and not _same_text(folder.config, self._outbox / "settings"):
                 self._set_aside()
             wanted = self._to_resume() if fetch else {folder.config.name}
-        for name in sorted(wanted & self._there):
+        for name in sorted(wanted & self._remote_names):
             get(name, folder.path / name)
-            self._sent[name] = _stamp(folder.path / name)
+            self._uploaded[name] = _stamp(folder.path / name)
         for path in folder.path.glob("**/weights/*-*_*.ckpt"):  # an epoch's files never change
-            if (entry := files.get(name := str(path.relative_to(folder.path)))) and entry.size == path.stat().st_size:
-                self._sent[name] = _stamp(path)
+            name = str(path.relative_to(folder.path))
+            if name in files and files[name].size == path.stat().st_size:
+                self._uploaded[name] = _stamp(path)
         shutil.rmtree(self._outbox, ignore_errors=True)
 
     def _set_aside(self) -> None:
@@ -120,72 +137,96 @@ class Mirror:
     def _changed(self) -> dict[str, Path]:
         root = self._folder.path
         states = list(states_in(self._folder.states).values())
-        paths = [self._only] if self._only else [Path(top, name) for top, _, names in os.walk(root) for name in names]
+        if self._only_file:
+            paths = {self._only_file}
+        else:
+            paths = {Path(top, name) for top, _, names in os.walk(root) for name in names}
         found = {}
-        for path in set(paths) - self.others - set(states[:-1]):  # a state that was overtaken need not go
+        for path in paths - self.others - set(states[:-1]):  # only the newest state is uploaded
             name = str(path.relative_to(root))
             with contextlib.suppress(FileNotFoundError):
-                if not path.name.startswith(".") and self._sent.get(name) != _stamp(path):
+                if not path.name.startswith(".") and self._uploaded.get(name) != _stamp(path):
                     found[name] = path
         return found
 
-    def _send(self) -> None:
-        """One round. The files are pinned between two commits, so the writer never waits for the store."""
+    def _fill_outbox(self) -> dict[str, Stamp]:
+        """Link or copy the changed files between two checkpoints, so that the writer never waits for the store."""
         shutil.rmtree(self._outbox, ignore_errors=True)
         stamps = {}
-        with contextlib.nullcontext() if self._only else Lock(self._folder.save_lock):
+        with contextlib.nullcontext() if self._only_file else Lock(self._folder.save_lock):
             for name, path in self._changed().items():
                 stamps[name] = _stamp(path)
-                (self._outbox / name).parent.mkdir(parents=True, exist_ok=True)
-                (link_atomic if name.endswith(_UNCHANGING) else shutil.copyfile)(path, self._outbox / name)
+                copy = self._outbox / name
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                if name.endswith(_CHECKPOINT_SUFFIXES):
+                    link_atomic(path, copy)
+                else:
+                    shutil.copyfile(path, copy)
+        return stamps
+
+    def _put(self, name: str) -> None:
+        self._store.put(self._outbox / name, join(self.address, name))
+        self._remote_names.add(name)
+
+    def _upload_changes(self) -> None:
+        stamps = self._fill_outbox()
         state = next(iter(_states(stamps).values()), "")
         document = None
-        try:
-            document = load_state(self._outbox / state).document if state else None
-        except DamagedState:  # the run has gone on from an earlier one, and the store's copy may be whole
-            self._sent[state] = stamps.pop(state)
-        if state and not _states(self._there):
-            (self._outbox / _NO_STATE_YET).touch()
-            self._store.put(self._outbox / _NO_STATE_YET, join(self.address, _NO_STATE_YET))
-            self._there.add(_NO_STATE_YET)
-        for name in sorted(stamps, key=lambda name: (name == state, name.endswith(_UNCHANGING), name)):
-            self._store.put(self._outbox / name, join(self.address, name))
-            self._sent[name] = stamps[name]
-            self._moved = time.monotonic()
-            self._there.add(name)
+        if state:
+            try:
+                document = load_state(self._outbox / state).document
+            except DamagedState:  # the run has resumed from an earlier one, and the store's copy may be intact
+                self._uploaded[state] = stamps.pop(state)
+            if not _states(self._remote_names):
+                (self._outbox / _NO_STATE_YET).touch()
+                self._put(_NO_STATE_YET)
+        # First the text files, then the weights, and the state last.
+        for name in sorted(stamps, key=lambda name: (name == state, name.endswith(_CHECKPOINT_SUFFIXES), name)):
+            self._put(name)
+            self._uploaded[name] = stamps[name]
+            self._last_progress = time.monotonic()
         if document:
-            moved = {f"state/{Path(name).name}" for name in self._there if name.startswith("state/set-aside/")}
-            gone = {name for name in moved & self._there if not (self._folder.path / name).exists()}
-            self._remove(gone | self._there & {_NO_STATE_YET} | outlived(self._there, document))
+            self._remove(self._obsolete_files(document))
         shutil.rmtree(self._outbox, ignore_errors=True)
+
+    def _obsolete_files(self, document: Mapping[str, Any]) -> set[str]:
+        """What the store no longer needs, now that it has the state with this document."""
+        obsolete = expired_files(self._remote_names, document)
+        obsolete.add(_NO_STATE_YET)
+        for name in self._remote_names:
+            if name.startswith("state/set-aside/"):
+                original = f"state/{Path(name).name}"
+                if not (self._folder.path / original).exists():
+                    obsolete.add(original)
+        return obsolete & self._remote_names
 
     def _remove(self, names: set[str]) -> None:
         try:
             for name in sorted(names):
                 self._store.remove(join(self.address, name))
-                self._there.remove(name)
+                self._remote_names.remove(name)
         except StorageError as error:
             logger.warning("An old file could not be removed, and stays for now: %s", error)
 
     def _work(self) -> None:
-        pause = _LOOK_EVERY
-        warned = -float(_WARN_EVERY)
-        last_round = -float(_TEXT_EVERY)
+        pause = _POLL_INTERVAL
+        warned = -float(_WARNING_INTERVAL)
+        last_round = -float(_TEXT_INTERVAL)
         while not self._done.is_set():
             ending = self._ending.is_set()
             now = time.monotonic()
             try:
                 changed = self._changed()
-                if changed and (
-                    ending or now - last_round > _TEXT_EVERY or any(n.endswith(_UNCHANGING) for n in changed)
-                ):
-                    self._send()
+                has_checkpoint = any(name.endswith(_CHECKPOINT_SUFFIXES) for name in changed)
+                is_due = ending or has_checkpoint or now - last_round > _TEXT_INTERVAL
+                if changed and is_due:
+                    self._upload_changes()
                     last_round = now
             except Exception as error:
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                pause = min(2 * pause, _MAX_RETRY_DELAY)
                 first = self._error is None
                 self._error = error
-                if first or now - warned > _WARN_EVERY:
+                if first or now - warned > _WARNING_INTERVAL:
                     warned = now
                     logger.warning(
                         "Uploading failed, and is tried again; the files are safe in %s. %s", self._folder.path, error
@@ -193,7 +234,7 @@ class Mirror:
             else:
                 if self._error:
                     logger.info("Uploading to %s works again.", self.address)
-                pause = _LOOK_EVERY
+                pause = _POLL_INTERVAL
                 self._error = None
                 if ending:
                     self._done.set()
@@ -202,29 +243,29 @@ class Mirror:
                 self._wake.clear()
 
     def start(self) -> None:
-        """The settings go first and at once: by them a later start knows that this disk's run is the store's."""
-        if not self._only:
+        """Upload cfg.yaml first. By it, a later start knows that the disk and the store hold the same run."""
+        if not self._only_file:
             settings = self._folder.config
             retry(lambda: self._store.put(settings, join(self.address, settings.name)))
-            self._sent[settings.name] = _stamp(settings)
+            self._uploaded[settings.name] = _stamp(settings)
         self._thread.start()
 
-    def finish(self, patience: float, alive: Callable[[], None] = lambda: None) -> None:
-        """Return once all is in the store; raise after `patience` seconds in which no file has arrived there."""
+    def finish(self, timeout: float, alive: Callable[[], None] = lambda: None) -> None:
+        """Return once all is in the store; raise after `timeout` seconds in which no file has arrived there."""
         if not self._thread.ident or self._done.is_set():
             return
-        self._moved = time.monotonic()
+        self._last_progress = time.monotonic()
         self._ending.set()
         self._wake.set()
         while not self._done.wait(0.1):
             alive()
-            if time.monotonic() - self._moved > patience:
+            if time.monotonic() - self._last_progress > timeout:
                 self._done.set()
                 self._wake.set()
                 self._thread.join(1)  # unless it hangs in the store, it does not outlive the run
                 raise RunError(
                     f"The run's last files did not reach {self.address}: {self._error or 'the store does not answer.'} "
-                    f"They are in {self._folder.path}. Copy them, or mend the store and run again with --resume auto."
+                    f"They are in {self._folder.path}. Copy them, or fix the store and run again with --resume auto."
                 )
 
 

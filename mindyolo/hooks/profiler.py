@@ -10,7 +10,7 @@ class Profiler(Hook):
     priority = 80
 
     def __init__(self, updates: int) -> None:
-        self._left = updates
+        self._updates_left = updates
         self._profiler: Any = None
 
     def on_update(self, run: Run) -> None:
@@ -20,8 +20,8 @@ class Profiler(Hook):
             self._profiler = ms.Profiler(start_profile=False, output_path=str(folder))
             self._profiler.start()
             return
-        self._left -= 1
-        if self._left == 0:
+        self._updates_left -= 1
+        if self._updates_left == 0:
             self._finish()
             run.stop(f"the profile is in {folder.parent}")
 
@@ -30,5 +30,5 @@ class Profiler(Hook):
         self._profiler.analyse()
 
     def on_train_end(self, run: Run) -> None:
-        if self._profiler is not None and self._left > 0:
+        if self._profiler is not None and self._updates_left > 0:
             self._finish()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindyolo.checkpoint import writer
+from mindyolo.checkpoint import run_dir, writer
 from mindyolo.checkpoint.retention import Retention
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.state import State, load_state, save_state
@@ -25,7 +25,8 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_cut_and_every_flipped_bit_is_refused_by_name(tmp_path, kind):
-    (save, load), path = KINDS[kind], tmp_path / "file"
+    (save, load) = KINDS[kind]
+    path = tmp_path / "file"
     save(path)
     whole = path.read_bytes()
     np.testing.assert_equal(load(path).tensors, TENSORS)
@@ -83,7 +84,9 @@ def commit(epoch):
 
 
 def test_a_slow_disk_does_not_stall_and_nothing_is_pruned_before_its_successor_is_whole(tmp_path, monkeypatch):
-    folder, disk, save = RunFolder(tmp_path), threading.Event(), writer.save_state
+    folder = RunFolder(tmp_path)
+    disk = threading.Event()
+    save = writer.save_state
 
     def slow_then_full(path, state):
         disk.wait()
@@ -105,3 +108,16 @@ def test_a_slow_disk_does_not_stall_and_nothing_is_pruned_before_its_successor_i
     kept = sorted(path.name for path in folder.weights.iterdir())
     assert kept == ["last.ckpt", "mine-1_1.ckpt", "net-2_1.ckpt", "net-3_1.ckpt"]
     assert folder.newest_state().document["progress"]["step"] == 2
+
+
+def test_a_folder_is_refused_while_a_run_holds_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(run_dir, "_LOCK_WAIT", 0)
+    first = RunFolder(tmp_path / "run")
+    second = RunFolder(tmp_path / "run")
+    first.claim()
+    with pytest.raises(InputError, match="Another live run is using"):
+        second.claim()
+    first.release()
+    second.claim()
+    second.release()
+    assert not list(tmp_path.iterdir())

@@ -21,5 +21,5 @@ def bucket(s3_server, monkeypatch, tmp_path):
         place = {"S3_ENDPOINT": f"127.0.0.1:{proxy.server_port}", "S3_USE_HTTPS": "0"}
         for name, value in (ENVIRONMENT | place | {"MINDYOLO_CACHE_DIR": str(tmp_path / "disk")}).items():
             monkeypatch.setenv(name, value)
-        monkeypatch.setattr(base, "PAUSES", (0.01, 0.01))
+        monkeypatch.setattr(base, "RETRY_DELAYS", (0.01, 0.01))
         yield Bucket(client, f"b{uuid.uuid4().hex[:12]}", proxy)

@@ -14,7 +14,8 @@ import botocore
 from mindyolo.runtime.host import free_port
 from tests.running import program
 
-KEY, SECRET = "test-key-id", "test-secret-5f1d0c"
+KEY = "test-key-id"
+SECRET = "test-secret-5f1d0c"
 ENVIRONMENT = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.devnull, "NO_PROXY": "127.0.0.1"}
 ENVIRONMENT |= {"AWS_SHARED_CREDENTIALS_FILE": os.devnull, "OBS_ACCESS_KEY_ID": KEY, "OBS_SECRET_ACCESS_KEY": SECRET}
 
@@ -22,7 +23,8 @@ ENVIRONMENT |= {"AWS_SHARED_CREDENTIALS_FILE": os.devnull, "OBS_ACCESS_KEY_ID": 
 @contextlib.contextmanager
 def minio(folder):
     """Yields its port, and a client that goes to it directly."""
-    port, settings = free_port(), {"ROOT_USER": KEY, "ROOT_PASSWORD": SECRET, "UPDATE": "off", "BROWSER": "off"}
+    port = free_port()
+    settings = {"ROOT_USER": KEY, "ROOT_PASSWORD": SECRET, "UPDATE": "off", "BROWSER": "off"}
     command = [program("minio"), "server", "--quiet", "--address", f"127.0.0.1:{port}", "--certs-dir", folder / "certs"]
     environment = os.environ | {f"MINIO_{name}": value for name, value in settings.items()} | {"MINIO_CI_CD": "on"}
     with subprocess.Popen([*command, folder / "objects"], env=environment, stdout=subprocess.DEVNULL) as server:
@@ -47,8 +49,11 @@ class Proxy(http.server.ThreadingHTTPServer):
 
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.target, self.fault, self.seen = port, lambda method, path: None, []
-        self.stalled, self.released = threading.Event(), threading.Event()
+        self.target = port
+        self.fault = lambda method, path: None
+        self.seen = []
+        self.stalled = threading.Event()
+        self.released = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def requests(self, method, part=""):
@@ -64,14 +69,18 @@ class Proxy(http.server.ThreadingHTTPServer):
 
 
 class _Relay(http.server.BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def relay(self):
-        proxy, length = self.server, int(self.headers.get("Content-Length", 0))
+        proxy = self.server
+        length = int(self.headers.get("Content-Length", 0))
         proxy.seen.append((self.command, self.path, self.headers.get("Range")))
         fault = proxy.fault(self.command, self.path)
         content = self.rfile.read(length // 2 if fault == "stall" else length)
-        status, headers, body = fault, {}, b"<Error><Code>Planted</Code></Error>"
+        status = fault
+        headers = {}
+        body = b"<Error><Code>Planted</Code></Error>"
         if not isinstance(fault, int):
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", proxy.target)) as server:
                 server.request(
@@ -83,7 +92,9 @@ class _Relay(http.server.BaseHTTPRequestHandler):
                     self.close_connection = True
                     return
                 answer = server.getresponse()
-                status, headers, body = answer.status, dict(answer.getheaders()), answer.read()
+                status = answer.status
+                headers = dict(answer.getheaders())
+                body = answer.read()
         self.send_response_only(status)
         headers.pop("Transfer-Encoding", None)
         for name, value in (headers | {"Content-Length": len(body)}).items():
@@ -100,7 +111,10 @@ class _Relay(http.server.BaseHTTPRequestHandler):
 
 class Bucket:
     def __init__(self, client, name, proxy):
-        self.client, self.name, self.proxy, self.url = client, name, proxy, f"obs://{name}"
+        self.client = client
+        self.name = name
+        self.proxy = proxy
+        self.url = f"obs://{name}"
         client.create_bucket(Bucket=name)
 
     def put(self, key, content):

@@ -1,6 +1,7 @@
 """The three stores, and staging from them."""
 
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,10 +10,10 @@ import pytest
 from mindyolo.cloud.download import listing, stage
 from mindyolo.cloud.stores import StorageError, base, open_store
 from mindyolo.cloud.stores.moxing import MoxingStore
-from mindyolo.cloud.stores.s3 import S3Store, client_settings, without_keys
+from mindyolo.cloud.stores.s3 import S3Store, without_keys
 from mindyolo.errors import InputError
 from tests.cloud.moxing_stand_in import MoxFileReadException, MoxFileRespException, moxing
-from tests.cloud.serving import KEY, SECRET
+from tests.cloud.serving import ENVIRONMENT, KEY, SECRET
 
 
 def staged(address, parent):
@@ -34,7 +35,8 @@ def root(request, tmp_path, monkeypatch):
 
 
 def test_every_store_acts_alike(root, tmp_path):
-    store, files = open_store(root), {"a b+猫.txt": b"one", "deep/er/empty": b"", "deep/two": b"22"}
+    store = open_store(root)
+    files = {"a b+猫.txt": b"one", "deep/er/empty": b"", "deep/two": b"22"}
     for name, content in (*files.items(), ("../set-2/other", b"x")):
         (tmp_path / "file").write_bytes(content)
         store.put(tmp_path / "file", f"{root}/set/{name}".replace("set/../", ""))
@@ -46,7 +48,7 @@ def test_every_store_acts_alike(root, tmp_path):
     assert store.files(f"{root}/se") == {}
     with pytest.raises(StorageError) as failure:
         store.fetch(f"{root}/set/absent", tmp_path / "absent")
-    assert not failure.value.passing
+    assert not failure.value.retryable
 
 
 @pytest.mark.slow
@@ -63,19 +65,23 @@ def test_1001_keys_with_folder_markers_are_copied_once_by_several_ranks(bucket, 
     assert contents(place) == files and len(bucket.proxy.requests("GET", "/set/images/")) == 1001
     assert not list(place.parent.glob(".*"))
     faults = [None, 503]
-    bucket.proxy.fault, bucket.proxy.seen = lambda method, path: faults.pop(0) if faults else None, []
+    bucket.proxy.fault = lambda method, path: faults.pop(0) if faults else None
+    bucket.proxy.seen = []
     assert listing(open_store(bucket.url), f"{bucket.url}/set").keys() == files.keys()
     assert ["marker=" in path for _, path, _ in bucket.proxy.seen] == [False, True, True]  # only the failed page again
 
 
 def test_an_interrupted_copy_goes_on_within_a_file_and_a_changed_file_comes_again(bucket, tmp_path):
-    large, address = os.urandom(1 << 22), f"{bucket.url}/set"
-    bucket.put("set/large", large), bucket.put("set/small", b"1")
+    large = os.urandom(1 << 22)
+    address = f"{bucket.url}/set"
+    bucket.put("set/large", large)
+    bucket.put("set/small", b"1")
     bucket.proxy.fault = lambda method, path: "cut" if path.endswith("large") else None
     with pytest.raises(StorageError, match="set/large"):
         staged(address, tmp_path / "copies")
     assert not list(tmp_path.rglob("large"))
-    bucket.proxy.fault, bucket.proxy.seen = lambda method, path: None, []
+    bucket.proxy.fault = lambda method, path: None
+    bucket.proxy.seen = []
     assert contents(staged(address, tmp_path / "copies")) == {"large": large, "small": b"1"}
     ((_, _, part),) = bucket.proxy.requests("GET", "/set/")
     assert int(part.removeprefix("bytes=").rstrip("-")) > len(large) / 2
@@ -84,7 +90,8 @@ def test_an_interrupted_copy_goes_on_within_a_file_and_a_changed_file_comes_agai
 
 
 def test_a_503_is_tried_again_and_a_403_is_not(bucket, tmp_path, monkeypatch):
-    address, faults = bucket.put("file", b"1"), [503, None, None, 503, 503]
+    address = bucket.put("file", b"1")
+    faults = [503, None, None, 503, 503]
     bucket.proxy.fault = lambda method, path: faults.pop(0) if faults else None
     assert staged(address, tmp_path / "copies").read_bytes() == b"1" and not faults
     monkeypatch.setenv("OBS_SECRET_ACCESS_KEY", "not-the-secret")
@@ -97,13 +104,14 @@ def test_a_503_is_tried_again_and_a_403_is_not(bucket, tmp_path, monkeypatch):
 @pytest.fixture
 def faulty_moxing(tmp_path, monkeypatch):
     """Makes a store of three files, whose `method` raises each of `faults` for the file b. Returns its calls too."""
-    monkeypatch.setattr(base, "PAUSES", (0, 0))
+    monkeypatch.setattr(base, "RETRY_DELAYS", (0, 0))
     (tmp_path / "bucket").mkdir()
     for name in "abc":
         (tmp_path / "bucket" / name).write_text(name)
 
     def make(method, faults):
-        module, calls = moxing(tmp_path), []
+        module = moxing(tmp_path)
+        calls = []
         sound = getattr(module.file, method)
 
         def faulty(address, *arguments):
@@ -157,12 +165,12 @@ def test_only_obs_forces_the_bucket_into_the_host_name(tmp_path, monkeypatch, is
 
 
 @pytest.mark.parametrize("name", ["../up", "a//b", "a"])
-def test_a_key_that_no_disk_can_hold_is_refused(name):
+def test_a_key_that_is_no_valid_file_name_is_refused(name):
     class Odd:
         def files(self, address):
             return dict.fromkeys((name, "a/c"), type("Entry", (), {"size": 1}))
 
-    with pytest.raises(InputError, match="no disk can hold"):
+    with pytest.raises(InputError, match="not a valid file name on a disk"):
         listing(Odd(), "s3://bucket/set")
 
 
@@ -181,11 +189,25 @@ def test_only_the_real_moxing_is_used_and_in_a_job_for_s3_addresses_too(tmp_path
 
 
 @pytest.mark.parametrize("endpoint", ["obs.cn-north-4.example.com", "https://obs.cn-north-4.example.com"])
-def test_the_client_is_set_up_as_obs_needs(endpoint):
-    found = client_settings(True, {"S3_ENDPOINT": endpoint, "OBS_ACCESS_KEY_ID": KEY, "OBS_SECRET_ACCESS_KEY": SECRET})
-    assert (found["endpoint_url"], found["region_name"]) == ("https://obs.cn-north-4.example.com", "cn-north-4")
-    assert found["verify"] is None and found["config"]["s3"] == {"addressing_style": "virtual"}
-    assert {value for name, value in found["config"].items() if "checksum" in name} == {"when_required"}
+def test_an_upload_to_obs_is_signed_for_its_region_and_has_no_checksum(endpoint, tmp_path, monkeypatch):
+    """The request is caught before it is sent."""
+    for name, value in (ENVIRONMENT | {"S3_ENDPOINT": endpoint}).items():
+        monkeypatch.setenv(name, value)
+    requests = []
+
+    def catch(request, **details):
+        requests.append(request)
+        raise RuntimeError("not sent")
+
+    store = S3Store(is_obs=True)
+    store._client.meta.events.register("before-send.s3", catch)
+    (tmp_path / "file").write_bytes(b"content")
+    with pytest.raises(StorageError, match="not sent"):
+        store.put(tmp_path / "file", "obs://bkt/a/k")
+    (request,) = requests  # boto3 itself makes no second attempt
+    assert request.url == "https://bkt.obs.cn-north-4.example.com/a/k"
+    assert re.search(rf"Credential={KEY}/\d+/cn-north-4/s3/", request.headers["Authorization"].decode())
+    assert not [name for name in request.headers if re.search("checksum|trailer|encoding", name.lower())]
 
 
 def test_messages_lose_their_keys(monkeypatch):

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from mindyolo.config.load import load_config
+from mindyolo.config.settings import DeviceSettings
 from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.errors import InputError
 from mindyolo.runtime import cards
 from mindyolo.runtime.device import select_device
 from tests.devices.simulated import Host
-from tests.running import EAGER, TINY, mpirun, train_command
+from tests.running import EAGER, mpirun, train_command
 
-slow, exhaustive = pytest.mark.slow, pytest.mark.exhaustive
+slow = pytest.mark.slow
+exhaustive = pytest.mark.exhaustive
 WAY_OUT = "pass --device_target CPU"
 
 
@@ -67,7 +68,7 @@ def case(device, fault, target, cause, *marks):
     ("device", "fault", "target", "cause"),
     [
         case("GPU", unset_cuda_home, "auto", "CUDA_HOME is not set"),
-        case("GPU", unset_cuda_home, "GPU", "CUDA_HOME is not set"),
+        case("GPU", unset_cuda_home, "GPU", "CUDA_HOME is not set", exhaustive),
         case("GPU", cuda_12, "auto", "which holds CUDA 12.4, and MindSpore 2.10.0 is built for CUDA 11.1 and 11.6"),
         case("GPU", no_nvcc, "auto", "bin/nvcc is missing", exhaustive),
         case("GPU", no_cudnn, "auto", "These cannot be loaded: libcudnn.so.8.", exhaustive),
@@ -122,13 +123,13 @@ def test_a_device_file_shows_a_card_whose_libraries_are_all_missing(tmp_path, mo
     for name in (file, "davinci_manager", "nvidiactl"):  # the last two are no cards
         (tmp_path / name).touch()
     with pytest.raises(InputError, match=f"(?s)This host has 1 .* card, .*{cause}.*{WAY_OUT}"):
-        select_device(load_config(TINY, {"device_target": "auto"}), RankInfo())
+        select_device(DeviceSettings(device_target="auto"), RankInfo())
 
 
 def test_a_named_device_that_the_host_lacks(tmp_path, monkeypatch):
     monkeypatch.setattr(cards, "DEVICE_FOLDER", tmp_path)
     with pytest.raises(InputError, match="device_target is Ascend, but this host has no such card"):
-        select_device(load_config(TINY, {"device_target": "Ascend"}), RankInfo())
+        select_device(DeviceSettings(device_target="Ascend"), RankInfo())
 
 
 @slow

@@ -76,7 +76,8 @@ def test_a_rank_table(shapes, tmp_path, expected):
 @pytest.fixture
 def two_hosts():
     """Two network namespaces, joined by a cable, and their addresses."""
-    names, addresses = [f"my{uuid.uuid4().hex[:8]}" for _ in range(2)], ["10.77.0.1", "10.77.0.2"]
+    names = [f"my{uuid.uuid4().hex[:8]}" for _ in range(2)]
+    addresses = ["10.77.0.1", "10.77.0.2"]
 
     def ip(*words):
         return subprocess.run([program("ip"), *words], capture_output=True).returncode
@@ -97,7 +98,8 @@ def two_hosts():
 @pytest.mark.exhaustive
 def test_mpirun_over_two_hosts_with_separate_disks(shapes, tmp_path, expected, two_hosts):
     """Each host sees its own folder at the path `disk`. A script stands in for ssh. The second command resumes."""
-    (names, addresses), disk = two_hosts, tmp_path / "disk"
+    (names, addresses) = two_hosts
+    disk = tmp_path / "disk"
     for folder in (disk, *(tmp_path / name for name in names)):
         folder.mkdir()
     (tmp_path / "enter").write_text(

@@ -57,16 +57,20 @@ def rank_that(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("does", "doing"),
+    ("does", "activity"),
     [
         ("graph(Tensor([600.0]))", "compiling the kernels of the wait, in its first run"),
-        ("for seconds in [0.0], [600.0], [0.0, 0.0]: graph(Tensor(seconds))", "waiting for the device"),
+        pytest.param(
+            "for seconds in [0.0], [600.0], [0.0, 0.0]: graph(Tensor(seconds))",
+            "waiting for the device",
+            marks=pytest.mark.exhaustive,
+        ),
         ("evaluate(lambda images: spin(images) or [], [(0, {}), (600, {})])", "evaluating"),
     ],
     ids=["first run", "before a compilation", "evaluation"],
 )
-def test_spinning_is_no_progress(rank_that, does, doing):
-    assert f"Rank 0 hangs: no progress for 2 s while {doing}." in rank_that(does, None)
+def test_spinning_is_no_progress(rank_that, does, activity):
+    assert f"Rank 0 hangs: no progress for 2 s while {activity}." in rank_that(does, None)
 
 
 def test_building_kernels_in_a_child_or_in_the_rank_is_progress(rank_that):

@@ -43,19 +43,15 @@ def sabotaged(data, folder, how, *flags, **arguments):
 
 @pytest.mark.parametrize(
     ("how", "rank", "flags", "message"),
-    in_ci(
-        [
-            ("raise", 1, EAGER, "Rank 1 failed while running Sabotage.on_update"),
-            ("SIGKILL", 1, ONE_WORKER, "Rank 1 ended without warning"),
-            ("SIGKILL", 0, EAGER, "Rank 0 ended without warning"),
-            ("exit", 1, EAGER, "Rank 1 exited early"),
-            ("vanish", 1, EAGER, "Rank 1 ended without warning"),
-            ("kill worker", 1, EAGER + ONE_WORKER, "Rank 1: A loader worker"),
-        ],
-        "raise",
-        "SIGKILL",
-        "kill worker",
-    ),
+    [
+        ("raise", 1, EAGER, "Rank 1 failed while running Sabotage.on_update"),
+        ("SIGKILL", 1, ONE_WORKER, "Rank 1 ended without warning"),
+        ("kill worker", 1, EAGER + ONE_WORKER, "Rank 1: A loader worker"),
+        # tests/distributed/test_host_group.py has these three without MindSpore.
+        pytest.param("SIGKILL", 0, EAGER, "Rank 0 ended without warning", marks=pytest.mark.exhaustive),
+        pytest.param("exit", 1, EAGER, "Rank 1 exited early", marks=pytest.mark.exhaustive),
+        pytest.param("vanish", 1, EAGER, "Rank 1 ended without warning", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_a_rank_or_worker_that_dies(shapes, tmp_path, how, rank, flags, message):
     command, mark = sabotaged(shapes, tmp_path / "run", how, *flags, rank=rank)
@@ -104,6 +100,7 @@ def test_slow_compilation_and_scoring_trip_no_timeout_and_a_slow_rank_is_named(s
     assert len(records(tmp_path / "run", "eval")) == 1
 
 
+@pytest.mark.exhaustive
 def test_a_second_live_run_is_refused(shapes, tmp_path):
     command, mark = sabotaged(shapes, tmp_path / "run", "sleep", *EAGER, "--resume", "auto", rank=0)
     first = Job(command)

@@ -10,7 +10,7 @@ import pytest
 
 from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.runtime import host
-from tests.running import EAGER, ROOT, hook, program, run, train_command
+from tests.running import EAGER, ROOT, hook, in_ci, program, run, train_command
 
 SECOND_OF_TWO = RankInfo("mpirun", rank=1, size=2, local_rank=1, local_size=2)
 LAUNCHER = -1  # its process id
@@ -105,15 +105,20 @@ sys.addaudithook(report)
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
-    [
+    in_ci(
+        [
+            "mindyolo.cli.main(['eval', '--weight', 'w.ckpt'])",
+            "mindyolo.cli.main(['doctor', '--report', sys.argv[1]])",
+            "mindyolo.train('yolov5n')",
+            "mindyolo.evaluate('w.ckpt')",
+            "mindyolo.predict('w.ckpt', 'photos')",
+            "mindyolo.export('w.ckpt')",
+            "mindyolo.load('w.ckpt')",
+        ],
         "mindyolo.cli.main(['eval', '--weight', 'w.ckpt'])",
-        "mindyolo.cli.main(['doctor', '--report', sys.argv[1]])",
         "mindyolo.train('yolov5n')",
-        "mindyolo.evaluate('w.ckpt')",
-        "mindyolo.predict('w.ckpt', 'photos')",
-        "mindyolo.export('w.ckpt')",
         "mindyolo.load('w.ckpt')",
-    ],
+    ),
 )
 def test_every_entry_point_widens_all_threads_before_mindspore_loads(call, cores, tmp_path):
     output = run([*bound_rank(), sys.executable, "-c", AT_MINDSPORES_IMPORT + call, tmp_path / "report"], cwd=ROOT)

@@ -14,21 +14,34 @@ from tests.running import ROOT, TINY, mpirun, outcome, run, train_command
 pytestmark = pytest.mark.skipif(not can_cache(), reason="needs a newer MindSpore")
 
 
-@pytest.mark.slow
-def test_a_stored_graph_gives_the_same_bytes_and_never_serves_other_settings(shapes, tmp_path):
-    def trained(name, *flags):
+@pytest.fixture
+def train_briefly(shapes, tmp_path):
+    """Returns how many graphs came from the cache, and the run's results."""
+
+    def train(name, *flags):
         short = ["--epochs", 1, "--limit_train_batches", 3, "--run_eval", "--data.cache_dir", tmp_path / "cache"]
         output = run(train_command(shapes, tmp_path / name, *short, "--optimizer.optimizer", "muon", *flags))
         return output.count("from the cache"), outcome(tmp_path / name)
 
-    assert trained("first", "--seed", 5)[0] == 0
-    served, plain = trained("plain", "--compile_cache", False)
-    assert served == 0 and trained("warm") == (3, plain)
-    for path in (tmp_path / "cache" / "graphs").iterdir():
-        path.write_bytes(path.read_bytes()[:-9])
-    assert trained("damaged") == (0, plain)
-    served, other = trained("other", "--loss.box", 0.5)
-    assert served == 0 and other != plain
+    return train
+
+
+@pytest.mark.slow
+def test_a_stored_graph_gives_the_same_bytes(train_briefly):
+    hits, cold = train_briefly("cold")
+    assert hits == 0
+    assert train_briefly("warm") == (3, cold)
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
+def test_a_stored_graph_serves_another_seed_but_never_other_settings(train_briefly, tmp_path):
+    assert train_briefly("first", "--seed", 5)[0] == 0
+    hits, plain = train_briefly("plain", "--compile_cache", False)
+    assert hits == 0
+    assert train_briefly("warm") == (3, plain)
+    hits, other = train_briefly("other", "--loss.box", 0.5)
+    assert hits == 0 and other != plain
 
 
 @pytest.mark.slow
@@ -64,36 +77,50 @@ def test_a_full_temporary_folder_costs_only_the_cache(shapes, tmp_path, small_di
     assert trained("warm", TMPDIR=str(small_disk)) == (1, 2, weights)
 
 
-_HIDDEN = """
-import pathlib, sys, types
-from mindyolo.engine.graph import Graph
+ONE_GRAPH_AT_A_TIME = """
+import pathlib, sys
 from mindyolo.runtime.compile import Compiler
-from mindyolo.runtime.ms import Parameter, Tensor, ms, nn
 from mindyolo.runtime.graph_cache import GraphCache
+from mindyolo.runtime.ms import Parameter, Tensor, ms, nn
+
 ms.set_device("CPU")
+folder = pathlib.Path(sys.argv[1])
 weight = Parameter(Tensor([3.0]), name="weight")
-class Hidden(nn.Cell):
+
+class Scale(nn.Cell):
     def construct(self, x):
         return x * weight
-Graph("it", Hidden(), Compiler(cache=GraphCache(pathlib.Path(sys.argv[1]), "")), lambda *_: None)(Tensor([2.0]))
+
+def is_hit(settings, holds_weight=True):
+    cell = Scale()
+    cell.held = [(weight,)] if holds_weight else []
+    compiler = Compiler(cache=GraphCache(folder, settings))
+    output, hit = compiler.first_call(compiler(cell), "it", (Tensor([2.0]),), lambda: None)
+    assert output.asnumpy().tolist() == [6.0]
+    return hit
+
+assert not is_hit("a", holds_weight=False)
+assert not list(folder.glob("*.graph"))
+assert not is_hit("a")
+assert is_hit("a")
+(stored,) = folder.glob("*.graph")
+assert not is_hit("b")
+stored.write_bytes(stored.read_bytes()[:-9])
+assert not is_hit("a")
+assert is_hit("a")
 """
 
 
 @pytest.mark.slow
-def test_a_graph_with_a_parameter_that_could_not_be_found_again_is_not_stored(tmp_path):
-    (tmp_path / "hidden.py").write_text(_HIDDEN)
-    (tmp_path / "held.py").write_text(
-        _HIDDEN.replace("Graph(", "cell = Hidden(); cell.held = [(weight,)]\nGraph(").replace(", Hidden(),", ", cell,")
-    )
-    for name, count in (("hidden", 0), ("held", 1)):
-        run([sys.executable, tmp_path / f"{name}.py", tmp_path / name], cwd=ROOT)
-        assert len(list(tmp_path.glob(f"{name}/*.graph"))) == count
+def test_no_graph_is_used_with_a_hidden_parameter_other_settings_or_a_damaged_file(tmp_path):
+    (tmp_path / "program.py").write_text(ONE_GRAPH_AT_A_TIME)  # MindSpore compiles only what is in a file
+    run([sys.executable, tmp_path / "program.py", tmp_path / "cache"], cwd=ROOT)
 
 
-def test_registered_code_turns_the_cache_off(monkeypatch, caplog):
+def test_registered_code_turns_the_cache_off_only_for_a_run_that_uses_it(monkeypatch, caplog):
     config = load_config(TINY, {"compile_cache": True})
-    monkeypatch.setattr(registry, "LAYERS", {})
+    monkeypatch.setattr(registry, "LAYERS", {"Unused": object})
     monkeypatch.setattr(registry, "LOSSES", {})
-    assert build._graph_cache(config, ()) is not None
-    registry.LAYERS["Own"] = object
-    assert build._graph_cache(config, ()) is None and "may change unseen" in caplog.text
+    assert build._graph_cache(config, None, ()) is not None
+    registry.LOSSES[config.loss.name] = object
+    assert build._graph_cache(config, None, ()) is None and "may change unseen" in caplog.text

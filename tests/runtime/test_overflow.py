@@ -8,7 +8,8 @@ from tests.engine.stepping import RATES, batch, everything, half, make_step
 
 
 def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_is_forgotten(monkeypatch):
-    step, register = make_step(ms_jit=False), []
+    step = make_step(ms_jit=False)
+    register = []
     other = make_step(ms_jit=False)
     step._rule.overflow.has_register = other._rule.overflow.has_register = True
 
@@ -33,7 +34,8 @@ def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_i
     step.accumulate(batch(step, half(step, 0, 0)))
     register.append("set by the other member's pass")
     other.accumulate(batch(other, half(other, 0, 0)))
-    step.update(RATES), other.update(RATES)
+    step.update(RATES)
+    other.update(RATES)
     assert (step.counters()["overflows"], other.counters()["overflows"]) == (1, 1)
 
 

@@ -1,4 +1,4 @@
-"""Local folders and object stores behind one interface, and the copies that a run keeps of them."""
+"""Local folders and object stores behind one interface."""
 
 from mindyolo.cloud.stores.base import Entry, StorageError, Store, retry
 from mindyolo.cloud.stores.local import LocalStore
@@ -8,12 +8,14 @@ from mindyolo.io.addresses import in_cloud_job, is_remote
 
 
 def open_store(address: str) -> Store:
-    """Keys in the environment choose the S3 client. Without them moxing serves OBS, which in a job s3:// also means."""
+    """OBS uses moxing, unless the environment has keys for the S3 client. In a ModelArts job, s3:// also means OBS."""
     if not is_remote(address):
         return LocalStore()
     is_obs = address.lower().startswith("obs://") or in_cloud_job()
-    if is_obs and not keys_in_environment() and (moxing := real_moxing()):
-        return MoxingStore(moxing)
+    if is_obs and not keys_in_environment():
+        moxing = real_moxing()
+        if moxing:
+            return MoxingStore(moxing)
     return S3Store(is_obs)
 
 

@@ -1,4 +1,4 @@
-"""OBS through moxing, which ModelArts' images bring together with the job's keys."""
+"""OBS through moxing, which ModelArts' images provide, with the job's keys."""
 
 import contextlib
 import importlib
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from mindyolo.cloud.stores.base import Entry, StorageError, is_passing, retry
+from mindyolo.cloud.stores.base import Entry, StorageError, is_retryable, retry
 from mindyolo.cloud.stores.s3 import without_keys
 from mindyolo.io.addresses import join
 
@@ -23,18 +23,18 @@ def real_moxing() -> Any:
 
 
 @contextlib.contextmanager
-def _failures(address: str) -> Iterator[None]:
+def _as_storage_errors(address: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         status = getattr(getattr(error, "resp", None), "status", None) or 500  # a failed connection has none
-        passing = "NotExists" not in type(error).__name__ and is_passing(status)
-        raise StorageError(without_keys(f"{address}: {type(error).__name__}: {error}"), passing) from None
+        retryable = "NotExists" not in type(error).__name__ and is_retryable(status)
+        raise StorageError(without_keys(f"{address}: {type(error).__name__}: {error}"), retryable) from None
 
 
 def _with_retries(request: Callable[..., Any], address: str, **options: Any) -> Any:
     def attempt() -> Any:
-        with _failures(address):
+        with _as_storage_errors(address):
             return request(address, **options)
 
     return retry(attempt)
@@ -52,8 +52,8 @@ class MoxingStore:
         root = address.rstrip("/")
         if not _with_retries(self._file.exists, root):
             return {}
-        if itself := self._entry(root):
-            return {"": itself}
+        if single_file := self._entry(root):
+            return {"": single_file}
         listed = _with_retries(self._file.list_directory, root, recursive=True)
         names = [name.removeprefix(f"{root}/") for name in listed]  # whether they are relative is not documented
         with ThreadPoolExecutor(16) as pool:
@@ -61,14 +61,14 @@ class MoxingStore:
             return {name: entry for name, entry in zip(names, entries, strict=True) if entry}
 
     def fetch(self, address: str, path: Path) -> None:
-        with _failures(address):
+        with _as_storage_errors(address):
             self._file.copy(address, str(path))
 
     def put(self, path: Path, address: str) -> None:
-        with _failures(address):
+        with _as_storage_errors(address):
             self._file.copy(str(path), address)
 
     def remove(self, address: str) -> None:
-        with _failures(address):
+        with _as_storage_errors(address):
             if self._file.exists(address):
                 self._file.remove(address, recursive=False)

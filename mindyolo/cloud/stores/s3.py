@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mindyolo.cloud.stores.base import Entry, StorageError, is_passing, retry
+from mindyolo.cloud.stores.base import Entry, StorageError, is_retryable, retry
 from mindyolo.errors import InputError
 from mindyolo.io.addresses import bucket_and_key
 
@@ -19,7 +19,7 @@ _KEY_NAMES = (
     ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SECURITY_TOKEN"),
 )
 _OFF = ("0", "false", "no")
-_MENDS = {
+_HINTS = {
     403: " Check the keys, and their right to this bucket.",
     404: " Check the address and S3_ENDPOINT.",
     301: " Check S3_ENDPOINT: the bucket is in another region.",
@@ -29,13 +29,19 @@ CONNECTIONS = 32
 
 def keys_in_environment(environment: Mapping[str, str] = os.environ) -> list[str | None]:
     """The key's id, its secret and any token; or nothing."""
-    found = ([environment.get(name) or None for name in names] for names in _KEY_NAMES)
-    return next((keys for keys in found if keys[0] and keys[1]), [])
+    for names in _KEY_NAMES:
+        key_id, secret, token = (environment.get(name) or None for name in names)
+        if key_id and secret:
+            return [key_id, secret, token]
+    return []
 
 
 def without_keys(text: str) -> str:
-    for secret in filter(None, (os.environ.get(name) for names in _KEY_NAMES for name in names)):
-        text = text.replace(secret, "...")
+    """`text` with every key, token and signature replaced by dots."""
+    for names in _KEY_NAMES:
+        for name in names:
+            if secret := os.environ.get(name):
+                text = text.replace(secret, "...")
     return re.sub(r"(?i)(signature|credential|accesskeyid|token)([=:] ?)[^\s&,'\"]+", r"\1\2...", text)
 
 
@@ -55,14 +61,18 @@ def client_settings(is_obs: bool, environment: Mapping[str, str] = os.environ) -
             "the environment. Set those, or let the job map the address to a local folder."
         )
     if endpoint and "://" not in endpoint:
-        endpoint = f"http{'s' * (environment.get('S3_USE_HTTPS', '').lower() not in _OFF)}://{endpoint}"
+        scheme = "http" if environment.get("S3_USE_HTTPS", "").lower() in _OFF else "https"
+        endpoint = f"{scheme}://{endpoint}"
     host = urllib.parse.urlsplit(endpoint or "").hostname or ""
     region = re.match(r"obs\.([\w-]+)\.", host)
+    key_id, secret, token = keys or (None, None, None)
     return {
         "endpoint_url": endpoint,
         "region_name": region[1] if region else None,
         "verify": False if environment.get("S3_VERIFY_SSL", "").lower() in _OFF else None,
-        **dict(zip(("aws_access_key_id", "aws_secret_access_key", "aws_session_token"), keys, strict=False)),
+        "aws_access_key_id": key_id,
+        "aws_secret_access_key": secret,
+        "aws_session_token": token,
         "config": {
             "s3": _addressing(host) if is_obs or host.startswith("obs.") else None,
             "request_checksum_calculation": "when_required",  # OBS refuses the checksums that boto3 would add
@@ -75,26 +85,27 @@ def client_settings(is_obs: bool, environment: Mapping[str, str] = os.environ) -
 
 
 @contextlib.contextmanager
-def _failures(address: str) -> Iterator[None]:
+def _as_storage_errors(address: str) -> Iterator[None]:
     from botocore import exceptions
 
     try:
         yield
     except exceptions.NoCredentialsError:
-        raise StorageError(f"{address}: no keys. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.", False) from None
+        message = f"{address}: no keys. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        raise StorageError(message, retryable=False) from None
     except Exception as error:
-        answer = getattr(error, "response", None) or getattr(error.__context__, "response", None)  # as uploads wrap it
-        if isinstance(answer, dict) and "Error" in answer:
-            status = answer["ResponseMetadata"]["HTTPStatusCode"]
-            code = answer["Error"].get("Code")
-            passing = is_passing(status) or code == "RequestTimeout"
-            raise StorageError(
-                f"{address}: the store answered {status} ({code}).{_MENDS.get(status, '')}", passing
-            ) from None
+        # An upload wraps the error that holds the response.
+        response = getattr(error, "response", None) or getattr(error.__context__, "response", None)
+        if isinstance(response, dict) and "Error" in response:
+            status = response["ResponseMetadata"]["HTTPStatusCode"]
+            code = response["Error"].get("Code")
+            retryable = is_retryable(status) or code == "RequestTimeout"
+            hint = _HINTS.get(status, "")
+            raise StorageError(f"{address}: the store answered {status} ({code}).{hint}", retryable) from None
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
             raise  # of the local disk
-        passing = not isinstance(error, exceptions.ParamValidationError)
-        raise StorageError(without_keys(f"{address}: {error}"), passing) from None
+        retryable = not isinstance(error, exceptions.ParamValidationError)
+        raise StorageError(without_keys(f"{address}: {error}"), retryable) from None
 
 
 class S3Store:
@@ -106,13 +117,14 @@ class S3Store:
         except ImportError:
             raise InputError('obs:// and s3:// addresses need boto3. Install it: pip install "boto3>=1.36".') from None
         try:
-            self._client = boto3.Session().client("s3", **settings | {"config": Config(**settings["config"])})
+            config = Config(**settings.pop("config"))
+            self._client = boto3.Session().client("s3", config=config, **settings)
         except Exception as error:
             raise InputError(without_keys(f"The S3 client cannot be set up: {error}. Check S3_ENDPOINT.")) from None
 
     def _page(self, address: str, **query: Any) -> dict[str, Any]:
         def attempt() -> dict[str, Any]:
-            with _failures(address):
+            with _as_storage_errors(address):
                 return self._client.list_objects(**query)
 
         return retry(attempt)
@@ -123,7 +135,9 @@ class S3Store:
         while True:
             items = page.get("Contents", [])
             yield from items
-            marker = page.get("NextMarker") or (items[-1]["Key"] if items else None)
+            marker = page.get("NextMarker")
+            if not marker and items:
+                marker = items[-1]["Key"]
             if not (page.get("IsTruncated") and marker):
                 return
             page = self._page(address, Bucket=bucket, Prefix=prefix, Marker=marker)
@@ -143,14 +157,13 @@ class S3Store:
         return {"": entry(items[0])} if items and items[0]["Key"] == key else {}
 
     def fetch(self, address: str, path: Path) -> None:
-        (bucket, key) = bucket_and_key(address)
+        bucket, key = bucket_and_key(address)
         start = path.stat().st_size if path.exists() else 0
-        with _failures(address):
-            answer = self._client.get_object(Bucket=bucket, Key=key, **({"Range": f"bytes={start}-"} if start else {}))
-            with (
-                contextlib.closing(answer["Body"]) as body,
-                path.open("ab" if answer.get("ContentRange") else "wb") as file,
-            ):
+        options = {"Range": f"bytes={start}-"} if start else {}
+        with _as_storage_errors(address):
+            response = self._client.get_object(Bucket=bucket, Key=key, **options)
+            mode = "ab" if response.get("ContentRange") else "wb"  # a store may ignore the range
+            with contextlib.closing(response["Body"]) as body, path.open(mode) as file:
                 shutil.copyfileobj(body, file, 1 << 18)
 
     def put(self, path: Path, address: str) -> None:
@@ -158,10 +171,11 @@ class S3Store:
 
         # With no threads of its own, so that a stalled upload cannot keep the process from ending.
         parts = TransferConfig(multipart_threshold=1 << 30, multipart_chunksize=1 << 27, use_threads=False)
-        with _failures(address):
-            self._client.upload_file(str(path), *bucket_and_key(address), Config=parts)
+        bucket, key = bucket_and_key(address)
+        with _as_storage_errors(address):
+            self._client.upload_file(str(path), bucket, key, Config=parts)
 
     def remove(self, address: str) -> None:
         bucket, key = bucket_and_key(address)
-        with _failures(address):
+        with _as_storage_errors(address):
             self._client.delete_object(Bucket=bucket, Key=key)

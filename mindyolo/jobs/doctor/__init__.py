@@ -24,7 +24,7 @@ _TIMING_TIMEOUT = 1800  # seconds; GE compiles every kernel of a graph
 
 
 def _time_backends(request: Request, findings: Findings, folder: Path, parts: dict[str, Part]) -> None:
-    """On one card, after the ranks have freed it. A backend that does not run is no failed check."""
+    """On one card, after the ranks have freed it. A backend that does not run does not count as a failed check."""
     config = request.config
     batch = config.per_batch_size
     if config.batch_size:
@@ -34,7 +34,8 @@ def _time_backends(request: Request, findings: Findings, folder: Path, parts: di
     for backend in _BACKENDS:
         print(f"Timing a step with {backend} ...", flush=True)
         update = {"jit_backend": backend, "devices": [findings.device_id], "per_batch_size": batch}
-        part = parts[f"the step with {backend}"] = Part(f"{__name__}.timing", folder / backend)
+        part = Part(f"{__name__}.timing", folder / backend)
+        parts[f"the step with {backend}"] = part
         code = part.run(replace(request, config=config.model_copy(update=update)), timeout=_TIMING_TIMEOUT)
         if part.findings.seconds:
             seconds[backend] = part.findings.seconds
@@ -42,8 +43,10 @@ def _time_backends(request: Request, findings: Findings, folder: Path, parts: di
         else:
             results.append(f"{backend} does not run: {part.failure(code).rstrip('.')}")
     text = f"a step of {batch} images on one card: {'; '.join(results)}"
-    if len(seconds) == len(_BACKENDS) and (fastest := min(seconds, key=seconds.__getitem__)) != config.jit_backend:
-        text += f". To check the faster one, run this again with --jit_backend {fastest}"
+    if len(seconds) == len(_BACKENDS):
+        fastest = min(seconds, key=lambda backend: seconds[backend])
+        if fastest != config.jit_backend:
+            text += f". To check the faster one, run this again with --jit_backend {fastest}"
     findings.say("Backends", text)
 
 
@@ -56,7 +59,7 @@ def _failure(part: Part, code: int) -> MindYoloError:
         error = RunError("\n".join([part.failure(code), *part.logged_errors]))
     if findings.is_leader or not findings.target:
         return error
-    # The ranks had joined, so rank 0 tells of the failure. A launcher would end it as soon as this rank has gone.
+    # The ranks had joined, so rank 0 reports the failure. A launcher would end it as soon as this rank has gone.
     if not findings.error and code != -signal.SIGKILL:
         print(f"Rank {rank}: {part.failure(code)}", file=sys.stderr, flush=True)
     time.sleep(2 * GRACE)
@@ -65,11 +68,19 @@ def _failure(part: Part, code: int) -> MindYoloError:
 
 def _keep_rank_errors(part: Part, report: str) -> None:
     """On a rank other than 0, whose log does not reach the report."""
-    if not part.findings.is_leader and (errors := part.logged_errors):
-        rank = detect_rank_info().rank
-        with writing():
-            path = write_rank_log(report, rank, part.log)
-        print(f"Rank {rank} logged errors. Attach {path} too.", *errors, sep="\n", file=sys.stderr, flush=True)
+    errors = part.logged_errors
+    if part.findings.is_leader or not errors:
+        return
+    rank = detect_rank_info().rank
+    with writing():
+        path = write_rank_log(report, rank, part.log)
+    lines = [f"Rank {rank} logged errors. Attach {path} too.", *errors]
+    print("\n".join(lines), file=sys.stderr, flush=True)
+
+
+def _exit_on_signal(number: int, frame: object) -> None:
+    """A launcher sends SIGTERM after another rank's crash. As an exception, it lets the report be written."""
+    sys.exit(128 + number)
 
 
 def run_doctor(config: Config, given: set[str], report: str = "") -> bool:
@@ -77,9 +88,7 @@ def run_doctor(config: Config, given: set[str], report: str = "") -> bool:
     request = Request(config, frozenset(given))
     is_leader = detect_rank_info().rank == 0
     path = claim_file(report) if is_leader else None
-    before = signal.signal(
-        signal.SIGTERM, lambda number, frame: sys.exit(128 + number)
-    )  # as after another rank's crash
+    previous_handler = signal.signal(signal.SIGTERM, _exit_on_signal)
     with tempfile.TemporaryDirectory() as folder:
         checks = Part(f"{__name__}.examination", Path(folder, "examination"))
         parts = {"the checks": checks}
@@ -95,7 +104,7 @@ def run_doctor(config: Config, given: set[str], report: str = "") -> bool:
                 _time_backends(request, findings, Path(folder), parts)
             stopped = ""
         finally:
-            signal.signal(signal.SIGTERM, before)
+            signal.signal(signal.SIGTERM, previous_handler)
             findings = checks.findings
             if stopped:
                 findings.judge("Stopped", False, stopped.replace("\n", "\n" + " " * LABEL_WIDTH))

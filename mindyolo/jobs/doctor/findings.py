@@ -24,7 +24,7 @@ class Findings:
     target: str = ""
     device_id: int = 0
     seconds: float = 0.0
-    """A timed step's."""
+    """The time of one step, where the part measures it."""
 
     @classmethod
     def load(cls, path: Path) -> "Findings":
@@ -36,16 +36,21 @@ class Findings:
         return self.path.with_name("verdict.txt")
 
     def save(self) -> None:
-        write_atomic(self.path, json.dumps({key: value for key, value in asdict(self).items() if key != "path"}))
+        values = asdict(self)
+        del values["path"]
+        write_atomic(self.path, json.dumps(values))
 
     def begin(self, what: str) -> None:
         self.doing = what
         self.save()
 
     def say(self, label: str, text: str) -> None:
+        """Add a line to the summary."""
         self.lines.append(f"{label:<{LABEL_WIDTH}}{text}")
         self.save()
 
     def judge(self, label: str, passed: bool, text: str) -> None:
+        """Add the result of a check to the summary."""
         self.healthy &= passed
-        self.say(label, f"{'ok' if passed else 'FAILED'}: {text}")
+        result = "ok" if passed else "FAILED"
+        self.say(label, f"{result}: {text}")

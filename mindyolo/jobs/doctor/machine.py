@@ -27,10 +27,12 @@ def describe_software(findings: Findings, wanted: str) -> None:
     for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found.append(f"{package} {importlib.metadata.version(package)}")
-    system = f"{platform.system()} {platform.release()} {platform.machine()}{', in a ModelArts job' * in_cloud_job()}"
+    system = f"{platform.system()} {platform.release()} {platform.machine()}"
+    if in_cloud_job():
+        system += ", in a ModelArts job"
     findings.say("MindYOLO", f"{__version__}, Python {platform.python_version()}, {system}")
     findings.say("Packages", ", ".join(found))
-    for target in (each for each in cards.VENDORS if wanted in ("auto", each)):
+    for target in cards.candidate_targets(wanted):
         if wanted == "auto" and not cards.card_count(target):
             findings.say(target, "no card")
             continue
@@ -45,9 +47,9 @@ def describe_hosts(findings: Findings, session: Session) -> None:
     if session.target != "CPU":
         name, size = card_name_and_size(session.target)
         device += f" ({name}, {size / 2**30:.0f} GiB)"
-    findings.say(
-        "Device", f"{device}, {group.size} rank{'s' * (group.size > 1)}, launcher: {rank_info.launcher or 'none'}"
-    )
+    rank_count = "1 rank" if group.size == 1 else f"{group.size} ranks"
+    launcher = rank_info.launcher or "none"
+    findings.say("Device", f"{device}, {rank_count}, launcher: {launcher}")
     own = {
         "host": socket.gethostname(),
         "rank": group.rank,

@@ -3,7 +3,6 @@
 A broken card or toolkit often ends a process with no exception, and a process cannot change its device.
 """
 
-import contextlib
 import os
 import pickle
 import re
@@ -18,10 +17,21 @@ from pathlib import Path
 from mindyolo.config.check_names import load_registered
 from mindyolo.config.schema import Config
 from mindyolo.errors import MindYoloError
-from mindyolo.io.subprocess import describe_exit, die_with_parent, python_command
+from mindyolo.io.subprocess import describe_exit, die_with_parent, exit_immediately, python_command
 from mindyolo.jobs.doctor.findings import Findings
 
-_OF_LAUNCHERS = ("MS_ROLE", "MS_SCHED", "MS_WORKER", "MS_NODE", "OMPI_", "PMIX_", "RANK_", "MINDYOLO_RANK", "SLURM_")
+# The beginnings of the environment variables that make a process a rank.
+_LAUNCHER_PREFIXES = (
+    "MS_ROLE",
+    "MS_SCHED",
+    "MS_WORKER",
+    "MS_NODE",
+    "OMPI_",
+    "PMIX_",
+    "RANK_",
+    "MINDYOLO_RANK",
+    "SLURM_",
+)
 _SHOWN_CHARACTERS = 600
 _SHOWN_ERRORS = 10
 
@@ -51,15 +61,17 @@ class Part:
 
     @property
     def logged_errors(self) -> list[str]:
-        """The last of MindSpore's, which hold CANN's or CUDA's reason for a failure."""
+        """The last errors in MindSpore's log, which hold CANN's or CUDA's reason for a failure."""
         return re.findall(r"^\[(?:ERROR|CRITICAL)\].*", self.log, re.MULTILINE)[-_SHOWN_ERRORS:]
 
     def run(self, request: Request, is_leader: bool = True, alone: bool = True, timeout: float | None = None) -> int:
         """Returns the exit code. Unless it runs `alone`, the part is this process's rank of the job."""
         Findings(self.folder / "findings.json", is_leader).save()
-        environment = {"GLOG_v": "2"} | {
-            name: value for name, value in os.environ.items() if not (alone and name.startswith(_OF_LAUNCHERS))
-        }
+        environment = {"GLOG_v": "2", **os.environ}
+        if alone:
+            environment = {
+                name: value for name, value in environment.items() if not name.startswith(_LAUNCHER_PREFIXES)
+            }
         command = python_command(self.module, self.folder)
         with open(self.folder / "log.txt", "wb") as log:
             try:
@@ -101,7 +113,4 @@ def serve(work: Callable[[Request, Findings], None]) -> int:
         findings.error = f"{type(error).__name__} while {findings.doing}: {first_line}"
         code = 1
     findings.save()
-    with contextlib.suppress(OSError):
-        sys.stdout.flush()
-        sys.stderr.flush()
-    os._exit(code)  # MindSpore's exit handlers would wait for ranks that have gone, or for a broken device
+    exit_immediately(code)

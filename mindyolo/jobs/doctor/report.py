@@ -33,12 +33,14 @@ def _shortened(log: str) -> list[str]:
     lines = log.splitlines()
     if len(lines) <= 2 * _LOG_LINES:
         return lines
-    return [*lines[:_LOG_LINES], f"... {len(lines) - 2 * _LOG_LINES} lines left out ...", *lines[-_LOG_LINES:]]
+    left_out = len(lines) - 2 * _LOG_LINES
+    return [*lines[:_LOG_LINES], f"... {left_out} lines left out ...", *lines[-_LOG_LINES:]]
 
 
 def _anonymous(text: str) -> str:
     """Without the user's folder and the host's name, which do not belong in a public report."""
-    if len(home := str(Path.home())) > 1:
+    home = str(Path.home())
+    if len(home) > 1:
         text = text.replace(f"{home}/", "~/")
     host = re.escape(socket.gethostname())
     return re.sub(rf"(?<![\w./-]){host}(?![\w/-])", "HOST", text)
@@ -52,10 +54,13 @@ def _write(path: Path, text: str) -> None:
 def write_report(path: Path, findings: Findings, logs: Mapping[str, str]) -> None:
     """`logs` are MindSpore's, by the part that wrote each."""
     summary = [*findings.lines, "All checks passed." if findings.healthy else "A check failed."]
-    print("\n```", *summary, "```", sep="\n", flush=True)
+    print("\n".join(["", "```", *summary, "```"]), flush=True)
     sections = [summary, findings.details]
-    sections += [[f"MindSpore's log of {name}:", *_shortened(log)] for name, log in logs.items() if log.strip()]
-    _write(path, "\n\n".join("\n".join(lines) for lines in sections if lines))
+    for name, log in logs.items():
+        if log.strip():
+            sections.append([f"MindSpore's log of {name}:", *_shortened(log)])
+    paragraphs = ["\n".join(lines) for lines in sections if lines]
+    _write(path, "\n\n".join(paragraphs))
 
 
 def write_rank_log(report: str, rank: int, log: str) -> Path:

@@ -62,14 +62,14 @@ def write_images(folder: Path, scale: float) -> None:
             cv2.imwrite(path, pixels)
 
 
-def outline(x: float, y: float, width: float, height: float, points: int) -> list[float]:
+def polygon(x: float, y: float, width: float, height: float, points: int) -> list[float]:
     angles = np.linspace(0, 2 * np.pi, points, endpoint=False)
     ellipse = np.column_stack([x + width * (1 + np.cos(angles)) / 2, y + height * (1 + np.sin(angles)) / 2])
     return ellipse.round(2).ravel().tolist()
 
 
 def write_coco(file: Path, scale: float, points: int) -> None:
-    segmentation = json.dumps([outline(100, 100, 200, 200, points)] if points else [])
+    segmentation = json.dumps([polygon(100, 100, 200, 200, points)] if points else [])
     categories = [{"id": number + 1, "name": f"class {number}"} for number in range(CLASSES)]
     images = []
     count = 0
@@ -78,8 +78,9 @@ def write_coco(file: Path, scale: float, points: int) -> None:
         for number, (stem, objects) in enumerate(random_images(scale)):
             images.append({"id": number, "file_name": f"{stem}.jpg", "width": WIDTH, "height": HEIGHT})
             for label, x, y, width, height in objects:
+                separator = "," if count else ""
                 out.write(
-                    f'{"," if count else ""}{{"segmentation": {segmentation}, "area": {width * height:.1f}, '
+                    f'{separator}{{"segmentation": {segmentation}, "area": {width * height:.1f}, '
                     f'"iscrowd": 0, "image_id": {number}, "bbox": [{x}, {y}, {width}, {height}], '
                     f'"category_id": {label + 1}, "id": {count}}}'
                 )
@@ -111,10 +112,11 @@ def write_dataset(root: Path, form: str, scale: float, points: int) -> None:
         write_coco(root / "annotations" / "instances_val.json", scale, points)
         return
     (root / "labels" / "val").mkdir(parents=True)
-    suffix, text = ("txt", yolo_text) if form == "yolo" else ("xml", voc_text)
+    suffix = "txt" if form == "yolo" else "xml"
+    label_text = yolo_text if form == "yolo" else voc_text
     for stem, objects in random_images(scale):
         with open(f"{root}/labels/val/{stem}.{suffix}", "w") as file:
-            file.write(text(objects))
+            file.write(label_text(objects))
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, float, float, Any]:
@@ -122,7 +124,8 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, float, floa
     start = time.perf_counter()
     used = time.process_time()
     result = work(*arguments)
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    status = Path("/proc/self/status").read_text()
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
     return time.perf_counter() - start, time.process_time() - used, peak, result
 
 
@@ -150,7 +153,9 @@ def worker_growth(split: Split) -> float:
     before = own()
     for image in range(len(split)):
         rows = slice(split.starts[image], split.starts[image + 1])
-        _ = split.path(image), split.boxes[rows].tobytes(), split.classes[rows].tobytes()
+        split.path(image)
+        split.boxes[rows].tobytes()
+        split.classes[rows].tobytes()
     return (own() - before) / 2**20
 
 

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -17,9 +19,44 @@ def test_encodings_and_line_endings(tmp_path, caplog, encoding, ending):
     assert ("read as GB18030" in caplog.text) == (encoding == "gbk")
 
 
-@pytest.mark.parametrize("text", ["Müller", "café\n", "piñata, bébés"])
+@pytest.mark.parametrize("text", ["Müller", "café\n", "piñata, bébés", "Größe", "ação\n", "[é]", "90°", "µm"])
 def test_western_text_is_not_taken_for_chinese(text):
     assert decode(text.encode("cp1252"), "x") == (text, "Windows-1252")
+
+
+@pytest.mark.parametrize("name", ["车", "草莓", "蟑螂", "車輛", "T恤", "SUV车"])
+def test_one_chinese_name_among_much_ascii_is_not_taken_for_western(name):
+    text = f"<annotation><object><name>{name}</name><pose>Unspecified</pose></object></annotation>"
+    assert decode(text.encode("gbk"), "x") == (text, "GB18030")
+
+
+CHINESE = ["狗", "人", "鸟", "安全帽", "口罩", "行人", "自行车", "烟雾", "裂缝", "划痕", "绝缘子", "锈蚀", "LED灯"]
+WESTERN = ["Größe", "Fußgänger", "Tür", "Äpfel", "camión", "niño", "vélo", "garçon", "œuf", "maçã", "blå", "m²"]
+FORMS = ["{}\n", "names: [{}]\n", '{{"categories": [{{"id": 1, "name": "{}"}}]}}', "<object><name>{}</name></object>"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words", "reported"),
+    [
+        ("utf-8", CHINESE + WESTERN, ""),
+        ("utf-8-sig", CHINESE + WESTERN, ""),
+        ("utf-16", CHINESE + WESTERN, ""),
+        ("utf-32", CHINESE + WESTERN, ""),
+        ("utf-16-le", CHINESE + WESTERN, "UTF-16-LE"),
+        ("utf-16-be", CHINESE + WESTERN, "UTF-16-BE"),
+        ("gbk", CHINESE, "GB18030"),
+        ("cp1252", WESTERN, "Windows-1252"),
+    ],
+)
+def test_random_class_lists_survive_the_round_trip(encoding, words, reported):
+    generator = random.Random(0)
+    for _ in range(100):
+        names = generator.sample(words, generator.randint(1, 5))
+        names += generator.sample(["cat", "traffic light", "007"], generator.randint(0, 3))
+        generator.shuffle(names)
+        text = generator.choice(FORMS).format("\n".join(names))
+        saved = text.replace("\n", generator.choice(["\n", "\r\n", "\r"]))
+        assert decode(saved.encode(encoding), "x") == (text, reported)
 
 
 @pytest.mark.parametrize(

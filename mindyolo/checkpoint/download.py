@@ -1,14 +1,15 @@
-"""Fetches a weight file from a URL into the cache, once on each node."""
+"""Downloads a weight file from a URL into the cache, once on each node."""
 
 import hashlib
 import http.client
 import logging
 import re
-import time
 import urllib.error
 import urllib.parse
 import urllib.request
 from pathlib import Path
+
+import tenacity
 
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.errors import InputError
@@ -16,78 +17,103 @@ from mindyolo.io.files import Lock, atomic_path
 from mindyolo.io.logging import progress_bar
 
 logger = logging.getLogger(__name__)
-_BLOCK = 1 << 18
-_LARGEST = 8 << 30
-_TIMEOUT, _ATTEMPTS = 60, 3  # seconds without a byte; tries when the connection breaks
+
+_BLOCK_BYTES = 1 << 18
+_MAX_BYTES = 8 << 30
+_TIMEOUT_SECONDS = 60  # without a byte
+_ATTEMPTS = 3
+_NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
+_CHECKSUM_IN_NAME = re.compile(r"-(?!20\d\d[01]\d[0-3]\d)([0-9a-f]{8})\.ckpt$")  # eight hex digits, but not a date
 
 
-def _shown(url: str) -> str:
-    """Without the parts that can hold a password or a signature."""
+def _without_secrets(url: str) -> str:
+    """The URL without the parts that can hold a password or a signature."""
     parts = urllib.parse.urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    host = parts.netloc.rpartition("@")[2]
+    return f"{parts.scheme}://{host}{parts.path}"
 
 
+def _is_temporary(error: BaseException) -> bool:
+    if isinstance(error, urllib.error.HTTPError):
+        return error.code >= 500
+    return isinstance(error, _NETWORK_ERRORS) and not isinstance(error, http.client.InvalidURL)
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(_is_temporary),
+    stop=tenacity.stop_after_attempt(_ATTEMPTS),
+    wait=tenacity.wait_exponential(multiplier=0.5),
+    reraise=True,
+)
 def _receive(url: str, path: Path) -> None:
-    with urllib.request.urlopen(url, timeout=_TIMEOUT) as response, path.open("wb") as file:
-        size = response.length
-        logger.info("Downloading %s%s ...", _shown(url), f" ({size / 1e6:.1f} MB)" if size else "")
-        with progress_bar("Downloading", size or 0) as bar:
-            while block := response.read(_BLOCK):
+    shown = _without_secrets(url)
+    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
+        size = response.length or 0
+        logger.info("Downloading %s%s ...", shown, f" ({size / 1e6:.1f} MB)" if size else "")
+        with progress_bar("Downloading", size) as bar:
+            while block := response.read(_BLOCK_BYTES):
                 file.write(block)
                 bar.advance(len(block))
-                if max(file.tell(), size or 0) > _LARGEST:
-                    raise InputError(f"{_shown(url)} is larger than 8 GB, which no weight file is. Check the address.")
-        if size is not None and file.tell() < size:
+                if max(file.tell(), size) > _MAX_BYTES:
+                    raise InputError(f"{shown} is larger than 8 GB, too large for a weight file. Check the address.")
+        if file.tell() < size:
             raise ConnectionError(f"the connection ended after {file.tell():,} of {size:,} bytes")
 
 
-def _receive_patiently(url: str, path: Path) -> None:
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            return _receive(url, path)
-        except (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError, ValueError) as error:
-            refused = isinstance(error, urllib.error.HTTPError) and error.code < 500
-            if refused or isinstance(error, ValueError | http.client.InvalidURL) or attempt == _ATTEMPTS:
-                cause = "the address is not valid" if isinstance(error, http.client.InvalidURL) else error
-                raise InputError(
-                    f"{_shown(url)} could not be downloaded: {cause}. "
-                    "Check the address, or fetch the file elsewhere and give its path as --weight."
-                ) from None
-            time.sleep(attempt / 2)
+def _fetch(url: str, path: Path) -> None:
+    try:
+        _receive(url, path)
+    except (*_NETWORK_ERRORS, ValueError) as error:
+        # The message of InvalidURL holds the whole address, with its signature.
+        cause = "the address is not valid" if isinstance(error, http.client.InvalidURL) else error
+        raise InputError(
+            f"{_without_secrets(url)} could not be downloaded: {cause}. "
+            "Check the address, or fetch the file elsewhere and give its path as --weight."
+        ) from None
 
 
-def _check(path: Path, url: str, name: str) -> None:
-    """Published names end in eight digits of a checksum. Which kind is not stated, so either usual one will do."""
-    if stated := re.search(r"-(?!20\d\d[01]\d[0-3]\d)([0-9a-f]{8})\.ckpt$", name):  # and are not a date
+def _verify(path: Path, url: str, name: str) -> None:
+    """Check the checksum that published names end in, and that the file holds weights."""
+    shown = _without_secrets(url)
+    if checksum := _CHECKSUM_IN_NAME.search(name):
         content = path.read_bytes()
-        digests = [hashlib.new(kind, content, usedforsecurity=False).hexdigest()[:8] for kind in ("sha256", "md5")]
-        if stated[1] not in digests:
+        sha256 = hashlib.sha256(content).hexdigest()[:8]
+        md5 = hashlib.md5(content, usedforsecurity=False).hexdigest()[:8]
+        if checksum[1] not in (sha256, md5):  # the name does not say which kind it is
             raise InputError(
-                f"{_shown(url)} is not the file that its name states: its SHA-256 begins {digests[0]}. "
+                f"{shown} is not the file that its name states: its SHA-256 begins {sha256}. "
                 "Try again; or, if you trust it, fetch it yourself and give its path as --weight."
             )
     try:
         load_weights(path)
     except InputError as error:
-        raise InputError(str(error).replace(str(path), _shown(url))) from None
+        raise InputError(str(error).replace(str(path), shown)) from None  # the temporary path means nothing to a user
+
+
+def _safe_file_name(url: str) -> str:
+    try:
+        name = urllib.parse.urlsplit(url).path.rpartition("/")[2]
+    except ValueError as error:
+        raise InputError(f"The address of the weights is not valid: {error}. Check --weight.") from None
+    name = re.sub(r"[^\w.-]", "_", name)
+    return name[-120:].lstrip(".")
 
 
 def download(url: str, cache: Path) -> Path:
-    """The local copy of `url`. Only a whole weight file ever gets its final name."""
-    try:
-        name = re.sub(r"[^\w.-]", "_", urllib.parse.urlsplit(url).path.rpartition("/")[2])[-120:].lstrip(".")
-    except ValueError as error:
-        raise InputError(f"The address of the weights is not valid: {error}. Check --weight.") from None
+    """The local copy of `url`. A file gets its final name only when it is complete and verified."""
+    name = _safe_file_name(url)
     folder = cache / "weights" / hashlib.sha256(url.encode()).hexdigest()[:16]
     path = folder / (name if name.endswith(".ckpt") else f"{name or 'weights'}.ckpt")
     try:
         with Lock(folder / ".lock"):
             if not path.exists():
-                for left in folder.glob(".*.partial"):  # of a download that was killed
-                    left.unlink()
+                for leftover in folder.glob(".*.partial"):  # of a download that was killed
+                    leftover.unlink()
                 with atomic_path(path) as partial:
-                    _receive_patiently(url, partial)
-                    _check(partial, url, name)
+                    _fetch(url, partial)
+                    _verify(partial, url, name)
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Make room, or set data.cache_dir.") from None
+        raise InputError(
+            f"{path} cannot be written: {error.strerror}. Free some space, or set data.cache_dir."
+        ) from None
     return path

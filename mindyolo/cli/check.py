@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-c", "--config", metavar="C", help="take the anchors, the image size and, without D, the dataset from here")
     add("--img_size", type=int, metavar="N", help="the input size at which boxes are measured (default: 640)")
     add("--json", type=Path, metavar="F", help="write all figures and problems to this file")
-    add("--save_dir", type=Path, metavar="DIR", help=f"where the sheet of samples goes (default: {_DEFAULT_FOLDER})")
+    add("--save_dir", type=Path, metavar="DIR", help=f"where the picture of samples goes (default: {_DEFAULT_FOLDER})")
     return parser
 
 
@@ -50,7 +50,7 @@ def _write(path: Path, content: bytes) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _sheet_folder(dataset: Dataset, path: str, cache_dir: str) -> Path:
+def _samples_folder(dataset: Dataset, path: str, cache_dir: str) -> Path:
     """Under the working folder, unless that is read-only or is part of the dataset."""
     here = Path.cwd()
     roots = [Path(split.path(0)).parent.resolve() for split in dataset.splits.values() if len(split)]
@@ -62,7 +62,14 @@ def _sheet_folder(dataset: Dataset, path: str, cache_dir: str) -> Path:
     return cache_folder(cache_dir) / "check"
 
 
-def _save_sheet(console: Console, dataset: Dataset, file: Path) -> None:
+def _dataset_name(path: str) -> str:
+    """A name for files: that of the dataset's folder or archive."""
+    source = Path(os.path.abspath(path or "dataset"))
+    name = source.parent.name if source.stem == "data" else source.stem
+    return re.sub(r"[^\w.-]+", "_", name) or "dataset"
+
+
+def _save_samples(console: Console, dataset: Dataset, file: Path) -> None:
     annotator = Annotator(dataset.names)
     if content := draw_samples(dataset, annotator):
         _write(file, content)
@@ -74,10 +81,12 @@ def _save_sheet(console: Console, dataset: Dataset, file: Path) -> None:
 def main(argv: list[str]) -> None:
     arguments = _parser().parse_args(argv)
     path = arguments.dataset or arguments.data
-    if bool(arguments.dataset) + bool(arguments.data) + bool(arguments.config and not path) != 1:
+    given_twice = arguments.dataset and arguments.data
+    if given_twice or not (path or arguments.config):
         raise InputError("Give one dataset: `mindyolo check PATH`, or --config for the one that a config names.")
     overrides = {"img_size": arguments.img_size, "data": path}
-    config = load_config(arguments.config or _DEFAULT_RECIPE, {k: v for k, v in overrides.items() if v is not None})
+    overrides = {key: value for key, value in overrides.items() if value is not None}
+    config = load_config(arguments.config or _DEFAULT_RECIPE, overrides)
     dataset = inspect_dataset(config.data)
     summary = summarise(dataset, config.img_size, config.network.anchors, config.loss.anchor_t)
     if arguments.json:
@@ -86,10 +95,9 @@ def main(argv: list[str]) -> None:
 
     console = Console()
     print_report(console, summary, dataset.findings)
-    source = Path(os.path.abspath(config.data.path or config.data.dataset_name or "dataset"))
-    name = re.sub(r"[^\w.-]+", "_", source.parent.name if source.stem == "data" else source.stem) or "dataset"
-    folder = arguments.save_dir or _sheet_folder(dataset, config.data.path, config.data.cache_dir)
-    _save_sheet(console, dataset, folder / f"{name}.jpg")
+    name = _dataset_name(config.data.path or config.data.dataset_name)
+    folder = arguments.save_dir or _samples_folder(dataset, config.data.path, config.data.cache_dir)
+    _save_samples(console, dataset, folder / f"{name}.jpg")
     if errors := dataset.findings.errors():
         raise InputError(f"A run would stop on this dataset. {errors[0]}")
     say(console, "No errors." if summary["problems"] else "No problems.", "bold green")

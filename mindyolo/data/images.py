@@ -1,10 +1,14 @@
-"""Image files. One rule holds everywhere: an image is turned upright by the EXIF orientation in its header."""
+"""Reads image files. Every image is rotated upright by the EXIF orientation in its header."""
 
+import contextlib
 import io
 import os
+import re
+import threading
 import warnings
 import zlib
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, NamedTuple, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -16,15 +20,19 @@ MAX_PIXELS = 16384 * 16384
 MAX_IMAGE_BYTES = 1 << 30
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".tif", ".tiff", ".dng", ".gif")
 
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")  # told by content, whatever the suffix
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")  # recognised by content, whatever the suffix
 _OPENCV_FORMATS = ("JPEG", "MPO", "PNG", "BMP", "WEBP")
 _SAMPLE_BYTES = 2048
-_SHRUNK = {1: cv2.IMREAD_COLOR} | {n: getattr(cv2, f"IMREAD_REDUCED_COLOR_{n}") for n in (2, 4, 8)}
+_JPEG_SHRINK_FLAGS = {
+    1: cv2.IMREAD_COLOR,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+}
+_PILLOW_MODULES = re.compile(r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
+_PIXEL_LIMIT_LOCK = threading.Lock()
 
-# Pillow's own guard is lower than our limit, and its remarks on odd EXIF blocks name no file.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
+Result = TypeVar("Result")
 
 ORIENTATIONS = {
     1: (False, False, False),
@@ -61,6 +69,35 @@ class ImageInfo(NamedTuple):
     """A checksum of the file's length and three samples of it: equal for copies, and rarely for other files."""
 
 
+@contextlib.contextmanager
+def _pillow_warnings_ignored() -> Iterator[None]:
+    """Pillow's warnings about odd EXIF blocks and large images name no file, so they are hidden while we read one.
+
+    `warnings.catch_warnings` is not safe in threads. Adding and removing one entry of the filter list is.
+    """
+    filters = cast(list[object], warnings.filters)
+    entry = ("ignore", None, Warning, _PILLOW_MODULES, 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):  # another thread has reset the filters
+            filters.remove(entry)
+
+
+def _with_our_pixel_limit(call: Callable[[], Result]) -> Result:
+    """Run a Pillow call. Pillow's pixel limit is global and lower than ours, so it is raised only for a huge image."""
+    with contextlib.suppress(Image.DecompressionBombError):
+        return call()
+    with _PIXEL_LIMIT_LOCK:
+        original = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+        try:
+            return call()
+        finally:
+            Image.MAX_IMAGE_PIXELS = original
+
+
 def _orientation(image: Image.Image) -> int:
     # Not `getexif`, which decodes a whole PNG to look for a late tag, and also obeys XMP.
     if "exif" not in image.info:
@@ -84,7 +121,7 @@ def _open(file: BinaryIO, length: int, path: str) -> Image.Image:
         raise ImageError(path, f"the file is over the limit of {MAX_IMAGE_BYTES >> 20:,} MB for an image")
     too_large = f"the image is over the limit of {MAX_PIXELS:,} pixels; cut it into tiles"
     try:
-        image = Image.open(file, formats=_FORMATS)
+        image = _with_our_pixel_limit(lambda: Image.open(file, formats=_FORMATS))
     except Image.DecompressionBombError:
         raise ImageError(path, too_large) from None
     except Exception as error:  # Pillow's parsers raise many types
@@ -102,14 +139,23 @@ def _open(file: BinaryIO, length: int, path: str) -> Image.Image:
 
 def _load(image: Image.Image, path: str) -> None:
     try:
-        image.load()
+        _with_our_pixel_limit(image.load)
     except Exception as error:
         if isinstance(error, OSError) and error.errno:
             raise
         raise ImageError(path, "the image is truncated or damaged; copy it again") from None
 
 
-def _check_whole(image: Image.Image, file: BinaryIO, length: int, path: str) -> None:
+def _has_expected_end(image_format: str | None, head: bytes, tail: bytes, length: int) -> bool:
+    """Whether a PNG has its end chunk, or a WebP or BMP has the length that its header states."""
+    if image_format == "PNG":
+        return b"IEND" in tail
+    if image_format == "WEBP":
+        return int.from_bytes(head[4:8], "little") + 8 == length
+    return image_format == "BMP" and int.from_bytes(head[2:6], "little") == length
+
+
+def _check_complete(image: Image.Image, file: BinaryIO, length: int, path: str) -> None:
     """Refuse a truncated file, decoding it only when its end is not as expected. `image` has just been opened."""
     pixels_start = file.tell()
     file.seek(0)
@@ -123,22 +169,20 @@ def _check_whole(image: Image.Image, file: BinaryIO, length: int, path: str) -> 
             return
         if not any(tail):  # a download that reserved its space, which would decode as grey
             raise ImageError(path, "the image is truncated and padded with zeros; copy it again")
-    elif (
-        (image.format == "PNG" and b"IEND" in tail)
-        or (image.format == "WEBP" and int.from_bytes(head[4:8], "little") + 8 == length)
-        or (image.format == "BMP" and int.from_bytes(head[2:6], "little") == length)
-    ):
+    elif _has_expected_end(image.format, head, tail, length):
         return
     _load(image, path)
 
 
+@_pillow_warnings_ignored()
 def decode_with_pillow(image: Image.Image, path: str) -> np.ndarray:
     """Return (H, W, 3) uint8 BGR. Pillow turns a TIFF upright as it loads it."""
     _load(image, path)
     if image.mode in ("I", "F"):
         raise ImageError(path, "its signed, 32-bit or floating-point pixels have no fixed range; save it with 8 bits")
     if image.mode.startswith("I;16"):
-        return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+        top_bits = (np.asarray(image) >> 8).astype(np.uint8)
+        return cv2.cvtColor(top_bits, cv2.COLOR_GRAY2BGR)
     try:
         return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
     except ValueError:
@@ -151,16 +195,18 @@ def _unreadable(path: str, error: OSError) -> ImageError:
     return ImageError(path, f"the file cannot be read ({error.strerror})")
 
 
+@_pillow_warnings_ignored()
 def probe_image(path: str) -> ImageInfo:
-    """Measure an image and check that it is whole, from a few KB of it where the format allows."""
+    """Measure an image and check that it is complete, from a few KB of it where the format allows."""
     try:
         with open(path, "rb") as file:
             length = os.fstat(file.fileno()).st_size
             image = _open(file, length, path)
             if image.format in _OPENCV_FORMATS:
                 orientation = _orientation(image)
-                width, height = image.size[::-1] if ORIENTATIONS[orientation][0] else image.size
-                _check_whole(image, file, length, path)
+                swaps_axes = ORIENTATIONS[orientation][0]
+                width, height = image.size[::-1] if swaps_axes else image.size
+                _check_complete(image, file, length, path)
             else:
                 orientation = _tiff_orientation(image)  # before the decoding, which applies the tag and removes it
                 height, width, _ = decode_with_pillow(image, path).shape
@@ -170,9 +216,11 @@ def probe_image(path: str) -> ImageInfo:
                 checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
     except OSError as error:
         raise _unreadable(path, error) from error
-    return ImageInfo(width, height, orientation, length << 32 | checksum)
+    signature = length << 32 | checksum
+    return ImageInfo(width, height, orientation, signature)
 
 
+@_pillow_warnings_ignored()
 def read_image(path: str, shrink: int = 1) -> np.ndarray:
     """Return the upright image as (H, W, 3) uint8 BGR. Alpha is dropped, and 16-bit values keep their top 8 bits.
 
@@ -189,8 +237,8 @@ def read_image(path: str, shrink: int = 1) -> np.ndarray:
     if image.format not in _OPENCV_FORMATS:
         return decode_with_pillow(image, path)
     swap, mirror_x, mirror_y = ORIENTATIONS[_orientation(image)]
-    _check_whole(image, file, length, path)
-    mode = _SHRUNK[shrink] if image.format in ("JPEG", "MPO") else cv2.IMREAD_COLOR
+    _check_complete(image, file, length, path)
+    mode = _JPEG_SHRINK_FLAGS[shrink] if image.format in ("JPEG", "MPO") else cv2.IMREAD_COLOR
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), mode | cv2.IMREAD_IGNORE_ORIENTATION)
     except cv2.error:
@@ -199,6 +247,10 @@ def read_image(path: str, shrink: int = 1) -> np.ndarray:
         pixels = decode_with_pillow(image, path)
     if swap:
         pixels = cv2.transpose(pixels)
-    if mirror_x or mirror_y:
-        pixels = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x))
+    if mirror_x and mirror_y:
+        pixels = cv2.flip(pixels, -1)
+    elif mirror_x:
+        pixels = cv2.flip(pixels, 1)
+    elif mirror_y:
+        pixels = cv2.flip(pixels, 0)
     return pixels

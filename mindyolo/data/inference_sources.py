@@ -19,7 +19,7 @@ from mindyolo.errors import InputError, suggest
 
 logger = logging.getLogger(__name__)
 DRAWN_FOLDER = "detect_results"  # upstream's name
-_READERS = 4
+_READER_THREADS = 4
 Source = Path | Video | np.ndarray
 
 
@@ -28,24 +28,27 @@ class Frame:
     pixels: np.ndarray
     """(height, width, 3) uint8 BGR, upright."""
     source: int
-    """Its place among the sources."""
+    """Its position among the sources."""
     number: int | None = None
     """In a video, from 0."""
 
 
 def path_of(source: Source) -> Path | None:
-    return source.path if isinstance(source, Video) else source if isinstance(source, Path) else None
+    if isinstance(source, Video):
+        return source.path
+    return source if isinstance(source, Path) else None
 
 
 def _is_media(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES) and not name.startswith(".")
 
 
-def _inside(folder: Path) -> Iterator[Path]:
-    """At any depth."""
+def _media_in(folder: Path) -> Iterator[Path]:
+    """The images and videos in a folder, at any depth."""
     seen = set()
     for top, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(top)) in seen:
+        real = os.path.realpath(top)
+        if real in seen:
             folders.clear()
             continue
         seen.add(real)
@@ -54,28 +57,31 @@ def _inside(folder: Path) -> Iterator[Path]:
 
 
 def _files(written: str) -> list[Path]:
-    """Without the drawings of an earlier prediction, unless those are asked for."""
+    """The files that a path or pattern means. Images drawn by an earlier prediction are skipped, unless asked for."""
     path = Path(written).expanduser()
     if "://" in written:
-        raise InputError(
-            f"A source must be on this machine, not at a {written.partition('://')[0]}:// address. Copy it here."
-        )
+        scheme = written.partition("://")[0]
+        raise InputError(f"A source must be on this machine, not at a {scheme}:// address. Copy it here.")
     if not written or not (os.path.exists(path) or glob.has_magic(written)):
-        near = (
-            suggest(path.name, os.listdir(path.parent))
-            if os.access(path.parent, os.R_OK) and path.parent.is_dir()
-            else ""
-        )
-        raise InputError(
-            f"The source '{written}' does not exist.{near or ' Give an image, a video, a folder or a pattern.'}"
-        )
+        can_list = os.access(path.parent, os.R_OK) and path.parent.is_dir()
+        neighbours = os.listdir(path.parent) if can_list else []
+        hint = suggest(path.name, neighbours) or " Give an image, a video, a folder or a pattern."
+        raise InputError(f"The source '{written}' does not exist.{hint}")
     if path.is_file():
         return [path]
-    matches = [path] if path.exists() else map(Path, sorted(glob.glob(str(path), recursive=True)))
-    found = [file for each in matches for file in (_inside(each) if each.is_dir() else [each] * _is_media(each.name))]
-    found = [file for file in found if DRAWN_FOLDER in path.parts or DRAWN_FOLDER not in file.parts]
+
+    matches = [str(path)] if path.exists() else sorted(glob.glob(str(path), recursive=True))
+    found: list[Path] = []
+    for match in map(Path, matches):
+        if match.is_dir():
+            found += _media_in(match)
+        elif _is_media(match.name):
+            found.append(match)
+    if DRAWN_FOLDER not in path.parts:
+        found = [file for file in found if DRAWN_FOLDER not in file.parts]
     if not found:
-        raise InputError(f"{written} {'holds' if path.exists() else 'matches'} no image or video. Check the path.")
+        verb = "holds" if path.exists() else "matches"
+        raise InputError(f"{written} {verb} no image or video. Check the path.")
     return found
 
 
@@ -88,10 +94,15 @@ def _in_memory(image: Any) -> np.ndarray:
         raise InputError(
             f"An image array must be uint8 (height, width, 3) BGR, as OpenCV reads it, not {image.dtype} {image.shape}."
         )
-    return np.broadcast_to(np.atleast_3d(image)[..., :3], (*image.shape[:2], 3)).copy()
+    height, width = image.shape[:2]
+    without_alpha = np.atleast_3d(image)[..., :3]
+    return np.broadcast_to(without_alpha, (height, width, 3)).copy()
 
 
-def _probe(path: Path) -> Source | InputError:
+def _probe(path: Path | np.ndarray) -> Source | InputError:
+    """The source, or why it cannot be used."""
+    if isinstance(path, np.ndarray):
+        return path
     try:
         if path.suffix.lower() in VIDEO_SUFFIXES:
             return probe_video(path)
@@ -112,18 +123,18 @@ def find_sources(given: Any) -> tuple[list[Source], list[str]]:
             named.add(os.path.abspath(os.path.expanduser(each)))
         else:
             entries[number] = _in_memory(each)
-    with ThreadPoolExecutor(_READERS) as pool:
-        probed = list(pool.map(lambda entry: _probe(entry) if isinstance(entry, Path) else entry, entries.values()))
+    with ThreadPoolExecutor(_READER_THREADS) as pool:
+        probed = list(pool.map(_probe, entries.values()))
     usable = [each for each in probed if not isinstance(each, InputError)]
-    faults = {key: each for key, each in zip(entries, probed, strict=True) if isinstance(each, InputError)}
-    for key, fault in faults.items():
+    errors = {key: each for key, each in zip(entries, probed, strict=True) if isinstance(each, InputError)}
+    for key, error in errors.items():
         if key in named or not usable:
-            raise fault
+            raise error
     if not usable:
         raise InputError("Name what to predict on: images, videos, folders or patterns.")
-    for fault in faults.values():
-        logger.warning("Left out %s", fault)
-    return usable, list(map(str, faults.values()))
+    for error in errors.values():
+        logger.warning("Left out %s", error)
+    return usable, list(map(str, errors.values()))
 
 
 def frame_count(sources: Sequence[Source]) -> int:
@@ -131,13 +142,14 @@ def frame_count(sources: Sequence[Source]) -> int:
 
 
 def read_frames(sources: Sequence[Source], skipped: list[str]) -> Iterator[Frame]:
-    """In order. Threads decode a few images ahead. Damage that shows only then is added to `skipped`."""
+    """All frames in order. Threads decode a few images ahead. An image that fails to decode is added to `skipped`."""
 
-    def read(place: int, source: Path | np.ndarray) -> Frame:
-        return Frame(read_image(str(source)) if isinstance(source, Path) else source, place)
+    def read(position: int, source: Path | np.ndarray) -> Frame:
+        pixels = read_image(str(source)) if isinstance(source, Path) else source
+        return Frame(pixels, position)
 
-    def deliver(ahead: int) -> Iterator[Frame]:
-        while len(pending) > ahead:
+    def finished_frames(keep_pending: int) -> Iterator[Frame]:
+        while len(pending) > keep_pending:
             try:
                 yield pending.popleft().result()
             except ImageError as error:
@@ -147,11 +159,13 @@ def read_frames(sources: Sequence[Source], skipped: list[str]) -> Iterator[Frame
                 skipped.append(str(error))
 
     pending: deque[Future[Frame]] = deque()
-    with ThreadPoolExecutor(_READERS) as pool:
-        for place, source in enumerate(sources):
-            yield from deliver(0 if isinstance(source, Video) else _READERS)
+    with ThreadPoolExecutor(_READER_THREADS) as pool:
+        for position, source in enumerate(sources):
             if isinstance(source, Video):
-                yield from (Frame(pixels, place, number) for number, pixels in enumerate(source.read()))
+                yield from finished_frames(keep_pending=0)
+                for number, pixels in enumerate(source.read()):
+                    yield Frame(pixels, position, number)
             else:
-                pending.append(pool.submit(read, place, source))
-        yield from deliver(0)
+                yield from finished_frames(keep_pending=_READER_THREADS)
+                pending.append(pool.submit(read, position, source))
+        yield from finished_frames(keep_pending=0)

@@ -1,4 +1,4 @@
-"""Addresses in an object store, and telling that this is a ModelArts job."""
+"""Addresses in an object store (OBS, S3), and detection of a ModelArts job."""
 
 import os
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ def last_part(address: str) -> str:
 def bucket_and_key(address: str) -> tuple[str, str]:
     scheme, _, rest = address.partition("://")
     bucket, _, key = rest.partition("/")
-    if not bucket or ":" in bucket or "@" in bucket:  # the address is not shown, since it may hold a key
+    if not bucket or ":" in bucket or "@" in bucket:  # the address is not shown, since it may hold an access key
         raise InputError(f"Write {scheme}:// addresses as {scheme}://BUCKET/PATH, and give keys in the environment.")
     return bucket, key.strip("/")
 

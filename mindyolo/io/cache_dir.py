@@ -19,15 +19,19 @@ def _writable(folder: Path) -> bool:
 
 def cache_folder(configured: str = "") -> Path:
     """`data.cache_dir`, else $MINDYOLO_CACHE_DIR, else the user's cache folder, else a temporary one."""
-    if chosen := configured or os.environ.get("MINDYOLO_CACHE_DIR"):
+    chosen = configured or os.environ.get("MINDYOLO_CACHE_DIR")
+    if chosen:
         folder = Path(os.path.abspath(os.path.expanduser(chosen)))
         if not _writable(folder / "datasets"):
             setting = "data.cache_dir" if configured else "MINDYOLO_CACHE_DIR"
             raise InputError(f"The cache folder {folder} cannot be written. Set {setting} to one that can.")
         return folder
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mindyolo")
+
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(user_cache, "mindyolo")
     if folder.is_absolute() and _writable(folder / "datasets"):
         return folder
+
     folder = Path(tempfile.gettempdir(), f"mindyolo-cache-{os.getuid()}")
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, exist_ok=True)

@@ -30,7 +30,7 @@ def _sync(path: Path) -> None:
 
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary path to write; it replaces `path` only once it is whole and on the disk."""
+    """Yield a temporary path to write; it replaces `path` only when it is complete and synced to disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
@@ -65,7 +65,7 @@ def can_be_file(path: Path) -> bool:
 
 
 def distinct_ends(paths: Sequence[Path]) -> list[Path]:
-    """Absolute paths' names, with as many folders as it takes to tell namesakes apart."""
+    """The file names of absolute paths. If names collide, all keep enough parent folders to be different."""
     count = len(set(paths))
     depth = 1
     while len({path.parts[1:][-depth:] for path in paths}) < count:
@@ -76,7 +76,8 @@ def distinct_ends(paths: Sequence[Path]) -> list[Path]:
 class Lock:
     """An exclusive lock that the kernel releases when its owner dies. Its file is removed on release.
 
-    On a mount that cannot lock, the lock is taken on the node's own disk, and so guards this node alone.
+    On a mount that cannot lock, the lock is taken on the node's own disk, and so protects only this node.
+    `filelock` is not used: it leaves its file behind, and its fallback for such mounts outlives a killed process.
     """
 
     def __init__(self, path: Path) -> None:
@@ -109,7 +110,7 @@ class Lock:
             os.close(descriptor)
 
     def acquire(self) -> None:
-        """Wait for the lock, however long its owner works."""
+        """Wait for the lock, with no timeout."""
         while not self.try_acquire():
             time.sleep(0.02)
 
@@ -130,10 +131,9 @@ class Lock:
 
 @contextlib.contextmanager
 def writing() -> Iterator[None]:
-    """Turns a failed write into a message."""
+    """Turns an OSError from writing a file into a RunError that names the file."""
     try:
         yield
     except OSError as error:
-        raise RunError(
-            f"Writing {error.filename} failed: {error.strerror}. Make room, or choose another place."
-        ) from None
+        message = f"Writing {error.filename} failed: {error.strerror}. Free some disk space, or choose another place."
+        raise RunError(message) from None

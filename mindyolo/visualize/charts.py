@@ -1,4 +1,4 @@
-"""What all charts share: their look, and users' text in them."""
+"""The style, fonts and legend that all matplotlib charts share."""
 
 import contextlib
 import io
@@ -32,10 +32,12 @@ _STYLE = {
 def chart(
     width: float, height: float, annotator: Annotator | None = None, shown: Iterable[int] = ()
 ) -> Iterator[Figure]:
-    """A figure, in inches, with the fonts that `annotator`'s names of the numbers `shown` need."""
-    files = {getattr(annotator.label(number)[1], "path", None) for number in shown} if annotator else set()
+    """A figure, in inches, with the fonts that are needed for the names of the classes `shown`."""
+    fonts = [annotator.label(number)[1] for number in shown] if annotator else []
+    paths = [getattr(font, "path", None) for font in fonts]  # Pillow's own font has no file
+    files = {str(path) for path in paths if isinstance(path, str | Path)}
     families = ["DejaVu Sans"]
-    for file in sorted(str(each) for each in files if isinstance(each, str | Path)):
+    for file in sorted(files):
         font_manager.fontManager.addfont(file)
         families.append(font_manager.FontProperties(fname=file).get_name())
     with matplotlib.style.context(["default", {**_STYLE, "font.family": families}]):
@@ -43,8 +45,10 @@ def chart(
 
 
 def legend(owner: Any, lines: Sequence[Any], labels: Sequence[str], **place: Any) -> None:
-    """The texts are set afterwards, since matplotlib leaves out a label that begins with an underscore."""
-    for text, label in zip(owner.legend(lines, ["?"] * len(lines), **place).get_texts(), labels, strict=True):
+    """Add a legend. Its texts are set afterwards, since matplotlib skips a label that begins with an underscore."""
+    placeholders = ["?"] * len(lines)
+    texts = owner.legend(lines, placeholders, **place).get_texts()
+    for text, label in zip(texts, labels, strict=True):
         text.set_text(label)
 
 

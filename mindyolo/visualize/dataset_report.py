@@ -1,4 +1,4 @@
-"""A dataset's summary and problems, for a terminal."""
+"""Prints a dataset's statistics and problems on a terminal."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,19 +8,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mindyolo.data.anchors import GOOD_ANCHOR_FIT
+from mindyolo.data.anchors import GOOD_ANCHOR_FIT, TINY_SIDE
 from mindyolo.data.datasets.problems import KINDS, Findings
 from mindyolo.io.text import printable
-from mindyolo.visualize.dataset_summary import TINY_SIDE
 
-_SHOWN = {"error": 20, "warning": 5, "note": 1}  # of each kind in each split
+_MAX_SHOWN = {"error": 20, "warning": 5, "note": 1}  # of each kind in each split
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 _FORMATS = {"coco": "COCO", "yolo": "YOLO", "voc": "Pascal VOC", "images": "Unlabelled"}
 
 
 def _plain(console: Console, text: str, style: str = "") -> Text:
-    """Text with no markup, in which whatever the terminal cannot show is spelt out."""
-    return Text(printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding), style)
+    """Text with no markup, in which whatever the terminal cannot show is escaped."""
+    encoded = printable(text).encode(console.encoding, "backslashreplace")
+    return Text(encoded.decode(console.encoding), style)
 
 
 def say(console: Console, text: str, style: str = "") -> None:
@@ -33,44 +33,64 @@ def _table(console: Console, headers: Iterable[str], rows: Iterable[Iterable[obj
     for position, header in enumerate(headers):
         table.add_column(_plain(console, header), justify="right" if position else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(_plain(console, f"{cell:,}" if isinstance(cell, int) else str(cell)) for cell in row))
+        texts = [f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row]
+        cells = [_plain(console, text) for text in texts]
+        table.add_row(*cells)
     console.print()
     console.print(table)
 
 
-def _print_counts(console: Console, summary: dict[str, Any]) -> None:
-    splits = summary["splits"]
-    columns = {"images": "Images", "boxes": "Boxes", "most_boxes": "Most in one"}
-    rare = {"background_images": "No boxes", "crowd": "Crowd", "difficult": "Difficult", "dropped_boxes": "Dropped"}
-    columns |= {key: title for key, title in rare.items() if any(figures[key] for figures in splits.values())}
-    _table(console, ["Split", *columns.values()], ([key, *map(of.get, columns)] for key, of in splits.items()))
-    if summary["names"]:
-        rows = (
-            [f"{number} {name}", *(figures["classes"][name] for figures in splits.values())]
-            for number, name in enumerate(summary["names"])
-        )
+def _print_splits(console: Console, splits: dict[str, Any]) -> None:
+    columns = {"images": "Images", "boxes": "Boxes", "most_boxes": "Max per image"}
+    optional = {"background_images": "No boxes", "crowd": "Crowd", "difficult": "Difficult", "dropped_boxes": "Dropped"}
+    for column, title in optional.items():
+        if any(figures[column] for figures in splits.values()):
+            columns[column] = title
+    rows = []
+    for key, figures in splits.items():
+        values = [figures[column] for column in columns]
+        rows.append([key, *values])
+    _table(console, ["Split", *columns.values()], rows)
+
+
+def _print_classes(console: Console, names: list[str], splits: dict[str, Any]) -> None:
+    rows = []
+    for number, name in enumerate(names):
+        counts = [figures["classes"][name] for figures in splits.values()]
+        rows.append([f"{number} {name}", *counts])
+    if rows:
         _table(console, ["Class", *splits], rows)
 
 
-def _print_sizes(console: Console, summary: dict[str, Any]) -> None:
-    size = summary["img_size"]
-    sizes = {key: of["box_sizes"] for key, of in summary["splits"].items() if of["box_sizes"]["input_side_5_50_95"]}
-    if not sizes:
+def _print_sizes(console: Console, splits: dict[str, Any], img_size: int) -> None:
+    rows = []
+    too_thin = 0
+    for key, figures in splits.items():
+        sizes = figures["box_sizes"]
+        if sizes["input_side_5_50_95"]:
+            percentiles = " / ".join(f"{side:.0f}" for side in sizes["input_side_5_50_95"])
+            rows.append([key, sizes["small"], sizes["medium"], sizes["large"], percentiles])
+            too_thin += sizes["too_thin"]
+    if not rows:
         return
-    rows = (
-        [key, of["small"], of["medium"], of["large"], " / ".join(f"{side:.0f}" for side in of["input_side_5_50_95"])]
-        for key, of in sizes.items()
-    )
-    _table(console, ["Box sizes", "Small", "Medium", "Large", f"Side at {size} px (5% / median / 95%)"], rows)
+    _table(console, ["Box sizes", "Small", "Medium", "Large", f"Side at {img_size} px (5% / median / 95%)"], rows)
     console.print()
-    if thin := sum(of["too_thin"] for of in sizes.values()):
-        say(console, f"Boxes under {TINY_SIDE} px across at {size} px, too thin to learn: {thin:,}.")
-    if fit := summary["anchor_fit"]:
-        good = fit["matched_share"] >= GOOD_ANCHOR_FIT
-        text = f"Anchors fit {fit['matched_share']:.1%} of the {fit['split']} boxes at {size} px, "
-        text += f"with {fit['anchors_per_box']:.1f} anchors for each box."
-        advice = " The rest cannot be learned with these anchors. From scratch, a shipped recipe refits them."
-        say(console, text if good else text + advice, "" if good else _STYLES["warning"])
+    if too_thin:
+        say(console, f"Boxes under {TINY_SIDE} px across at {img_size} px, too thin to learn: {too_thin:,}.")
+
+
+def _print_anchor_fit(console: Console, fit: dict[str, Any], img_size: int) -> None:
+    text = (
+        f"Anchors fit {fit['matched_share']:.1%} of the {fit['split']} boxes at {img_size} px, "
+        f"with {fit['anchors_per_box']:.1f} anchors for each box."
+    )
+    if fit["matched_share"] >= GOOD_ANCHOR_FIT:
+        say(console, text)
+    else:
+        advice = (
+            "The rest cannot be learned with these anchors. A shipped recipe fits new ones when trained from scratch."
+        )
+        say(console, f"{text} {advice}", _STYLES["warning"])
 
 
 def _print_problems(console: Console, findings: Findings) -> None:
@@ -78,8 +98,9 @@ def _print_problems(console: Console, findings: Findings) -> None:
         first = problems[0]
         console.print()
         place = f" in {first.split}" if first.split else ""
-        say(console, f"{first.severity.title()}{place}: {KINDS[first.kind][1]} ({count:,})", _STYLES[first.severity])
-        shown = problems[: _SHOWN[first.severity]]
+        heading = f"{first.severity.title()}{place}: {KINDS[first.kind].description} ({count:,})"
+        say(console, heading, _STYLES[first.severity])
+        shown = problems[: _MAX_SHOWN[first.severity]]
         for problem in shown:
             say(console, f"  {problem}")
         if count > len(shown):
@@ -89,10 +110,14 @@ def _print_problems(console: Console, findings: Findings) -> None:
 def print_report(console: Console, summary: dict[str, Any], findings: Findings) -> None:
     formats = " and ".join(_FORMATS[name] for name in summary["format"].split("+"))
     count = len(summary["names"])
-    say(console, f"{formats} dataset with {count:,} {'class' if count == 1 else 'classes'}", "bold")
+    noun = "class" if count == 1 else "classes"
+    say(console, f"{formats} dataset with {count:,} {noun}", "bold")
     for key, figures in summary["splits"].items():
         say(console, f"  {key}: {', '.join(figures['read_from'])}", "dim")
-    _print_counts(console, summary)
-    _print_sizes(console, summary)
+    _print_splits(console, summary["splits"])
+    _print_classes(console, summary["names"], summary["splits"])
+    _print_sizes(console, summary["splits"], summary["img_size"])
+    if summary["anchor_fit"]:
+        _print_anchor_fit(console, summary["anchor_fit"], summary["img_size"])
     _print_problems(console, findings)
     console.print()

@@ -1,4 +1,4 @@
-"""A dataset in figures: the content of `mindyolo check --json`."""
+"""A dataset's statistics: the content of `mindyolo check --json`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,16 +10,20 @@ from mindyolo.data.anchors import TINY_SIDE, anchor_matches, input_sides
 from mindyolo.data.datasets import Dataset, Split
 
 FORMAT_VERSION = 1
-SMALL_AREA, LARGE_AREA = 32**2, 96**2  # COCO's bounds, in pixels of the original image
+# COCO's bounds, in pixels of the original image.
+SMALL_AREA = 32**2
+LARGE_AREA = 96**2
 
 
 def _box_sizes(split: Split, img_size: int) -> dict[str, Any]:
     areas = split.areas[~split.crowd]
     sides = input_sides(split, img_size)
-    small, medium, large = np.bincount(np.digitize(areas, [SMALL_AREA, LARGE_AREA]), minlength=3).tolist()
-    spread = np.percentile(np.sqrt(sides.prod(axis=1)), [5, 50, 95]).round(1).tolist() if len(sides) else None
-    tiny = int((sides.min(axis=1) < TINY_SIDE).sum())
-    return {"small": small, "medium": medium, "large": large, "input_side_5_50_95": spread, "too_thin": tiny}
+    size_classes = np.digitize(areas, [SMALL_AREA, LARGE_AREA])
+    small, medium, large = np.bincount(size_classes, minlength=3).tolist()
+    mean_sides = np.sqrt(sides.prod(axis=1))
+    percentiles = np.percentile(mean_sides, [5, 50, 95]).round(1).tolist() if len(sides) else None
+    too_thin = int((sides.min(axis=1) < TINY_SIDE).sum())
+    return {"small": small, "medium": medium, "large": large, "input_side_5_50_95": percentiles, "too_thin": too_thin}
 
 
 def _split_figures(split: Split, dropped: int, img_size: int) -> dict[str, Any]:
@@ -38,15 +42,17 @@ def _split_figures(split: Split, dropped: int, img_size: int) -> dict[str, Any]:
     }
 
 
-def _anchor_fit(dataset: Dataset, img_size: int, anchors: Sequence[Sequence[float]], limit: float) -> Any:
+def _anchor_fit(dataset: Dataset, img_size: int, anchors: Sequence[Sequence[float]], anchor_t: float) -> Any:
     """How the anchors fit the first split that has boxes, which is train where there is one."""
     key = next((key for key, split in dataset.splits.items() if not split.crowd.all()), None)
     if key is None or not anchors:
         return None
-    matches = anchor_matches(input_sides(dataset.splits[key], img_size), np.concatenate(anchors).reshape(-1, 2), limit)
+    sides = input_sides(dataset.splits[key], img_size)
+    anchor_sizes = np.concatenate(anchors).reshape(-1, 2)
+    matches = anchor_matches(sides, anchor_sizes, anchor_t)
     return {
         "split": key,
-        "anchor_t": limit,
+        "anchor_t": anchor_t,
         "matched_share": float((matches > 0).mean()),
         "anchors_per_box": float(matches.mean()),
     }
@@ -56,17 +62,19 @@ def summarise(dataset: Dataset, img_size: int, anchors: Sequence[Sequence[float]
     """Plain values. `anchors` has, for each level, a flat list of width and height pairs in input pixels."""
     found = [{"severity": problem.severity, **asdict(problem)} for problem in dataset.problems]
     counts: dict[str, int] = {}
-    for count, (first, *_) in dataset.findings.grouped():
-        counts[first.kind] = counts.get(first.kind, 0) + count
+    for count, problems in dataset.findings.grouped():
+        kind = problems[0].kind
+        counts[kind] = counts.get(kind, 0) + count
+    splits = {}
+    for key, split in dataset.splits.items():
+        splits[key] = _split_figures(split, dataset.dropped_boxes[key], img_size)
+        splits[key]["read_from"] = dataset.origins[key]
     return {
         "format_version": FORMAT_VERSION,
         "format": dataset.format,
         "names": dataset.names,
         "img_size": img_size,
-        "splits": {
-            key: _split_figures(split, dataset.dropped_boxes[key], img_size) | {"read_from": dataset.origins[key]}
-            for key, split in dataset.splits.items()
-        },
+        "splits": splits,
         "anchor_fit": _anchor_fit(dataset, img_size, anchors, anchor_t),
         "counts": counts,
         "problems": [problem for problem in found if problem["severity"] != "note"],

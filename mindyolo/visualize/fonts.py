@@ -1,7 +1,6 @@
-"""Users' text in pictures and terminals: Pillow's own font has only Latin letters, so others come from the system."""
+"""Finds fonts for class names in pictures. Pillow's own font has only Latin letters; others come from the system."""
 
 import functools
-import os
 import re
 from pathlib import Path
 
@@ -12,31 +11,26 @@ HOW_TO_GET_A_FONT = (
     "or copy any font that has them, such as simhei.ttf, into ~/.fonts."
 )
 
-_LIKELY = re.compile(r"cjk|wqy|sourcehan|simhei|msyh|pingfang|fallback|dejavusans\.", re.IGNORECASE)
+_WIDE_COVERAGE = re.compile(r"cjk|wqy|sourcehan|simhei|msyh|pingfang|fallback|dejavusans\.", re.IGNORECASE)
 _NO_GLYPH = "\U0010ffff"
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
 def system_fonts() -> list[Path]:
-    """The font files in the usual folders, those that cover many scripts first."""
-    own = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
-    shared = (os.environ.get("XDG_DATA_DIRS") or "/usr/local/share:/usr/share").split(":")
-    folders = ["~/.fonts", *(f"{top}/fonts" for top in (own, *shared)), "/System/Library/Fonts", "/Library/Fonts"]
-    files = [
-        Path(top, name)
-        for folder in folders
-        for top, _, names in os.walk(os.path.expanduser(folder))
-        for name in names
-        if name.lower().endswith((".ttf", ".ttc", ".otf"))
-    ]
-    return sorted(files, key=lambda file: (not _LIKELY.search(file.name), "Regular" not in file.name, str(file)))
+    """The installed font files, those that cover many scripts first."""
+    from matplotlib import font_manager  # slow to import, and ASCII names do not need it
+
+    def rank(file: Path) -> tuple[bool, bool, str]:
+        return not _WIDE_COVERAGE.search(file.name), "Regular" not in file.name, str(file)
+
+    return sorted(map(Path, font_manager.findSystemFonts()), key=rank)
 
 
 def _covers(font: Font, text: str) -> bool:
-    """A character that a font lacks is drawn like one that no font has."""
-    blank = bytes(font.getmask(_NO_GLYPH))
-    return all(character.isspace() or bytes(font.getmask(character)) != blank for character in set(text))
+    """Whether the font has every character. A missing one is drawn like a character that no font has."""
+    missing = bytes(font.getmask(_NO_GLYPH))
+    return all(character.isspace() or bytes(font.getmask(character)) != missing for character in set(text))
 
 
 class Fonts:

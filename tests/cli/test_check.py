@@ -86,3 +86,10 @@ def test_a_config_gives_the_anchors_and_the_dataset(root, capsys):
 def test_bad_arguments(root, argv, message):
     with pytest.raises(InputError, match=message):
         main(argv)
+
+
+def test_class_names_in_a_guessed_encoding_are_shown_with_advice(root, capsys):
+    write(root / "data.yaml", "train: images/train\nval: images/val\nnames: [Größe, Tür]".encode("cp1252"))
+    main(["pets", "--json", "out.json"])
+    assert "The class names were read as: Größe, Tür. Save the file as UTF-8." in capsys.readouterr().out
+    assert report()["counts"] == {"guessed_names": 1}

@@ -1,5 +1,9 @@
+import os
 import pickle
 import struct
+import subprocess
+import sys
+import warnings
 import zlib
 
 import cv2
@@ -8,7 +12,10 @@ import pytest
 from PIL import Image, ImageOps
 
 from mindyolo.data.images import ImageError, probe_image, read_image
+from mindyolo.data.video import probe_video
+from mindyolo.errors import InputError
 from tests.data.datasets.making import exif, image, write
+from tests.running import ROOT
 
 RGB = (200, 100, 40)
 
@@ -78,7 +85,6 @@ def png_header(side):
 
 
 @pytest.mark.parametrize("reader", [probe_image, read_image])
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -101,3 +107,38 @@ def test_floating_point_pixels_are_refused(tmp_path):
     Image.new("F", (4, 4), 0.5).save(tmp_path / "a.tif")
     with pytest.raises(ImageError, match="no fixed range"):
         probe_image(str(tmp_path / "a.tif"))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "gif"])
+@pytest.mark.parametrize("pillow_limit", [100, 500], ids=["Pillow would refuse", "Pillow would warn"])
+@pytest.mark.filterwarnings("error")
+def test_an_image_over_pillows_limit_is_read_and_pillow_is_left_as_it_was(tmp_path, monkeypatch, suffix, pillow_limit):
+    path = str(image(tmp_path / f"a.{suffix}"))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", pillow_limit)
+    filters = list(warnings.filters)
+    assert probe_image(path)[:2] == (40, 20)
+    assert read_image(path).shape == (20, 40, 3)
+    assert pillow_limit == Image.MAX_IMAGE_PIXELS
+    assert warnings.filters == filters
+
+
+def test_importing_changes_neither_pillow_nor_opencvs_environment():
+    program = """
+import os, warnings
+from PIL import Image
+os.environ.pop("OPENCV_FFMPEG_LOGLEVEL", None)
+limit = Image.MAX_IMAGE_PIXELS
+import mindyolo.data.images, mindyolo.data.video
+assert Image.MAX_IMAGE_PIXELS == limit
+assert "PIL" not in str(warnings.filters)
+assert "OPENCV_FFMPEG_LOGLEVEL" not in os.environ
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+
+
+def test_a_damaged_video_gives_our_message_and_none_from_ffmpeg(tmp_path, monkeypatch, capfd):
+    monkeypatch.delenv("OPENCV_FFMPEG_LOGLEVEL", raising=False)
+    with pytest.raises(InputError, match=r"a\.mp4: the video is damaged"):
+        probe_video(write(tmp_path / "a.mp4", b"\0\0\0\x18ftypmp42" + bytes(100)))
+    assert "moov" not in "".join(capfd.readouterr())
+    assert "OPENCV_FFMPEG_LOGLEVEL" not in os.environ

@@ -1,7 +1,9 @@
-"""Datasets in COCO, YOLO and Pascal VOC form, read where they lie.
+"""Reads datasets in COCO, YOLO and Pascal VOC format directly, with no conversion.
 
-`plan` and `layout` find each split's sources. `coco` and `sidecars` read them into a `draft`, `cleaning` checks it and
-makes flat arrays, and `cache` keeps those as an `index`. `opening` settles the classes and hands out each `Split`.
+1. `discovery/` finds the images and label files of each split.
+2. `formats/` reads them into `RawAnnotations`.
+3. `validate` checks those against the images and makes flat arrays, which `cache` stores as an `Index`.
+4. `dataset` decides the class list and returns a `Split` for each split.
 """
 
 from mindyolo.data.datasets.dataset import Dataset, inspect_dataset, open_dataset

@@ -1,4 +1,4 @@
-"""Classes are matched by name: between splits, and onto the names of a config or of weights."""
+"""Matches classes by name: between splits, and to the class names of a config or of weights."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ from mindyolo.data.datasets.problems import Findings
 from mindyolo.errors import InputError, suggest
 
 SINGLE_CLASS = "item"
+
+_MAX_NAMES_SHOWN = 12
 
 
 def configured_names(config: DatasetConfig) -> list[str]:
@@ -32,49 +34,63 @@ def configured_names(config: DatasetConfig) -> list[str]:
 def own_names(indexes: Sequence[Index]) -> list[str]:
     """A dataset's own class order: names as its files list them, then those found only on boxes, sorted."""
     listed = dict.fromkeys(name for index in indexes if index.naming != "found" for name in index.names)
-    return [*listed, *sorted({name for index in indexes for name in index.names} - listed.keys())]
+    all_names = {name for index in indexes for name in index.names}
+    return [*listed, *sorted(all_names - listed.keys())]
 
 
 def _shown(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+    shown = ", ".join(names[:_MAX_NAMES_SHOWN])
+    if len(names) > _MAX_NAMES_SHOWN:
+        shown += f" and {len(names) - _MAX_NAMES_SHOWN} more"
+    return shown
 
 
-def check_against(indexes: dict[str, Index], names: Sequence[str], whose: str, findings: Findings) -> None:
-    """Record an error for each class that has boxes but is not among `names`, which `whose` describes."""
+def check_against(indexes: dict[str, Index], names: Sequence[str], names_origin: str, findings: Findings) -> None:
+    """Record an error for each class that has boxes but is not among `names`, which `names_origin` describes."""
     for key, index in indexes.items():
-        spare = [name for name in names if name not in index.names]
+        unused_names = [name for name in names if name not in index.names]
         for name, count in index.box_counts().items():
-            if name not in names:
-                hint = suggest(name, spare) or " Rename it, or train with data.names listing every class."
-                hint = " Add --single_cls True to merge all classes." if list(names) == [SINGLE_CLASS] else hint
-                message = f"the class '{name}' ({count:,} boxes) is not among {whose} ({_shown(names)}).{hint}"
-                findings.add("bad_class", message, split=key)
+            if name in names:
+                continue
+            if list(names) == [SINGLE_CLASS]:
+                hint = " Add --single_cls True to merge all classes."
+            else:
+                hint = suggest(name, unused_names) or " Rename it, or train with data.names listing every class."
+            message = f"the class '{name}' ({count:,} boxes) is not among {names_origin} ({_shown(names)}).{hint}"
+            findings.add("bad_class", message, split=key)
+
+
+def _warn_if_not_in_train(indexes: dict[str, Index], train: Index, findings: Findings) -> None:
+    for key, index in indexes.items():
+        for name in index.box_counts():
+            if name not in train.names:
+                hint = suggest(name, train.names) if train.naming == "found" else ""
+                findings.add("odd_class", f"the class '{name}' is not in train.{hint}", split=key)
 
 
 def check_between(indexes: dict[str, Index], train: Index | None, findings: Findings) -> None:
-    """Record the classes that the training split does not know, and names that look like slips."""
+    """Record the classes that the training split does not have, and names that look like typos."""
     others = {key: index for key, index in indexes.items() if key != "train"}
     if train is not None and len(train.arrays["boxes"]):
         if train.naming == "listed":
             check_against(others, train.names, "the classes of train", findings)
         else:
-            for key, index in others.items():
-                for name in (name for name in index.box_counts() if name not in train.names):
-                    near = suggest(name, train.names) if train.naming == "found" else ""
-                    findings.add("odd_class", f"the class '{name}' is not in train.{near}", split=key)
+            _warn_if_not_in_train(others, train, findings)
     spellings: dict[str, str] = {}
     for name in own_names(list(indexes.values())):
-        other = spellings.setdefault("".join(name.casefold().replace("_", " ").split()), name)
+        letters = "".join(name.casefold().replace("_", " ").split())
+        other = spellings.setdefault(letters, name)
         if other != name:
             findings.add("odd_class", f"'{other}' and '{name}' are two classes. If they are one, spell them alike.")
 
 
-def renumber(index: Index, names: list[str], merged: bool) -> tuple[Arrays, dict[str, Any]]:
+def renumber(index: Index, names: list[str], single_class: bool) -> tuple[Arrays, dict[str, Any]]:
     """The content of a split's classes file: its classes as positions in `names`."""
     positions = {name: position for position, name in enumerate(names)}
-    table = np.array([0 if merged else positions.get(name, -1) for name in index.names], np.int32)
+    table = np.array([0 if single_class else positions.get(name, -1) for name in index.names], np.int32)
     ids = dict(zip(index.names, index.category_ids, strict=True))
     category_ids = [ids.get(name) for name in names]
-    if merged:
+    if single_class:
         category_ids = [index.category_ids[0] if len(ids) == 1 else None]
-    return {"classes": table[index.arrays["classes"]]}, {"names": names, "category_ids": category_ids}
+    arrays = {"classes": table[index.arrays["classes"]]}
+    return arrays, {"names": names, "category_ids": category_ids}

@@ -1,80 +1,97 @@
-"""Carry coordinates from the frame that an annotation states to the pixels of the upright image."""
+"""Converts annotation coordinates to pixels of the upright image, which may have been resized or EXIF-rotated."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mindyolo.data.datasets.raw_annotations import DraftImage, RawAnnotations
+from mindyolo.data.datasets.raw_annotations import RawAnnotations
 from mindyolo.data.images import ORIENTATIONS, ImageInfo
 
 
 @dataclass
-class Frames:
-    """For each of N images: scale by `scales` (N, 2), then do `turns` (N, 3; see ORIENTATIONS) within `sizes`."""
+class CoordinateMaps:
+    """How to convert the annotation coordinates of each of N images: scale them, then apply an orientation."""
 
     sizes: np.ndarray
+    """(N, 2) width and height of the upright image."""
     scales: np.ndarray
-    turns: np.ndarray
+    """(N, 2) factors for x and y."""
+    orientations: np.ndarray
+    """(N, 3) bool: swap the axes, mirror x, mirror y, as in ORIENTATIONS."""
     usable: np.ndarray
+    """(N,) bool: False for an image that cannot be read, or that does not fit its annotation."""
 
-    def move(self, points: np.ndarray, owners: np.ndarray) -> None:
-        """Turn (P, 2) stated points of the images `owners` (P,) into upright pixels, in place."""
+    def to_pixels(self, points: np.ndarray, owners: np.ndarray) -> None:
+        """Convert (P, 2) points of the images `owners` (P,), in place."""
         if (self.scales != 1).any():
             for axis in (0, 1):
                 points[:, axis] *= self.scales[:, axis].astype(points.dtype)[owners]
-        turned = np.flatnonzero(self.turns.any(axis=1)[owners])
-        turns = self.turns[owners[turned]]
-        sizes = self.sizes[owners[turned]]
-        swapped = np.where(turns[:, :1], points[turned, ::-1], points[turned])
-        points[turned] = np.where(turns[:, 1:], sizes - swapped, swapped)
+        rotated = np.flatnonzero(self.orientations.any(axis=1)[owners])
+        orientations = self.orientations[owners[rotated]]
+        sizes = self.sizes[owners[rotated]]
+        swapped = np.where(orientations[:, :1], points[rotated, ::-1], points[rotated])
+        points[rotated] = np.where(orientations[:, 1:], sizes - swapped, swapped)
 
 
-def _same_shape(stated: tuple[float, float], size: tuple[int, int]) -> bool:
+def _same_aspect_ratio(stated: tuple[float, float], size: tuple[int, int]) -> bool:
     """Whether one is the other resized, allowing for a side that was rounded."""
     small, large = sorted([stated, size])
-    return abs(large[1] * small[0] / large[0] - small[1]) <= max(1.0, 0.005 * small[1])
+    expected_height = large[1] * small[0] / large[0]
+    return abs(expected_height - small[1]) <= max(1.0, 0.005 * small[1])
 
 
-def _settle(draft: RawAnnotations, frames: Frames, number: int, info: ImageInfo, reach: np.ndarray) -> None:
-    """Decide what an image's boxes mean when it is not the size they were made for. `reach` is their greatest x, y."""
-    image: DraftImage = draft.images[number]
+def _resolve_size_mismatch(
+    raw: RawAnnotations, maps: CoordinateMaps, number: int, info: ImageInfo, extent: np.ndarray
+) -> None:
+    """Handle an image whose size is not the one in its annotation. `extent` is the largest x and y of its boxes."""
+    if not extent.any():
+        return
+    image = raw.images[number]
     assert image.size is not None
     stated = image.size
     size = (info.width, info.height)
-    said = f"{image.label_file} says {stated[0]:g}x{stated[1]:g}, but the image is {size[0]}x{size[1]}"
-    if not reach.any():
-        return
-    if (reach > np.array(stated) * 1.02 + 1).any() and (reach <= np.array(size) + 1).all():
-        draft.findings.add("resized_image", f"{said}. Its boxes fit only the image, and are kept as given.", image.path)
-    elif _same_shape(stated, size):
-        frames.scales[number] = np.divide(size, stated)
-        draft.findings.add("resized_image", f"{said}. Its boxes are scaled with it.", image.path)
-    elif ORIENTATIONS[info.orientation][0] and _same_shape(stated, size[::-1]):
-        frames.scales[number] = np.divide(size[::-1], stated)
-        frames.turns[number] = ORIENTATIONS[info.orientation]
-        draft.findings.add("turned_image", f"{said} after its EXIF rotation. Its boxes are turned with it.", image.path)
+    mismatch = f"{image.label_file} says {stated[0]:g}x{stated[1]:g}, but the image is {size[0]}x{size[1]}"
+    outside_stated_size = (extent > np.array(stated) * 1.02 + 1).any()
+    inside_image = (extent <= np.array(size) + 1).all()
+    swaps_axes = ORIENTATIONS[info.orientation][0]
+    if outside_stated_size and inside_image:
+        message = f"{mismatch}. Its boxes fit only the image, and are kept as given."
+        raw.findings.add("resized_image", message, image.path)
+    elif _same_aspect_ratio(stated, size):
+        maps.scales[number] = np.divide(size, stated)
+        raw.findings.add("resized_image", f"{mismatch}. Its boxes are scaled with it.", image.path)
+    elif swaps_axes and _same_aspect_ratio(stated, size[::-1]):
+        maps.scales[number] = np.divide(size[::-1], stated)
+        maps.orientations[number] = ORIENTATIONS[info.orientation]
+        message = f"{mismatch} after its EXIF rotation. Its boxes are rotated with it."
+        raw.findings.add("turned_image", message, image.path)
     else:
-        frames.usable[number] = False
-        message = f"{said}, so it is unclear where the boxes lie. Restore the image, or correct the stated size."
-        draft.findings.add("wrong_size", message, image.path)
+        maps.usable[number] = False
+        message = f"{mismatch}, so it is unclear where the boxes are. Restore the image, or correct the stated size."
+        raw.findings.add("wrong_size", message, image.path)
 
 
-def settle_frames(
-    draft: RawAnnotations, infos: list[ImageInfo | None], boxes: np.ndarray, owners: np.ndarray
-) -> Frames:
-    """The frames of a draft's images. `boxes` (M, 4) are as stated, and `owners` (M,) are their images."""
+def coordinate_maps(
+    raw: RawAnnotations, infos: list[ImageInfo | None], boxes: np.ndarray, owners: np.ndarray
+) -> CoordinateMaps:
+    """The conversions for all images. `boxes` (M, 4) are as annotated, and `owners` (M,) are their images."""
     count = len(infos)
     sizes = np.array([info[:2] if info else (0, 0) for info in infos], np.int32).reshape(count, 2)
-    normalised = np.array([image.normalised for image in draft.images], bool)
-    frames = Frames(sizes, np.where(normalised[:, None], sizes, 1.0), np.zeros((count, 3), bool), sizes[:, 0] > 0)
-    odd = [
+    normalised = np.array([image.normalised for image in raw.images], bool)
+    maps = CoordinateMaps(
+        sizes=sizes,
+        scales=np.where(normalised[:, None], sizes, 1.0),
+        orientations=np.zeros((count, 3), bool),
+        usable=sizes[:, 0] > 0,
+    )
+    mismatched = [
         (number, info)
-        for number, (image, info) in enumerate(zip(draft.images, infos, strict=True))
+        for number, (image, info) in enumerate(zip(raw.images, infos, strict=True))
         if info and image.size and image.size != info[:2]
     ]
-    if odd:
-        reach = np.zeros((count, 2))
-        np.maximum.at(reach, owners, boxes[:, 2:])
-        for number, info in odd:
-            _settle(draft, frames, number, info, reach[number])
-    return frames
+    if mismatched:
+        extents = np.zeros((count, 2))
+        np.maximum.at(extents, owners, boxes[:, 2:])
+        for number, info in mismatched:
+            _resolve_size_mismatch(raw, maps, number, info, extents[number])
+    return maps

@@ -1,4 +1,4 @@
-"""The index of one split: what its sources say, checked, with classes numbered as they were met."""
+"""The index of one split: its checked annotations as flat arrays, with classes numbered in the order they were read."""
 
 import hashlib
 import json
@@ -10,30 +10,31 @@ from typing import Any
 
 import numpy as np
 
-from mindyolo.data.datasets.discovery.fs_snapshot import Tree
+from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
 from mindyolo.data.datasets.formats.coco import CocoReader
-from mindyolo.data.datasets.formats.per_image_labels import SidecarReader
+from mindyolo.data.datasets.formats.per_image_labels import PerImageLabelReader
 from mindyolo.data.datasets.mmap_arrays import Arrays, map_arrays
 from mindyolo.data.datasets.problems import Findings, Problem
-from mindyolo.data.datasets.ragged import select, select_outlines, text_at
+from mindyolo.data.datasets.ragged import select, select_polygons, text_at
 from mindyolo.data.datasets.raw_annotations import Id, RawAnnotations
 from mindyolo.data.datasets.sources import CocoSource, Source
-from mindyolo.data.datasets.validate import clean
+from mindyolo.data.datasets.validate import validate
 from mindyolo.errors import InputError
 
-_BY_ROW = ("boxes", "classes", "crowd", "difficult", "areas")
+_PER_BOX = ("boxes", "classes", "crowd", "difficult", "areas")
+# Stored run states hold a fingerprint of these arrays, so the list and its order must not change.
 _DIGESTED = ("sizes", "starts", "boxes", "crowd", "difficult", "areas", "outline_starts", "point_starts", "points")
 
 
 class Index:
-    """A mapped index file. Its arrays are those of `Split`, and the witness of the files they were read from."""
+    """A memory-mapped index file. It has the arrays of `Split`, and a snapshot of the files they were read from."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
-        self.arrays, self.facts = map_arrays(file)
-        self.names: list[str] = self.facts["names"]
-        self.category_ids: list[Id] = self.facts["category_ids"]
-        self.naming: str = self.facts["naming"]
+        self.arrays, self.metadata = map_arrays(file)
+        self.names: list[str] = self.metadata["names"]
+        self.category_ids: list[Id] = self.metadata["category_ids"]
+        self.naming: str = self.metadata["naming"]
         """As `RawAnnotations.naming`."""
 
     def __len__(self) -> int:
@@ -61,41 +62,46 @@ class Index:
             new[name] = old[name][positions]
         new["starts"], rows = select(old["starts"], images)
         new |= {name: old[name][images] for name in ("sizes", "signatures")}
-        new |= {name: old[name][rows] for name in _BY_ROW} | select_outlines(old, rows)
-        digest = hashlib.sha256(self.facts["digest"].encode() + images.astype(np.int64).tobytes())
-        return new, {**self.facts, "digest": digest.hexdigest()}
+        new |= {name: old[name][rows] for name in _PER_BOX}
+        new |= select_polygons(old, rows)
+        digest = hashlib.sha256(self.metadata["digest"].encode() + images.astype(np.int64).tobytes())
+        return new, {**self.metadata, "digest": digest.hexdigest()}
 
 
 def build_index(sources: Sequence[Source]) -> tuple[Arrays, dict[str, Any]]:
     """Read a split's sources into the content of an index. What is wrong with them is recorded, not raised."""
-    tree = Tree()
-    draft = RawAnnotations()
+    tree = FileTree()
+    raw = RawAnnotations()
     for source in sources:
-        draft.source_starts.append(len(draft.images))
+        raw.source_starts.append(len(raw.images))
         try:
             if isinstance(source, CocoSource):
-                CocoReader(tree, source, draft).read()
+                CocoReader(tree, source, raw).read()
             else:
-                SidecarReader(tree, source, draft).read()
+                PerImageLabelReader(tree, source, raw).read()
         except InputError as error:
             tree.note_failure(error)
             file = source.file if isinstance(source, CocoSource) else source.list_file
-            draft.findings.add("bad_label", str(error), file if str(error).startswith(file) else "")
-    arrays, image_names = clean(tree, draft)
+            names_the_file = str(error).startswith(file)
+            raw.findings.add("bad_label", str(error), file if names_the_file else "")
+    raw.guessed_names.report(raw.findings)
+    arrays, image_names = validate(tree, raw)
     digest = hashlib.sha256(json.dumps(image_names).encode())
     for name in _DIGESTED:
         digest.update(np.ascontiguousarray(arrays[name]).data)
     findings = {
-        "problems": [astuple(problem) for problem in draft.findings.problems],
-        "counts": {kind: count for (_, kind), count in draft.findings.counts.items()},
+        "problems": [astuple(problem) for problem in raw.findings.problems],
+        "counts": {kind: count for (_, kind), count in raw.findings.counts.items()},
     }
-    arrays |= tree.snapshot() | {"findings": np.frombuffer(json.dumps(findings).encode(), np.uint8)}
-    facts = {
-        "names": list(draft.names),
-        "category_ids": [draft.category_ids[name] for name in draft.names],
-        "naming": draft.naming,
-        "formats": list(draft.formats),
+    arrays["findings"] = np.frombuffer(json.dumps(findings).encode(), np.uint8)
+    arrays |= tree.snapshot()
+    boxes_read = int((np.asarray(raw.owners) >= 0).sum())
+    metadata = {
+        "names": list(raw.names),
+        "category_ids": [raw.category_ids[name] for name in raw.names],
+        "naming": raw.naming,
+        "formats": list(raw.formats),
         "digest": digest.hexdigest(),
-        "dropped_boxes": int((np.asarray(draft.owners) >= 0).sum()) - len(arrays["boxes"]),
+        "dropped_boxes": boxes_read - len(arrays["boxes"]),
     }
-    return arrays, facts
+    return arrays, metadata

@@ -17,7 +17,7 @@ def owners_of(starts: np.ndarray) -> np.ndarray:
 
 
 def select(starts: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The starts of the chosen items alone, and where their values lie now."""
+    """The starts of the chosen items alone, and the positions of their values."""
     lengths = starts[items + 1] - starts[items]
     new_starts = starts_of(lengths)
     positions = np.repeat(starts[items] - new_starts[:-1], lengths)
@@ -25,20 +25,22 @@ def select(starts: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return new_starts, positions
 
 
-def select_outlines(arrays: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
+def select_polygons(arrays: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
     """The `outline_starts`, `point_starts` and `points` of the chosen box rows."""
-    outline_starts, outlines = select(arrays["outline_starts"], rows)
-    point_starts, points = select(arrays["point_starts"], outlines)
+    outline_starts, polygons = select(arrays["outline_starts"], rows)
+    point_starts, points = select(arrays["point_starts"], polygons)
     return {"outline_starts": outline_starts, "point_starts": point_starts, "points": arrays["points"][points]}
 
 
 def pack_texts(name: str, texts: Sequence[str]) -> dict[str, np.ndarray]:
     """The arrays `name` and `name`_starts, for `text_at`."""
     encoded = [os.fsencode(text) for text in texts]
-    return {name: np.frombuffer(b"".join(encoded), np.uint8), f"{name}_starts": starts_of(list(map(len, encoded)))}
+    values = np.frombuffer(b"".join(encoded), np.uint8)
+    starts = starts_of([len(text) for text in encoded])
+    return {name: values, f"{name}_starts": starts}
 
 
 def text_at(arrays: dict[str, np.ndarray], name: str, item: int) -> str:
     starts = arrays[f"{name}_starts"]
-    item = range(len(starts) - 1)[item]
+    item = range(len(starts) - 1)[item]  # checks the bounds, and allows a negative index
     return os.fsdecode(arrays[name][starts[item] : starts[item + 1]].tobytes())

@@ -1,4 +1,4 @@
-"""Where a split's images and labels come from. A source holds all that its reader needs, so it keys the cache."""
+"""Where a split's images and labels come from. A source holds all that its reader needs, so it is the cache key."""
 
 import os
 from dataclasses import dataclass, field
@@ -22,19 +22,19 @@ class ImageSource:
     """A list whose images are left out of `list_file`: VOC's trainval less its val."""
     names: tuple[str, ...] = ()
     """Class names by YOLO number, from the data.yaml; "" where a number has none."""
-    spare_names: tuple[str, ...] = ()
+    fallback_names: tuple[str, ...] = ()
     """The same, for labels that have no names file near them."""
     label_folder: str = ""
-    """Where the labels lie, when that folder's name does not say so."""
+    """Where the labels are, when that folder's name does not say so."""
     classes_file: str = ""
-    """The dataset's one classes.txt, which serves the label folders that have no names near them."""
+    """The dataset's one classes.txt, which is used for the label folders that have no names near them."""
     keypoints: bool = False
     """Whether the numbers after a box are keypoints, and not a polygon."""
 
 
 @dataclass(frozen=True)
 class CocoSource:
-    """A COCO JSON file. Its images lie in `image_folder`, or are those of `list_file`, or are looked for."""
+    """A COCO JSON file. Its images are in `image_folder`, or are those of `list_file`, or are looked for."""
 
     root: str
     kind: str

@@ -19,11 +19,11 @@ class Split:
     """
 
     def __init__(self, index_file: str, classes_file: str) -> None:
-        self._files = index_file, classes_file
-        self._arrays, self._facts = map_arrays(Path(index_file))
-        class_arrays, class_facts = map_arrays(Path(classes_file))
-        self.names: list[str] = class_facts["names"]
-        self.category_ids: list[int | str | None] = class_facts["category_ids"]
+        self._files = (index_file, classes_file)
+        self._arrays, self._metadata = map_arrays(Path(index_file))
+        class_arrays, class_metadata = map_arrays(Path(classes_file))
+        self.names: list[str] = class_metadata["names"]
+        self.category_ids: list[int | str | None] = class_metadata["category_ids"]
         """For each class, the dataset's own id: COCO's category id, YOLO's number or VOC's name; else None."""
         self.sizes = self._arrays["sizes"]
         """(N, 2) int32 width and height of the upright image."""
@@ -59,20 +59,23 @@ class Split:
         return len(self._arrays["points"]) > 0
 
     def polygons(self, row: int) -> list[np.ndarray]:
-        """The outlines of a box row, each (points, 2) float32 pixels. Unlike the box, they are not clipped."""
+        """The polygons of a box row, each (points, 2) float32 pixels. Unlike the box, they are not clipped."""
         first, last = self._arrays["outline_starts"][row : row + 2]
         starts = self._arrays["point_starts"]
-        return [self._arrays["points"][starts[outline] : starts[outline + 1]] for outline in range(first, last)]
+        return [self._arrays["points"][starts[polygon] : starts[polygon + 1]] for polygon in range(first, last)]
 
     def rings(self, image: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """All of an image's outlines: their points, how many each has, and how many outlines each of its rows has."""
-        by_row = self._arrays["outline_starts"][self.starts[image] : self.starts[image + 1] + 1]
-        by_ring = self._arrays["point_starts"][by_row[0] : by_row[-1] + 1]
-        return self._arrays["points"][by_ring[0] : by_ring[-1]], by_ring[1:] - by_ring[:-1], by_row[1:] - by_row[:-1]
+        """All of an image's polygons: their points, the points in each polygon, and the polygons in each box row."""
+        polygon_starts = self._arrays["outline_starts"][self.starts[image] : self.starts[image + 1] + 1]
+        point_starts = self._arrays["point_starts"][polygon_starts[0] : polygon_starts[-1] + 1]
+        points = self._arrays["points"][point_starts[0] : point_starts[-1]]
+        points_per_polygon = point_starts[1:] - point_starts[:-1]
+        polygons_per_box = polygon_starts[1:] - polygon_starts[:-1]
+        return points, points_per_polygon, polygons_per_box
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A digest of the image names, sizes and labels, which is the same wherever the dataset lies."""
-        digest = hashlib.sha256(json.dumps([self._facts["digest"], self.names]).encode())
+        """A digest of the image names, sizes and labels, which is the same wherever the dataset is stored."""
+        digest = hashlib.sha256(json.dumps([self._metadata["digest"], self.names]).encode())
         digest.update(self.classes.data)
         return digest.hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""Check a draft against its images, and turn it into flat arrays in a stable order."""
+"""Checks annotations against their images, drops bad boxes, and makes flat arrays in a stable order."""
 
 import json
 import os
@@ -6,97 +6,108 @@ from itertools import pairwise
 
 import numpy as np
 
-from mindyolo.data.datasets.coordinates import Frames, settle_frames
-from mindyolo.data.datasets.discovery.fs_snapshot import Tree, map_files
+from mindyolo.data.datasets.coordinates import CoordinateMaps, coordinate_maps
+from mindyolo.data.datasets.discovery.fs_snapshot import FileTree, map_files
 from mindyolo.data.datasets.problems import MAX_LISTED
-from mindyolo.data.datasets.ragged import owners_of, pack_texts, select_outlines, starts_of
+from mindyolo.data.datasets.ragged import owners_of, pack_texts, select_polygons, starts_of
 from mindyolo.data.datasets.raw_annotations import RawAnnotations
 from mindyolo.data.images import ImageError, ImageInfo, probe_image
 
 MAX_UNUSABLE_SHARE = 0.1  # of a split's images; a single bad image never stops a run
 
-_THINNEST = 1e-3  # pixels
-_ROUNDING = 0.5  # pixels by which a box may cross the edge without being reported
-_ENOUGH = 10  # boxes, to judge a whole split by
+_MIN_SIDE = 1e-3  # pixels
+_EDGE_TOLERANCE = 0.5  # pixels by which a box may cross the edge without being reported
+_MIN_BOXES_TO_JUDGE = 10  # whether a whole split uses another box format
 
 
-def _probe_images(tree: Tree, draft: RawAnnotations) -> list[ImageInfo | None]:
+def _probe_images(tree: FileTree, raw: RawAnnotations) -> list[ImageInfo | None]:
     def probe(number: int) -> ImageInfo | ImageError:
-        tree.watch(draft.images[number].path)
+        tree.watch(raw.images[number].path)
         try:
-            return probe_image(draft.images[number].path)
+            return probe_image(raw.images[number].path)
         except ImageError as error:
             return error
 
-    infos: list[ImageInfo | None] = [None] * len(draft.images)
-    found = [number for number, image in enumerate(draft.images) if image.found]
+    infos: list[ImageInfo | None] = [None] * len(raw.images)
+    found = [number for number, image in enumerate(raw.images) if image.found]
     for number, result in zip(found, map_files(probe, found, "Checking images"), strict=True):
         if isinstance(result, ImageInfo):
             infos[number] = result
         elif isinstance(result.__cause__, FileNotFoundError):
-            draft.findings.add("missing_image", "there is no such image, or it is a dead link.", result.path)
+            raw.findings.add("missing_image", "there is no such image, or it is a dead link.", result.path)
         else:
             tree.note_failure(result)
-            draft.findings.add("unreadable_image", f"{result.cause}.", result.path)
+            raw.findings.add("unreadable_image", f"{result.cause}.", result.path)
     return infos
 
 
-def _order_images(draft: RawAnnotations, usable: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _order_images(raw: RawAnnotations, usable: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """The usable images by source and then by name, and those names: their paths below the source's common folder."""
     order: list[int] = []
     names: list[str] = []
-    for start, end in pairwise([*draft.source_starts, len(draft.images)]):
-        paths = sorted((draft.images[number].path, number) for number in range(start, end) if usable[number])
-        if paths:
-            cut = len(os.path.commonpath([os.path.dirname(paths[at][0]) for at in (0, -1)]).rstrip("/")) + 1
-            order += [number for _, number in paths]
-            names += [path[cut:] for path, _ in paths]
+    for start, end in pairwise([*raw.source_starts, len(raw.images)]):
+        paths = sorted((raw.images[number].path, number) for number in range(start, end) if usable[number])
+        if not paths:
+            continue
+        first_folder = os.path.dirname(paths[0][0])
+        last_folder = os.path.dirname(paths[-1][0])
+        prefix = os.path.commonpath([first_folder, last_folder]).rstrip("/") + "/"
+        order += [number for _, number in paths]
+        names += [path[len(prefix) :] for path, _ in paths]
     return np.array(order, np.int64), names
 
 
-def _check_usable_share(draft: RawAnnotations, usable: np.ndarray) -> None:
+def _check_usable_share(raw: RawAnnotations, usable: np.ndarray) -> None:
     total = len(usable)
     bad = int((~usable).sum())
-    if not total and not draft.findings.errors():
-        draft.findings.add("bad_split", "there are no images.")
+    if not total and not raw.findings.errors():
+        raw.findings.add("bad_split", "there are no images.")
     elif total and (bad == total or bad > max(1, MAX_UNUSABLE_SHARE * total)):
         words = {"missing_image": "missing", "unreadable_image": "unreadable", "wrong_size": "of the wrong size"}
-        counts = ", ".join(f"{n:,} {word}" for kind, word in words.items() if (n := draft.findings.counts["", kind]))
-        first = next(problem for problem in draft.findings.problems if problem.kind in words)
-        message = f"{bad:,} of the {total:,} images cannot be used ({counts}), "
-        draft.findings.add("bad_split", f"{message}which is over the limit of {MAX_UNUSABLE_SHARE:.0%}. First: {first}")
+        counts = {word: raw.findings.counts["", kind] for kind, word in words.items()}
+        causes = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+        first = next(problem for problem in raw.findings.problems if problem.kind in words)
+        message = (
+            f"{bad:,} of the {total:,} images cannot be used ({causes}), "
+            f"which is over the limit of {MAX_UNUSABLE_SHARE:.0%}. First: {first}"
+        )
+        raw.findings.add("bad_split", message)
 
 
 class _Boxes:
-    """The rows of the usable images, in the images' order, on their way from stated values to clean pixels."""
+    """The boxes of the usable images, in the images' order: as annotated, and as clipped pixels."""
 
-    def __init__(self, draft: RawAnnotations, frames: Frames, rows: np.ndarray) -> None:
-        self._draft = draft
+    def __init__(self, raw: RawAnnotations, maps: CoordinateMaps, rows: np.ndarray) -> None:
+        self._raw = raw
         self._rows = rows
-        self.owners = np.asarray(draft.owners)[rows]
-        self.classes = np.asarray(draft.classes)[rows]
-        self._stated = np.asarray(draft.rows.boxes).reshape(-1, 4)[rows]
-        corners = self._stated.copy().reshape(-1, 2, 2)
+        self.owners = np.asarray(raw.owners)[rows]
+        self.classes = np.asarray(raw.classes)[rows]
+        self._annotated = np.asarray(raw.rows.boxes).reshape(-1, 4)[rows]
+        corners = self._annotated.copy().reshape(-1, 2, 2)
         for corner in (0, 1):
-            frames.move(corners[:, corner], self.owners)
-        self._whole = np.sort(corners, axis=1).reshape(-1, 4)
-        self._limits = np.tile(frames.sizes[self.owners], 2)
-        self.pixels = self._whole.clip(0, self._limits).astype(np.float32) + 0  # adding 0 turns -0.0 into 0.0
+            maps.to_pixels(corners[:, corner], self.owners)
+        self._unclipped = np.sort(corners, axis=1).reshape(-1, 4)
+        self._image_sizes = np.tile(maps.sizes[self.owners], 2)
+        self.pixels = self._unclipped.clip(0, self._image_sizes).astype(np.float32) + 0  # adding 0 turns -0.0 into 0.0
 
-    def _report(self, kind: str, chosen: np.ndarray, fault: str) -> None:
-        draft = self._draft
-        names = list(self._draft.names)
+    def _report(self, kind: str, chosen: np.ndarray, problem: str) -> None:
+        raw = self._raw
+        class_names = list(raw.names)
         positions = np.flatnonzero(chosen)
-        for at in positions[:MAX_LISTED]:
-            image = draft.images[self.owners[at]]
-            corners = ", ".join(f"{value:.6g}" for value in (self._whole if image.normalised else self._stated)[at])
-            message = f"the '{names[self.classes[at]]}' box ({corners}) of {os.path.basename(image.path)} {fault}."
-            draft.findings.add(kind, message, image.label_file, draft.rows.lines[self._rows[at]])
+        for position in positions[:MAX_LISTED]:
+            image = raw.images[self.owners[position]]
+            box = self._unclipped[position] if image.normalised else self._annotated[position]
+            corners = ", ".join(f"{value:.6g}" for value in box)
+            class_name = class_names[self.classes[position]]
+            message = f"the '{class_name}' box ({corners}) of {os.path.basename(image.path)} {problem}."
+            line = raw.rows.lines[self._rows[position]]
+            raw.findings.add(kind, message, image.label_file, line)
         if len(positions) > MAX_LISTED:
-            draft.findings.counts["", kind] += len(positions) - MAX_LISTED
+            raw.findings.counts["", kind] += len(positions) - MAX_LISTED
 
     def _duplicates(self, among: np.ndarray) -> np.ndarray:
-        crowd = np.asarray(self._draft.rows.crowd)[self._rows]
+        """The boxes of `among` that repeat an earlier one in image, class, crowd flag and corners."""
+        crowd = np.asarray(self._raw.rows.crowd)[self._rows]
         identity = self.owners.astype(np.int64) << 32 | self.classes.astype(np.int64) << 2 | crowd << 1 | among
         keys = np.column_stack([self.pixels.view(np.int64), identity])
         order = np.lexsort(keys.T)
@@ -104,80 +115,96 @@ class _Boxes:
         repeated[order[1:]] = (np.diff(keys[order], axis=0) == 0).all(axis=1)
         return repeated & among
 
-    def _check_convention(self, empty: np.ndarray) -> None:
-        """Stop when nearly every box is odd in the same way, since the numbers then mean something else."""
+    def _check_box_format(self, empty: np.ndarray) -> None:
+        """Record an error when most boxes are wrong in the same way, since the numbers then mean something else."""
         if not len(empty):
             return
-        image = self._draft.images[self.owners[0]]
-        stated = self._stated
-        sides = stated[:, 2:] - stated[:, :2]
-        written = (stated[:, :2] + stated[:, 2:]) / 2 if image.normalised else stated[:, :2]
-        outside = ((self._whole - self._limits)[:, 2:] > 0.05 * self._limits[:, 2:]).any(axis=1)
-        outside |= (self._whole[:, :2] < -0.05 * self._limits[:, :2]).any(axis=1)
-        fault = ""
-        if not image.normalised and self._whole.max() < 2 and self._limits.min() >= 16 and not empty.all():
-            fault = "every box lies within the first two pixels, as if given from 0 to 1. This format needs pixels"
-        elif len(empty) >= _ENOUGH and empty.mean() > 0.5:
-            fault = f"{empty.mean():.0%} of the boxes are empty or outside their image. Check the order of the numbers"
-        elif len(empty) >= _ENOUGH and (sides >= written).all() and outside.mean() > 0.2:
-            fault = "the boxes look like corners (x1, y1, x2, y2), but their last two numbers must be width and height"
-        if fault:
-            self._draft.findings.add("bad_label", f"{fault}.", image.label_file)
+        image = self._raw.images[self.owners[0]]
+        top_left = self._annotated[:, :2]
+        bottom_right = self._annotated[:, 2:]
+        first_two_numbers = (top_left + bottom_right) / 2 if image.normalised else top_left
+        last_two_numbers = bottom_right - top_left
+        margins = 0.05 * self._image_sizes[:, :2]
+        overhang = (self._unclipped - self._image_sizes)[:, 2:]
+        outside = (overhang > margins).any(axis=1) | (self._unclipped[:, :2] < -margins).any(axis=1)
+        enough_boxes = len(empty) >= _MIN_BOXES_TO_JUDGE
+
+        if not image.normalised and self._unclipped.max() < 2 and self._image_sizes.min() >= 16 and not empty.all():
+            message = "every box is within the first two pixels, as if given from 0 to 1. This format needs pixels."
+        elif enough_boxes and empty.mean() > 0.5:
+            message = f"{empty.mean():.0%} of the boxes are empty or outside their image. "
+            message += "Check the order of the numbers."
+        elif enough_boxes and (last_two_numbers >= first_two_numbers).all() and outside.mean() > 0.2:
+            message = "the boxes look like corners (x1, y1, x2, y2), "
+            message += "but their last two numbers must be width and height."
+        else:
+            return
+        self._raw.findings.add("bad_label", message, image.label_file)
 
     def keep(self) -> np.ndarray:
-        """Report what is wrong, and return which rows stay."""
-        flat = (self._stated[:, 2:] <= self._stated[:, :2]).any(axis=1)
-        empty = flat | (self.pixels[:, 2:] - self.pixels[:, :2] < _THINNEST).any(axis=1)
+        """Report what is wrong, and return which boxes to keep."""
+        flat = (self._annotated[:, 2:] <= self._annotated[:, :2]).any(axis=1)
+        empty = flat | (self.pixels[:, 2:] - self.pixels[:, :2] < _MIN_SIDE).any(axis=1)
         duplicate = self._duplicates(~empty)
         kept = ~empty & ~duplicate
-        self._check_convention(empty)
+        self._check_box_format(empty)
         self._report("empty_box", flat, "has a width or height of zero or less")
         self._report("empty_box", empty & ~flat, "has no area inside the image")
         self._report("duplicate_box", duplicate, "is there twice")
-        self._report("clipped_box", kept & (abs(self._whole - self.pixels) > _ROUNDING).any(axis=1), "crosses the edge")
+        clipped = (abs(self._unclipped - self.pixels) > _EDGE_TOLERANCE).any(axis=1)
+        self._report("clipped_box", kept & clipped, "crosses the edge")
         return kept
 
 
-def _outlines(draft: RawAnnotations, frames: Frames, rows: np.ndarray, owners: np.ndarray) -> dict[str, np.ndarray]:
-    stated = {name: np.asarray(getattr(draft.rows, name)) for name in ("outline_starts", "point_starts")}
-    arrays = select_outlines({**stated, "points": np.asarray(draft.rows.points).reshape(-1, 2)}, rows)
-    outline_owners = owners[owners_of(arrays["outline_starts"])]
-    frames.move(arrays["points"], np.repeat(outline_owners, np.diff(arrays["point_starts"])))
+def _polygons(raw: RawAnnotations, maps: CoordinateMaps, rows: np.ndarray, owners: np.ndarray) -> dict[str, np.ndarray]:
+    annotated = {
+        "outline_starts": np.asarray(raw.rows.outline_starts),
+        "point_starts": np.asarray(raw.rows.point_starts),
+        "points": np.asarray(raw.rows.points).reshape(-1, 2),
+    }
+    arrays = select_polygons(annotated, rows)
+    polygon_owners = owners[owners_of(arrays["outline_starts"])]
+    point_owners = np.repeat(polygon_owners, np.diff(arrays["point_starts"]))
+    maps.to_pixels(arrays["points"], point_owners)
     return arrays
 
 
-def clean(tree: Tree, draft: RawAnnotations) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Return an index's arrays (see `Index`) and its images' names. Problems are added to the draft's findings."""
-    infos = _probe_images(tree, draft)
-    owners = np.asarray(draft.owners)
+def validate(tree: FileTree, raw: RawAnnotations) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Return an index's arrays (see `Index`) and its images' names. Problems are added to `raw.findings`."""
+    infos = _probe_images(tree, raw)
+    owners = np.asarray(raw.owners)
     rows = np.flatnonzero(owners >= 0)
-    frames = settle_frames(draft, infos, np.asarray(draft.rows.boxes).reshape(-1, 4)[rows], owners[rows])
-    _check_usable_share(draft, frames.usable)
-    order, names = _order_images(draft, frames.usable)
+    annotated_boxes = np.asarray(raw.rows.boxes).reshape(-1, 4)
+    maps = coordinate_maps(raw, infos, annotated_boxes[rows], owners[rows])
+    _check_usable_share(raw, maps.usable)
+    order, names = _order_images(raw, maps.usable)
+
+    # Sort the boxes of the usable images into the images' order.
     places = np.zeros(len(infos), np.int64)
     places[order] = np.arange(len(order))
-    rows = rows[frames.usable[owners[rows]]]
+    rows = rows[maps.usable[owners[rows]]]
     rows = rows[np.argsort(places[owners[rows]], kind="stable")]
 
-    boxes = _Boxes(draft, frames, rows)
+    boxes = _Boxes(raw, maps, rows)
     kept = boxes.keep()
     rows = rows[kept]
     owners = boxes.owners[kept]
     pixels = boxes.pixels[kept]
-    areas = np.asarray(draft.rows.areas)[rows] * frames.scales[owners].prod(axis=1)
-    images = [draft.images[number] for number in order]
+    box_areas = (pixels[:, 2:] - pixels[:, :2]).prod(axis=1)
+    annotated_areas = np.asarray(raw.rows.areas)[rows] * maps.scales[owners].prod(axis=1)
+    images = [raw.images[number] for number in order]
     ids = [json.dumps(name if image.id is None else image.id) for name, image in zip(names, images, strict=True)]
     arrays = {
         **pack_texts("paths", [image.path for image in images]),
         **pack_texts("ids", ids),
-        "sizes": frames.sizes[order],
+        "sizes": maps.sizes[order],
         "signatures": np.array([info.signature if info else 0 for info in infos], np.int64)[order],
         "starts": starts_of(np.bincount(places[owners], minlength=len(order))),
         "boxes": pixels,
         "classes": boxes.classes[kept].astype(np.int32),
-        "crowd": np.asarray(draft.rows.crowd)[rows].astype(bool),
-        "difficult": np.asarray(draft.rows.difficult)[rows].astype(bool),
-        "areas": np.where(areas > 0, areas, (pixels[:, 2:] - pixels[:, :2]).prod(axis=1)).astype(np.float32),
-        **_outlines(draft, frames, rows, owners),
+        "crowd": np.asarray(raw.rows.crowd)[rows].astype(bool),
+        "difficult": np.asarray(raw.rows.difficult)[rows].astype(bool),
+        "areas": np.where(annotated_areas > 0, annotated_areas, box_areas).astype(np.float32),
+        **_polygons(raw, maps, rows, owners),
     }
     return arrays, names

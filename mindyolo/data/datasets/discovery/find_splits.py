@@ -7,7 +7,7 @@ from typing import Any
 
 from mindyolo.config.data_paths import ARCHIVE_SUFFIXES
 from mindyolo.data.datasets.cache import Cache
-from mindyolo.data.datasets.discovery.data_yaml import DESCRIPTOR_SUFFIXES, Descriptor, find_descriptor, read_descriptor
+from mindyolo.data.datasets.discovery.data_yaml import DESCRIPTOR_SUFFIXES, DataYaml, find_data_yaml, read_data_yaml
 from mindyolo.data.datasets.discovery.discover import (
     coco_files,
     coco_kind,
@@ -15,22 +15,24 @@ from mindyolo.data.datasets.discovery.discover import (
     from_folders,
     from_lists,
     from_stray_labels,
-    peek,
 )
 from mindyolo.data.datasets.discovery.folder_names import fold, split_in, stem
-from mindyolo.data.datasets.discovery.fs_snapshot import Tree
+from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
 from mindyolo.data.datasets.discovery.resolve_images import dataset_folder
 from mindyolo.data.datasets.discovery.resolve_labels import is_labelled
 from mindyolo.data.datasets.formats.class_names import only_classes_file
+from mindyolo.data.datasets.problems import GuessedNames
 from mindyolo.data.datasets.sources import CocoSource, ImageSource, Layout, Source, origin
 from mindyolo.data.images import IMAGE_SUFFIXES
 from mindyolo.errors import InputError, suggest
+from mindyolo.io.text import peek_text
 
 MAX_DEPTH = 12
 
 _NOT_DATA = re.compile(r"runs(_[a-z]+)?|venv|site-packages|node_modules")  # predictions can look like labels
 _ROBOFLOW_ENTRY = re.compile(r"\.\./(train|valid|test)/images/?")  # written whether or not the split was exported
-_FOREIGN = (
+# The suffix, a pattern in the content, and the format's name.
+_UNSUPPORTED_FORMATS = (
     (".json", '"shapes"', "LabelMe JSON"),
     (".json", '"coordinates"', "CreateML JSON"),
     (".json", '"rectanglelabels"', "Label Studio's own JSON"),
@@ -40,7 +42,7 @@ _FOREIGN = (
 )
 
 
-def absent(path: str) -> str:
+def missing_path_message(path: str) -> str:
     """Say that a path does not exist, and name the nearest that does."""
     folder, name = os.path.split(path)
     while not os.path.exists(folder):
@@ -51,32 +53,34 @@ def absent(path: str) -> str:
         return f"{path} does not exist."
 
 
-def _amend(layout: Layout, **changes: Any) -> Layout:
+def _update_image_sources(layout: Layout, **changes: Any) -> Layout:
     """Set these fields in each of a layout's image sources."""
     for sources in layout.splits.values():
         sources[:] = [replace(source, **changes) if isinstance(source, ImageSource) else source for source in sources]
     return layout
 
 
-class Finder:
+class SplitFinder:
     """Finds layouts and sources at absolute paths that exist."""
 
-    def __init__(self, tree: Tree, cache: Cache) -> None:
+    def __init__(self, tree: FileTree, cache: Cache) -> None:
         self._tree = tree
         self._cache = cache
+        self.guessed_names = GuessedNames()
+        """Of the data.yaml files that were used. They are read on each run, so no index holds their findings."""
 
     def layout(self, path: str) -> Layout:
-        """The splits of a dataset folder, archive, descriptor, COCO file or list."""
+        """The splits of a dataset folder, archive, data.yaml, COCO file or list."""
         name = path.lower()
         if os.path.isdir(path):
             return self._folder_layout(path)
         if name.endswith(ARCHIVE_SUFFIXES):
             return self._folder_layout(self._cache.unpacked(path), path)
         if name.endswith(DESCRIPTOR_SUFFIXES):
-            descriptor = read_descriptor(path)
-            if descriptor is None:
+            data_yaml = read_data_yaml(path)
+            if data_yaml is None:
                 raise InputError(f"{path} has no `train`, `val` or `names`. If it is a training config, use --config.")
-            return self._described(descriptor)
+            return self._data_yaml_layout(data_yaml)
         if name.endswith((".json", ".txt")):
             kind = split_in(stem(os.path.basename(path))) or coco_kind(self._tree, path, os.path.dirname(path))
             return Layout({kind or "train": self.sources(path, kind)})
@@ -84,17 +88,25 @@ class Finder:
 
     def sources(self, path: str, kind: str) -> list[Source]:
         """The sources that a `*_set` key names. Of a whole dataset, that is its split of this kind, or its only one."""
-        whole = path.lower().endswith((*ARCHIVE_SUFFIXES, *DESCRIPTOR_SUFFIXES))
-        if not whole and os.path.isdir(path):
-            inside = [path, *filter(None, [self._tree.child(path, "annotations")])]
-            whole = bool(self._tree.child(path, "ImageSets") or find_descriptor(self._tree, [path]))
-            whole = whole or (any(coco_files(self._tree, folder) for folder in inside) and not self._has_labels(path))
-        if not whole:
-            return [self._source(path, kind, path if os.path.isdir(path) else dataset_folder(path))]
+        if not self._is_whole_dataset(path):
+            root = path if os.path.isdir(path) else dataset_folder(path)
+            return [self._source(path, kind, root)]
         layout = self.layout(path)
         if kind not in layout.splits and (len(layout.splits) != 1 or layout.broken):
             raise InputError(layout.broken.get(kind) or f"{path} has no {kind} split. Name the folder or file to use.")
         return layout.splits.get(kind) or next(iter(layout.splits.values()))
+
+    def _is_whole_dataset(self, path: str) -> bool:
+        if path.lower().endswith(ARCHIVE_SUFFIXES + DESCRIPTOR_SUFFIXES):
+            return True
+        if not os.path.isdir(path):
+            return False
+        tree = self._tree
+        if tree.child(path, "ImageSets") or find_data_yaml(tree, [path]):
+            return True
+        folders = [path, tree.child(path, "annotations")]
+        has_coco_file = any(coco_files(tree, folder) for folder in folders if folder)
+        return has_coco_file and not self._has_labels(path)
 
     def _has_labels(self, root: str) -> bool:
         tree = self._tree
@@ -112,46 +124,49 @@ class Finder:
             return ImageSource(root, kind, files=(path,))
         return ImageSource(root, kind, list_file=path)
 
-    def _folder_layout(self, root: str, shown: str = "") -> Layout:
+    def _folder_layout(self, root: str, archive: str = "") -> Layout:
         folders = list(self._tree.walk(root, MAX_DEPTH, lambda name: _NOT_DATA.fullmatch(fold(name))))
-        descriptor = find_descriptor(self._tree, folders)
-        if descriptor:
-            return self._described(descriptor)
-        layout = self._undescribed(root, folders)
+        data_yaml = find_data_yaml(self._tree, folders)
+        if data_yaml:
+            return self._data_yaml_layout(data_yaml)
+        layout = self._discover(root, folders)
         if layout:
-            return _amend(layout, classes_file=only_classes_file(self._tree, folders))
+            return _update_image_sources(layout, classes_file=only_classes_file(self._tree, folders))
         archives = self._tree.files(root, *ARCHIVE_SUFFIXES)
-        if len(archives) == 1 and not shown:
+        if len(archives) == 1 and not archive:
             return self.layout(os.path.join(root, archives[0]))
-        raise InputError(self._why_no_dataset(shown or root, folders))
+        raise InputError(self._why_no_dataset(archive or root, folders))
 
-    def _undescribed(self, root: str, folders: list[str]) -> Layout | None:
+    def _discover(self, root: str, folders: list[str]) -> Layout | None:
         listed = from_lists(self._tree, root, folders)
         files = [file for folder in folders for file in coco_files(self._tree, folder)]
         if listed and (not files or self._has_labels(root)):
             unlisted = {"train", "val"} - {*listed.splits, *listed.broken}
-            plain = from_folders(self._tree, root, folders) if unlisted else None
-            for kind, sources in plain.splits.items() if plain else ():
-                if kind in unlisted and sources[0].kind == kind:  # a folder that is named for the split
-                    listed.splits[kind] = sources
+            by_folder = from_folders(self._tree, root, folders) if unlisted else None
+            if by_folder:
+                for kind, sources in by_folder.splits.items():
+                    if kind in unlisted and sources[0].kind == kind:  # a folder that is named for the split
+                        listed.splits[kind] = sources
             return listed
         coco = from_coco_files(self._tree, root, files) if files else None
         if coco and "train" in coco.splits and "val" in coco.splits:
             return coco
-        # Label files for every split beat a JSON that was made for evaluation alone.
-        plain = from_folders(self._tree, root, folders)
+        # Label files for every split are preferred to a JSON that was made for evaluation alone.
+        by_folder = from_folders(self._tree, root, folders)
         if coco:
-            return plain if plain and set(plain.splits) > set(coco.splits) else coco
-        return plain or from_stray_labels(self._tree, root, folders)
+            return by_folder if by_folder and set(by_folder.splits) > set(coco.splits) else coco
+        return by_folder or from_stray_labels(self._tree, root, folders)
 
     def _why_no_dataset(self, shown: str, folders: list[str]) -> str:
         tree = self._tree
-        for suffix, mark, name in _FOREIGN:
-            for file in [os.path.join(folder, file) for folder in folders for file in tree.files(folder, suffix)[:3]]:
-                if re.search(mark, peek(file)[0] + "\n"):
+        for suffix, pattern, name in _UNSUPPORTED_FORMATS:
+            samples = [os.path.join(folder, file) for folder in folders for file in tree.files(folder, suffix)[:3]]
+            for file in samples:
+                if re.search(pattern, peek_text(file) + "\n"):
                     return f"{file} is {name}, which is not supported. Export the labels as COCO, YOLO or Pascal VOC."
         images = sum(len(tree.images(folder)) for folder in folders)
-        if not images and (archives := tree.files(folders[0], *ARCHIVE_SUFFIXES)):
+        archives = tree.files(folders[0], *ARCHIVE_SUFFIXES)
+        if not images and archives:
             return (
                 f"{shown} holds archives ({', '.join(archives[:4])}) but no images. Unpack them into one folder, "
                 "or name them with --data.train_set and --data.val_set."
@@ -163,63 +178,71 @@ class Finder:
             ".xml files with the images' names, beside them or in a `labels` or `Annotations` folder."
         )
 
-    def _described(self, descriptor: Descriptor) -> Layout:
-        root = os.path.dirname(descriptor.file)
+    def _data_yaml_layout(self, data_yaml: DataYaml) -> Layout:
+        root = os.path.dirname(data_yaml.file)
         layout = Layout()
-        for kind, entries in descriptor.entries.items():
+        for kind, entries in data_yaml.entries.items():
             try:
-                layout.splits[kind] = self._entry_sources(descriptor, kind, layout)
+                layout.splits[kind] = self._entry_sources(data_yaml, kind, layout)
             except InputError as error:
                 if not _ROBOFLOW_ENTRY.fullmatch(entries[0]) or len(entries) > 1:
                     layout.broken[kind] = str(error)
                 else:
-                    layout.findings.add("absent_split", str(error), descriptor.file, split=kind)
-        if (
-            not layout.splits and not layout.broken
-        ):  # it names no split, or only Roboflow's three for an `export` folder
+                    layout.findings.add("absent_split", str(error), data_yaml.file, split=kind)
+        if not layout.splits and not layout.broken:
+            # It names no split, or only Roboflow's three for an `export` folder.
             folders = list(self._tree.walk(root, MAX_DEPTH))
-            found = self._undescribed(root, folders)
-            if not found and not descriptor.entries:
+            found = self._discover(root, folders)
+            if not found and not data_yaml.entries:
                 raise InputError(self._why_no_dataset(root, folders))
             layout = found or layout
         else:
-            self._report_left_out(descriptor, layout)
-        numbers = tuple(map(str, range(descriptor.class_count)))
-        layout.names = descriptor.names
-        return _amend(layout, names=descriptor.names, spare_names=numbers, keypoints=descriptor.keypoints)
+            self._report_left_out(data_yaml, layout)
+        numbers = tuple(map(str, range(data_yaml.class_count)))
+        class_names = data_yaml.class_names
+        self.guessed_names.add(class_names.file, class_names.guessed_encoding, class_names.names)
+        layout.names = class_names.names
+        return _update_image_sources(
+            layout, names=class_names.names, fallback_names=numbers, keypoints=class_names.keypoints
+        )
 
-    def _report_left_out(self, descriptor: Descriptor, layout: Layout) -> None:
-        for subset in descriptor.subsets:
+    def _report_left_out(self, data_yaml: DataYaml, layout: Layout) -> None:
+        for subset in data_yaml.subsets:
             message = f"the subset {subset} is not used, since it names no split. List it under `train` or `val`."
-            layout.findings.add("unused_file", message, descriptor.file)
-        if "val" not in descriptor.entries:
+            layout.findings.add("unused_file", message, data_yaml.file)
+        if "val" not in data_yaml.entries:
             tree = self._tree
-            root = os.path.dirname(descriptor.file)
+            root = os.path.dirname(data_yaml.file)
             tops = [os.path.join(root, name) for name in tree.structural_subfolders(root)]
             below = [os.path.join(top, name) for top in tops for name in tree.structural_subfolders(top)]
-            plain = from_folders(tree, root, tops + below)
-            for source in plain.splits.get("val", ()) if plain else ():
+            by_folder = from_folders(tree, root, tops + below)
+            unused = by_folder.splits.get("val", []) if by_folder else []
+            for source in unused:
                 message = (
                     f"it has no `val` key, so {origin(source)} is not the validation split. Add the key to use it."
                 )
-                layout.findings.add("unused_file", message, descriptor.file)
+                layout.findings.add("unused_file", message, data_yaml.file)
 
-    def _entry_sources(self, descriptor: Descriptor, kind: str, layout: Layout) -> list[Source]:
-        root = os.path.dirname(descriptor.file)
+    def _entry_sources(self, data_yaml: DataYaml, kind: str, layout: Layout) -> list[Source]:
+        root = os.path.dirname(data_yaml.file)
         sources: list[Source] = []
         images = []
-        for entry in descriptor.entries[kind]:
-            found = descriptor.resolve(self._tree, entry)
-            written = os.path.normpath(os.path.join(root, descriptor.base, entry))
+        for entry in data_yaml.entries[kind]:
+            found = data_yaml.resolve(self._tree, entry)
+            written = os.path.normpath(os.path.join(root, data_yaml.base, entry))
             if not found:
-                raise InputError(f"{descriptor.file}: `{kind}` is '{entry}', but {absent(written)}")
+                raise InputError(f"{data_yaml.file}: `{kind}` is '{entry}', but {missing_path_message(written)}")
             if os.path.exists(written) and not os.path.samefile(written, found):
                 message = f"`{kind}: {entry}` is taken to mean {found}, and not {written}."
-                layout.findings.add("unused_file", message, descriptor.file)
+                layout.findings.add("unused_file", message, data_yaml.file)
             if found.lower().endswith(IMAGE_SUFFIXES):
                 images.append(found)
-            elif len(files := coco_files(self._tree, found)) == 1 and not self._has_labels(found):
+                continue
+            files = coco_files(self._tree, found)
+            if len(files) == 1 and not self._has_labels(found):
                 sources.append(CocoSource(root, kind, files[0]))
             else:
                 sources.append(self._source(found, kind, root))
-        return sources + ([ImageSource(root, kind, files=tuple(images))] if images else [])
+        if images:
+            sources.append(ImageSource(root, kind, files=tuple(images)))
+        return sources

@@ -1,8 +1,10 @@
-"""What the names of folders and files say about their part in a dataset."""
+"""What the names of folders and files say about their role in a dataset."""
 
 import re
 import unicodedata
 from urllib.parse import unquote
+
+from mindyolo.io.text import decode_file_name
 
 SPLITS = ("train", "val", "test")
 
@@ -19,17 +21,12 @@ _UPLOAD_HASH = re.compile(r"^(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")  # not a
 
 
 def fold(name: str) -> str:
-    """One spelling for names that differ in letter case, Unicode form, or in being GBK bytes from a Windows zip."""
+    """Normalise a name's letter case, Unicode form and encoding (a Windows zip leaves GBK bytes), to compare it."""
     if name.isascii():
         return name.lower()
-    try:
-        name.encode()
-    except UnicodeEncodeError:
-        raw = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", name).encode(errors="surrogateescape")
-        try:
-            name = raw.decode()  # under an ASCII locale
-        except UnicodeDecodeError:
-            name = raw.decode("gb18030", "replace")
+    # Python keeps the undecodable bytes of a file name as surrogates. Other surrogates come from broken JSON escapes.
+    name_bytes = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", name).encode(errors="surrogateescape")
+    name = decode_file_name(name_bytes)
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -40,7 +37,8 @@ def stem(name: str) -> str:
 
 def before_upload(name: str) -> str:
     """A file's name without what Label Studio does to it: URL quoting of its path, and a hash in front."""
-    return _UPLOAD_HASH.sub("", re.split(r"[\\/]|\?d=", unquote(name))[-1])
+    last_part = re.split(r"[\\/]|\?d=", unquote(name))[-1]
+    return _UPLOAD_HASH.sub("", last_part)
 
 
 def _words(name: str) -> list[str]:
@@ -48,19 +46,20 @@ def _words(name: str) -> list[str]:
 
 
 def split_in(name: str) -> str:
-    """The split that any word of `name` stands for (`instances_val2017` gives "val"), or ""."""
+    """The split that any word of `name` means (`instances_val2017` gives "val"), or ""."""
     return next((_SPLIT_WORDS[word] for word in reversed(_words(name)) if word in _SPLIT_WORDS), "")
 
 
 def split_named(name: str) -> str:
-    """The split that `name` stands for as a whole (`Valid`, `obj_train_data`; not `cone_test`), or ""."""
+    """The split that `name` means as a whole (`Valid`, `obj_train_data`; not `cone_test`), or ""."""
     words = [word for word in _words(name) if word not in _FILLERS | _IMAGE_WORDS | _LABEL_WORDS]
     return _SPLIT_WORDS.get(words[0], "") if len(words) == 1 else ""
 
 
 def _is_about(name: str, subject: set[str]) -> bool:
     words = set(_words(name))
-    return bool(words & subject) and words <= subject | _FILLERS | _SPLIT_WORDS.keys()
+    allowed = subject | _FILLERS | _SPLIT_WORDS.keys()
+    return bool(words & subject) and words <= allowed
 
 
 def holds_images(name: str) -> bool:
@@ -74,5 +73,5 @@ def holds_labels(name: str) -> bool:
 
 
 def is_structural(name: str) -> bool:
-    """Whether a folder is named for its part in a dataset, and not for the dataset or its subject."""
+    """Whether a folder is named for its role in a dataset, and not for the dataset or its subject."""
     return fold(name) in ("data", "default") or bool(split_named(name)) or holds_images(name) or holds_labels(name)

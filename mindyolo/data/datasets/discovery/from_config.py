@@ -1,11 +1,11 @@
-"""From the `data` settings to the sources of each split. A split's own keys win over `data.path`."""
+"""From the `data` settings to the sources of each split. A split's own keys override `data.path`."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from mindyolo.config.dataset import DatasetConfig
-from mindyolo.data.datasets.discovery.find_splits import Finder, absent
+from mindyolo.data.datasets.discovery.find_splits import SplitFinder, missing_path_message
 from mindyolo.data.datasets.discovery.folder_names import SPLITS
 from mindyolo.data.datasets.discovery.resolve_images import dataset_folder
 from mindyolo.data.datasets.sources import CocoSource, ImageSource, Layout, Source, kind_of
@@ -25,7 +25,9 @@ def _existing(path: str, config: DatasetConfig, key: str, within: str = "") -> s
         if os.path.exists(spelling):
             return os.path.abspath(spelling)
     is_coco = config.dataset_name.lower() == "coco" and "coco" in spellings[0].lower()
-    raise InputError(f"data.{key}: {absent(os.path.abspath(spellings[0]))}{_HOW_TO_GET_COCO if is_coco else ''}")
+    message = missing_path_message(os.path.abspath(spellings[0]))
+    hint = _HOW_TO_GET_COCO if is_coco else ""
+    raise InputError(f"data.{key}: {message}{hint}")
 
 
 def _named_sets(config: DatasetConfig, kind: str) -> dict[str, list[str]]:
@@ -35,7 +37,7 @@ def _named_sets(config: DatasetConfig, kind: str) -> dict[str, list[str]]:
     return {key: [paths] if isinstance(paths, str) else paths for key, paths in sets.items() if paths}
 
 
-def _own_sources(finder: Finder, config: DatasetConfig, kind: str, paths: list[str]) -> list[Source]:
+def _own_sources(finder: SplitFinder, config: DatasetConfig, kind: str, paths: list[str]) -> list[Source]:
     def existing(key: str, path: str = "") -> str:
         path = path or getattr(config, key)
         return path and _existing(path, config, key, os.path.expanduser(config.dataset_dir))
@@ -54,12 +56,16 @@ def _own_keys(config: DatasetConfig) -> dict[str, list[str]]:
     keys: dict[str, list[str]] = {}
     for kind in SPLITS:
         by_annotation = getattr(config, f"{kind}_anno_path") or getattr(config, f"{kind}_img_dir")
-        keys |= _named_sets(config, kind) or ({kind: []} if by_annotation else {})
+        if named_sets := _named_sets(config, kind):
+            keys |= named_sets
+        elif by_annotation:
+            keys[kind] = []
     return keys
 
 
-def _layout_at_path(finder: Finder, config: DatasetConfig, own_kinds: set[str]) -> Layout:
-    path, key = (config.path, "path") if config.path or own_kinds else (config.dataset_dir, "dataset_dir")
+def _layout_at_path(finder: SplitFinder, config: DatasetConfig, own_kinds: set[str]) -> Layout:
+    key = "path" if config.path or own_kinds else "dataset_dir"
+    path = getattr(config, key)
     if not path and not own_kinds:
         raise InputError("No dataset is given. Add --data PATH.")
     if not path or own_kinds == set(SPLITS):
@@ -70,11 +76,12 @@ def _layout_at_path(finder: Finder, config: DatasetConfig, own_kinds: set[str]) 
         if not own_kinds:
             raise
         # A config with its own training set often inherits a path to COCO that was never meant to exist.
-        inherited = "train" in own_kinds and not os.path.exists(path)
-        return Layout(broken={} if inherited else {kind: str(error) for kind in SPLITS if kind != "test"})
+        if "train" in own_kinds and not os.path.exists(path):
+            return Layout()
+        return Layout(broken={"train": str(error), "val": str(error)})
 
 
-def plan(finder: Finder, config: DatasetConfig) -> Layout:
+def find_layout(finder: SplitFinder, config: DatasetConfig) -> Layout:
     """Every split that the settings lead to, in the order train, val, test."""
     own = _own_keys(config)
     own_kinds = set(map(kind_of, own))
@@ -87,21 +94,22 @@ def plan(finder: Finder, config: DatasetConfig) -> Layout:
         if paths and getattr(config, f"{kind}_anno_path"):
             layout.findings.add("unused_file", f"data.{kind}_anno_path is not used, since data.{kind}_set is given.")
         try:
-            layout.splits[key] = with_spare_names(_own_sources(finder, config, kind, paths), layout.names)
+            layout.splits[key] = with_fallback_names(_own_sources(finder, config, kind, paths), layout.names)
         except InputError as error:
             layout.broken[key] = str(error)
+    finder.guessed_names.report(layout.findings)
     layout.splits = dict(sorted(layout.splits.items(), key=lambda item: SPLITS.index(kind_of(item[0]))))
     return layout
 
 
-def with_spare_names(sources: Sequence[Source], names: Sequence[str]) -> list[Source]:
+def with_fallback_names(sources: Sequence[Source], names: Sequence[str]) -> list[Source]:
     """Offer `names` to the YOLO labels that have none of their own, or only a count of them."""
-    return [
-        replace(source, spare_names=tuple(names))
-        if names and isinstance(source, ImageSource) and not source.names and _only_numbers(source.spare_names)
-        else source
-        for source in sources
-    ]
+    updated = []
+    for source in sources:
+        if names and isinstance(source, ImageSource) and not source.names and _only_numbers(source.fallback_names):
+            source = replace(source, fallback_names=tuple(names))
+        updated.append(source)
+    return updated
 
 
 def _only_numbers(names: tuple[str, ...]) -> bool:

@@ -1,12 +1,12 @@
-"""A view of the disk that remembers what it was asked, so that an index can tell when it has gone stale."""
+"""Lists folders and records what was seen, so that a cached index can tell when the files have changed."""
 
 import functools
 import hashlib
 import itertools
 import json
 import logging
+import math
 import os
-import resource
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -25,40 +25,33 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_LITTER = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"}
-_BLOCK, _PART = 2048, 16  # files
+_SYSTEM_FOLDERS = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"}
+_BLOCK = 2048  # files whose results are held in memory at once
 _THREADS = 16
-_LINKS_TO_ONE_FOLDER = 8
+_MAX_LINKS_TO_ONE_FOLDER = 8
 _PROGRESS_SECONDS = 10
 
 
-def _sample(work: Callable[[Item], Result], items: Sequence[Item]) -> tuple[list[Result], bool]:
-    """The results, and whether the time went into waiting for the disk, as opposed to computing or a busy CPU."""
-    began = time.monotonic()
-    used = time.thread_time()
-    waits = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
-    results = list(map(work, items))
-    waits = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - waits
-    return results, 2 * waits > len(items) and time.monotonic() - began > 2 * (time.thread_time() - used)
+def map_files(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> Iterator[Result]:
+    """Yield `work(item)` in order. Threads hide the latency of a network disk. Logs progress when it takes long."""
 
+    def run_task(task: Sequence[Item]) -> list[Result]:
+        return [work(item) for item in task]
 
-def map_files(work: Callable[[Item], Result], items: Sequence[Item], heartbeat: str) -> Iterator[Result]:
-    """Yield `work(item)` in order. Threads hide a slow disk's latency but slow a fast one, so they start on need."""
     reported = time.monotonic()
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(items), _BLOCK):
             block = items[start : start + _BLOCK]
-            results, waiting = _sample(work, block[:_PART])
-            yield from results
-            parts = [block[offset : offset + _PART] for offset in range(_PART, len(block), _PART)]
-            for results in (pool.map if waiting else map)(lambda part: list(map(work, part)), parts):
+            task_size = math.ceil(len(block) / _THREADS)
+            tasks = [block[offset : offset + task_size] for offset in range(0, len(block), task_size)]
+            for results in pool.map(run_task, tasks):
                 yield from results
             if time.monotonic() - reported > _PROGRESS_SECONDS:
-                logger.info("%s: %s of %s", heartbeat, f"{start + len(block):,}", f"{len(items):,}")
+                logger.info("%s: %s of %s", description, f"{start + len(block):,}", f"{len(items):,}")
                 reported = time.monotonic()
 
 
-def stamp(path: str | bytes) -> tuple[int, int, int]:
+def file_stamp(path: str | bytes) -> tuple[int, int, int]:
     """A file's size and times. The change time moves with any edit, even one that restores the modification time."""
     try:
         status = os.stat(path)
@@ -68,14 +61,15 @@ def stamp(path: str | bytes) -> tuple[int, int, int]:
 
 
 def _digest(answer: str | list[str]) -> str:
-    return hashlib.sha256(os.fsencode(answer if isinstance(answer, str) else "/".join(answer))).hexdigest()[:16]
+    text = answer if isinstance(answer, str) else "/".join(answer)
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
-def _question(method: Method) -> Method:
-    """Answer once, and keep the answer as a witness."""
+def _recorded(method: Method) -> Method:
+    """Cache a method's answer, and record it for the snapshot. Cached indexes store the method's name."""
 
     @functools.wraps(method)
-    def ask(tree: "Tree", *arguments: str) -> Any:
+    def ask(tree: "FileTree", *arguments: str) -> Any:
         key = (method.__name__, *arguments)
         if key not in tree.answers:
             tree.answers[key] = method(tree, *arguments)
@@ -84,13 +78,13 @@ def _question(method: Method) -> Method:
     return cast(Method, ask)
 
 
-class Tree:
-    """Folder listings without litter (`._*`, hidden files), in sorted order, and look-ups that forgive letter case."""
+class FileTree:
+    """Sorted folder listings without hidden and system files, and look-ups that ignore letter case."""
 
     def __init__(self) -> None:
         self.answers: dict[tuple[str, ...], Any] = {}
         self.reliable = True
-        """False after a read failed in a way that may pass, so that nothing read through this view is reused."""
+        """False after a read error that may be temporary, so that nothing read through this view is reused."""
         self._stamps: dict[str, tuple[int, int, int]] = {}
         self._listings: dict[str, tuple[dict[str, list[str]], list[str]]] = {}
 
@@ -114,34 +108,35 @@ class Tree:
             except OSError as error:
                 if is_structural(os.path.basename(folder)) or not isinstance(error, PermissionError):
                     raise InputError(f"The folder {folder} cannot be read: {error.strerror}.") from error
-                logger.warning("The folder %s is passed over: %s.", folder, error.strerror)
-            self._listings[folder] = files, sorted(name for name in folders if fold(name) not in _LITTER)
+                logger.warning("The folder %s is skipped: %s.", folder, error.strerror)
+            subfolders = sorted(name for name in folders if fold(name) not in _SYSTEM_FOLDERS)
+            self._listings[folder] = (files, subfolders)
         return self._listings[folder]
 
-    @_question
+    @_recorded
     def files(self, folder: str, *suffixes: str) -> list[str]:
         """The names of a folder's files that end in one of the lower-case `suffixes`."""
         found = []
-        for last, names in self._list(folder)[0].items():
-            if f".{last}" in suffixes:
+        for extension, names in self._list(folder)[0].items():
+            if f".{extension}" in suffixes:
                 found += names
-            elif any(suffix.endswith(f".{last}") for suffix in suffixes):
+            elif any(suffix.endswith(f".{extension}") for suffix in suffixes):
                 found += [name for name in names if name.lower().endswith(suffixes)]
         return sorted(found)
 
     def images(self, folder: str) -> list[str]:
         return self.files(folder, *IMAGE_SUFFIXES)
 
-    @_question
+    @_recorded
     def subfolders(self, folder: str) -> list[str]:
         return self._list(folder)[1]
 
-    @_question
+    @_recorded
     def structural_subfolders(self, folder: str) -> list[str]:
-        """Those named for a part of a dataset. Unlike `subfolders`, this does not change as other folders come."""
+        """Those named for their role in a dataset. Unlike `subfolders`, this stays the same when others are added."""
         return [name for name in self._list(folder)[1] if is_structural(name)]
 
-    @_question
+    @_recorded
     def child(self, folder: str, name: str) -> str:
         """The path of the subfolder `name`, in any letter case and with `val` for `valid`; "" if there is none."""
         path = os.path.join(folder, name)
@@ -153,11 +148,11 @@ class Tree:
             matches = [other for other in names if other.isalpha() and split_named(other) == split_named(name)]
         return os.path.join(folder, matches[0]) if len(matches) == 1 else ""
 
-    @_question
+    @_recorded
     def working_folder(self) -> str:
         return os.getcwd()
 
-    def descend(self, folder: str, parts: Sequence[str]) -> str:
+    def follow(self, folder: str, parts: Sequence[str]) -> str:
         """Follow `parts` down from `folder` as `child` does; "" if they lead nowhere."""
         for part in parts:
             folder = folder and self.child(folder, part)
@@ -169,34 +164,36 @@ class Tree:
             raise InputError(f"{root} is the whole disk, not a dataset. Give the dataset's own folder.")
         visits: Counter[str] = Counter()
 
-        def leads_on(path: str) -> bool:
+        def can_enter(path: str) -> bool:
             if not os.path.islink(path):
                 return True
-            visits[os.path.realpath(path)] += 1  # folders that link to each other would multiply without end
-            return visits[os.path.realpath(path)] <= _LINKS_TO_ONE_FOLDER and not _loops(path)
+            target = os.path.realpath(path)
+            visits[target] += 1  # folders that link to each other would multiply without end
+            return visits[target] <= _MAX_LINKS_TO_ONE_FOLDER and not _loops(path)
 
         level = [root]
         for _ in range(depth + 1):
             yield from level
             below = [os.path.join(top, name) for top in level for name in self.subfolders(top) if not skip(name)]
-            level = list(filter(leads_on, below))
+            level = list(filter(can_enter, below))
 
     def watch(self, path: str) -> None:
-        """Note a file's state. Call this before reading it."""
-        state = self._stamps[path] = stamp(path)
+        """Record a file's size and times. Call this before reading it."""
+        self._stamps[path] = file_stamp(path)
+        changed_ns = self._stamps[path][2]
         # An edit in the same tick of the disk's clock would leave the same stamp, so let that tick pass first.
-        tick = 0.012 if state[2] % 10**9 else 2.0
-        age = time.time() - state[2] / 1e9
+        tick = 0.012 if changed_ns % 10**9 else 2.0
+        age = time.time() - changed_ns / 1e9
         if -tick < age < tick:
             time.sleep(tick - age)
 
     def note_failure(self, error: Exception) -> None:
-        """Keep a failure of the disk, as opposed to a fault in a file, out of the cache."""
+        """Keep a failure of the disk, as opposed to an error in a file, out of the cache."""
         if isinstance(error.__cause__, OSError) and not isinstance(error.__cause__, FileNotFoundError):
             self.reliable = False
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        """All that was seen, as arrays for `agrees_with`."""
+        """All that was seen, as arrays for `matches_snapshot`."""
         answers = [[*key, _digest(answer)] for key, answer in self.answers.items()] if self.reliable else None
         return {
             "answers": np.frombuffer(json.dumps(answers).encode(), np.uint8),
@@ -204,13 +201,17 @@ class Tree:
             "stamps": np.array(list(self._stamps.values()), np.int64).reshape(-1, 3),
         }
 
-    def agrees_with(self, snapshot: dict[str, np.ndarray]) -> bool:
+    def matches_snapshot(self, snapshot: dict[str, np.ndarray]) -> bool:
         """Whether the disk still is as another view saw it."""
         answers = json.loads(snapshot["answers"].tobytes())
-        if answers is None or any(_digest(getattr(self, ask)(*about)) != was for ask, *about, was in answers):
+        if answers is None:
             return False
+        for method, *arguments, digest in answers:
+            answer = getattr(self, method)(*arguments)
+            if _digest(answer) != digest:
+                return False
         paths = snapshot["watched"].tobytes().split(b"\0")[: len(snapshot["stamps"])]
-        stamps = map_files(stamp, paths, "Looking for edits")
+        stamps = map_files(file_stamp, paths, "Looking for edits")
         for start in range(0, len(paths), _BLOCK):
             now = list(itertools.chain.from_iterable(itertools.islice(stamps, _BLOCK)))
             if now != snapshot["stamps"][start : start + _BLOCK].ravel().tolist():

@@ -1,4 +1,4 @@
-"""Find the images that a list or a COCO file names, though the dataset has moved since, or came from Windows."""
+"""Finds the images that a list or a COCO file names, even if the dataset has moved or came from Windows."""
 
 import functools
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from mindyolo.data.datasets.discovery.folder_names import before_upload, fold, holds_labels, split_in, split_named, stem
-from mindyolo.data.datasets.discovery.fs_snapshot import Tree
+from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
 from mindyolo.data.images import IMAGE_SUFFIXES
 from mindyolo.io.text import read_text
 
@@ -16,8 +16,14 @@ _IMAGE_THEN_MORE = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES)
 
 
 def path_parts(path: str) -> list[str]:
-    """The steps of a path in Linux or Windows spelling."""
+    """The parts of a path in Linux or Windows spelling."""
     return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")]
+
+
+def file_name(path: str) -> str:
+    """The last part of a path in Linux or Windows spelling; "" if it has none."""
+    parts = path_parts(path)
+    return parts[-1] if parts else ""
 
 
 def list_entries(text: str) -> list[tuple[int, str]]:
@@ -42,10 +48,10 @@ def dataset_folder(file: str) -> str:
     return folder
 
 
-class Locator:
-    """Looks for the images that `file` names. It never turns to a folder that is named for another split."""
+class ImageLocator:
+    """Looks for the images that `file` names. It never uses a folder that is named for another split."""
 
-    def __init__(self, tree: Tree, file: str, root: str, kind: str, image_folder: str = "") -> None:
+    def __init__(self, tree: FileTree, file: str, root: str, kind: str, image_folder: str = "") -> None:
         self._tree = tree
         self._file = file
         self._root = root
@@ -63,37 +69,44 @@ class Locator:
         below = []
         level = tops
         for _ in range(3):
-            level = [
-                os.path.normpath(os.path.join(top, name))
-                for top in level
-                for name in (self._tree.child(top, own_name), *self._tree.structural_subfolders(top))
-                if name and split_named(os.path.basename(name)) in ("", self._kind)
-                if not holds_labels(os.path.basename(name))
-            ]
+            level = [subfolder for top in level for subfolder in self._image_subfolders(top, own_name)]
             below += level
-        below.sort(key=lambda path: (Path(path).name != own_name, not any(map(split_named, Path(path).parts[-2:]))))
+
+        def rank(path: str) -> tuple[bool, bool]:
+            named_for_a_split = any(map(split_named, Path(path).parts[-2:]))
+            return Path(path).name != own_name, not named_for_a_split
+
+        below.sort(key=rank)
         return list(dict.fromkeys([tops[0], *below, *tops]))
 
+    def _image_subfolders(self, folder: str, own_name: str) -> Iterator[str]:
+        """The subfolders that may hold this split's images."""
+        for subfolder in [self._tree.child(folder, own_name), *self._tree.structural_subfolders(folder)]:
+            name = os.path.basename(subfolder)
+            if subfolder and split_named(name) in ("", self._kind) and not holds_labels(name):
+                yield os.path.normpath(os.path.join(folder, subfolder))
+
     def _folders(self, prefix: str) -> Iterator[str]:
-        """Where entries that start with `prefix` may lie: as written, then with ever more of its start cut off."""
+        """Where entries that start with `prefix` may be: as written, then with more and more of its start cut off."""
         tree = self._tree
         parts = path_parts(prefix)
         if prefix.startswith("/"):
             yield tree.child("/", prefix)
         elif parts and not self._image_folder:
-            yield from (tree.descend(str(above), parts) for above in Path(self._file).parents[:3])
+            yield from (tree.follow(str(above), parts) for above in Path(self._file).parents[:3])
         for start in range(len(parts) + 1):
-            yield from (tree.descend(base, parts[start:]) for base in self._bases)
+            yield from (tree.follow(base, parts[start:]) for base in self._bases)
         if not self._image_folder:
-            yield tree.descend(tree.working_folder(), parts) if parts else ""
+            if parts:
+                yield tree.follow(tree.working_folder(), parts)
             top = dataset_folder(self._file)
             others = [name for name in tree.subfolders(top) if split_in(name) in ("", self._kind)]
-            yield from (tree.descend(top, [name, *parts]) for name in others)
+            yield from (tree.follow(top, [name, *parts]) for name in others)
 
     def _match(self, folder: str, names: list[str]) -> list[str]:
         """For each name, the image in `folder` that it means, or ""."""
         if folder not in self._lookups:
-            self._lookups[folder] = set(self._tree.images(folder)), {}
+            self._lookups[folder] = (set(self._tree.images(folder)), {})
         exact, loose = self._lookups[folder]
         if not exact:
             return [""] * len(names)
@@ -104,9 +117,11 @@ class Locator:
                 loose.update({spell(name): name for name in reversed(self._tree.images(folder))})
 
         def match(name: str) -> str:
+            if name in exact:
+                return name
             converted = fold(stem(name)) if name.lower().endswith(IMAGE_SUFFIXES) else ""  # a.png is now a.jpg
             spellings = (name, fold(name), fold(unquote(name)), converted, fold(before_upload(name)))
-            return name if name in exact else next((loose[key] for key in spellings if key in loose), "")
+            return next((loose[key] for key in spellings if key in loose), "")
 
         return [match(name) for name in names]
 
@@ -114,7 +129,7 @@ class Locator:
         """For each entry, its image and True, or where it was expected and False.
 
         Entries with the same folder part are taken from one folder, the one that has most of them. So a missing image
-        is not replaced by its namesake from elsewhere.
+        is not replaced by another image of the same name.
         """
         groups: dict[str, tuple[list[int], list[str]]] = {}
         for position, entry in enumerate(entries):
@@ -132,16 +147,17 @@ class Locator:
                     best = folder
                     matches = found
                 as_written = path_parts(prefix) and folder == best and self._tree.images(folder)
-                if as_written or 2 * matches.count("") < len(names):
+                most_are_found = 2 * matches.count("") < len(names)
+                if as_written or most_are_found:
                     break
             for position, name, match in zip(positions, names, matches, strict=True):
-                located[position] = f"{best}/{match or name}", bool(match)
+                located[position] = (f"{best}/{match or name}", bool(match))
         return located
 
 
-def listed_images(tree: Tree, list_file: str, root: str, kind: str) -> list[tuple[int, str, bool]]:
+def listed_images(tree: FileTree, list_file: str, root: str, kind: str) -> list[tuple[int, str, bool]]:
     """For each entry of a list file: its line, its image's path, and whether that exists."""
     tree.watch(list_file)
     entries = list_entries(read_text(Path(list_file)))
-    located = Locator(tree, list_file, root, kind).locate([entry for _, entry in entries])
+    located = ImageLocator(tree, list_file, root, kind).locate([entry for _, entry in entries])
     return [(line, path, found) for (line, _), (path, found) in zip(entries, located, strict=True)]

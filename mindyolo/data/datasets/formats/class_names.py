@@ -4,17 +4,17 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from mindyolo.data.datasets.discovery.folder_names import fold, is_structural
-from mindyolo.data.datasets.discovery.fs_snapshot import Tree
+from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
 from mindyolo.errors import InputError
-from mindyolo.io.text import read_text, read_yaml
+from mindyolo.io.text import MAX_YAML_BYTES, parse_yaml, read_decoded
 
 MAX_CLASSES = 100_000
 USUAL_YAML = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml")
 
+_MAX_NAMES_BYTES = 16 << 20
 _NAMES_FILES = ("classes.txt", "class_names.txt", "names.txt", "label_list.txt", "labels.txt", "_darknet.labels")
 
 
@@ -23,37 +23,48 @@ class ClassNames(NamedTuple):
 
     names: tuple[str, ...] = ()
     keypoints: bool = False
+    file: str = ""
+    """Where the names were read."""
+    guessed_encoding: str = ""
+    """That file's encoding, if it had to be guessed."""
 
 
 def clean_name(name: object) -> str:
     """A class name in one Unicode form, with single plain spaces within it and none around it."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\0", "").split())
+    text = unicodedata.normalize("NFC", str(name)).replace("\0", "")
+    return " ".join(text.split())
 
 
 def is_names_file(name: str) -> bool:
     return fold(name) in _NAMES_FILES or name.lower().endswith(".names")
 
 
-def read_names_file(path: str) -> tuple[str, ...]:
+def read_names_file(path: str) -> ClassNames:
     """The names in a file with one on each line, with or without its number before it."""
-    lines = [clean_name(line) for line in read_text(Path(path), 16 << 20).split("\n")]
-    lines = [line for line in lines if line and not re.match(r"#(\s|$)", line)]
-    numbered = [re.fullmatch(rf"{number}(?::\s*|\s+)(\S.*)", line) for number, line in enumerate(lines)]
-    return tuple(match[1] for match in numbered if match) if all(numbered) else tuple(lines)
+    text, guessed_encoding = read_decoded(path, _MAX_NAMES_BYTES)
+    lines = [clean_name(line) for line in text.split("\n")]
+    names = [line for line in lines if line and not re.match(r"#(\s|$)", line)]
+    numbered = [re.fullmatch(rf"{number}(?::\s*|\s+)(\S.*)", line) for number, line in enumerate(names)]
+    if all(numbered):
+        names = [match[1] for match in numbered if match]
+    return ClassNames(tuple(names), file=path, guessed_encoding=guessed_encoding)
 
 
-def has_gap(path: str) -> bool:
-    """Whether a blank line stands between some of a file's names, but not between all."""
-    text = read_text(Path(path), 16 << 20).strip()
-    return bool(re.search(r"\n[ \t]*\n", text) and re.search(r"\S[ \t]*\n[ \t]*\S", text))
+def has_blank_line(path: str) -> bool:
+    """Whether a file has a blank line between some of its names, but not between all."""
+    text = read_decoded(path, _MAX_NAMES_BYTES).text.strip()
+    some_are_apart = re.search(r"\n[ \t]*\n", text)
+    some_are_adjacent = re.search(r"\S[ \t]*\n[ \t]*\S", text)
+    return bool(some_are_apart and some_are_adjacent)
 
 
 def whole_number(value: Any) -> int | None:
     """The value of 3, 3.0 or "3"; None for anything else."""
     try:
-        return int(float(value)) if float(value).is_integer() and not isinstance(value, bool) else None
+        number = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
+    return int(number) if number.is_integer() and not isinstance(value, bool) else None
 
 
 def check_commas(names: Iterable[str], where: str, count_key: str) -> None:
@@ -66,12 +77,17 @@ def check_commas(names: Iterable[str], where: str, count_key: str) -> None:
             )
 
 
-def names_in_yaml(content: dict[Any, Any], path: str) -> tuple[str, ...]:
+def names_in_yaml(content: dict[Any, Any], path: str, guessed_encoding: str) -> ClassNames:
     """The names that a data.yaml gives, by class number; "" where a number has none."""
     given = content.get("names") or []
+    names_file = path
     if isinstance(given, str):
         beside = os.path.join(os.path.dirname(path), os.path.basename(given.replace("\\", "/")))
-        given = list(read_names_file(beside)) if os.path.isfile(beside) else given
+        given = read_names_file(beside) if os.path.isfile(beside) else given
+    if isinstance(given, ClassNames):
+        names_file = given.file
+        guessed_encoding = given.guessed_encoding
+        given = list(given.names)
     if isinstance(given, list):
         given = dict(enumerate(given))
     if not isinstance(given, dict) or not all(isinstance(name, str) and name.strip() for name in given.values()):
@@ -89,45 +105,62 @@ def names_in_yaml(content: dict[Any, Any], path: str) -> tuple[str, ...]:
             f"{path}: `nc` is {content['nc']}, but `names` has {len(by_number)}. "
             "Look for a missing or full-width comma, or remove `nc`."
         )
-    return tuple(by_number.get(number, "") for number in range(max(by_number, default=-1) + 1))
+    count = max(by_number, default=-1) + 1
+    names = tuple(by_number.get(number, "") for number in range(count))
+    return ClassNames(names, bool(content.get("kpt_shape")), names_file, guessed_encoding)
 
 
-def _legend_in_folder(tree: Tree, folder: str) -> ClassNames:
-    found: dict[str, tuple[str, ...]] = {}
+def _class_names_in_folder(tree: FileTree, folder: str) -> ClassNames:
     for name in tree.files(folder, *USUAL_YAML):
-        if fold(name) in USUAL_YAML:
-            path = os.path.join(folder, name)
-            tree.watch(path)
-            content = read_yaml(Path(path))
-            if isinstance(content, dict) and (names := names_in_yaml(content, path)):
-                return ClassNames(names, bool(content.get("kpt_shape")))
+        if fold(name) not in USUAL_YAML:
+            continue
+        path = os.path.join(folder, name)
+        tree.watch(path)
+        text, guessed_encoding = read_decoded(path, MAX_YAML_BYTES)
+        content = parse_yaml(text, path)
+        if isinstance(content, dict):
+            class_names = names_in_yaml(content, path, guessed_encoding)
+            if class_names.names:
+                tree.watch(class_names.file)
+                return class_names
+
+    found: dict[str, ClassNames] = {}
     for name in filter(is_names_file, tree.files(folder, ".names", *_NAMES_FILES)):
-        tree.watch(os.path.join(folder, name))
-        if names := read_names_file(os.path.join(folder, name)):
-            found[name] = names
-    if len(set(found.values())) > 1:
+        path = os.path.join(folder, name)
+        tree.watch(path)
+        class_names = read_names_file(path)
+        if class_names.names:
+            found[name] = class_names
+    if len({each.names for each in found.values()}) > 1:
         raise InputError(f"{folder}: {' and '.join(found)} give different class names. Keep the one that is right.")
-    return ClassNames(next(iter(found.values()), ()))
+    return next(iter(found.values()), ClassNames())
 
 
-def nearest_legend(tree: Tree, label_folder: str, root: str) -> ClassNames:
-    """The names that lie with some labels or in a folder above them, as far up as the dataset reaches."""
+def nearest_class_names(tree: FileTree, label_folder: str, root: str) -> ClassNames:
+    """The names in a label folder or in a folder above it, up to the top of the dataset."""
     folder = label_folder
-    while not (legend := _legend_in_folder(tree, folder)).names:
+    while True:
+        class_names = _class_names_in_folder(tree, folder)
         name = os.path.basename(folder)
-        if not folder.startswith(root + os.sep) and (not is_structural(name) or fold(name) == "data"):
-            break
+        below_root = folder.startswith(root + os.sep)
+        part_of_a_dataset = is_structural(name) and fold(name) != "data"
+        if class_names.names or not (below_root or part_of_a_dataset):
+            return class_names
         folder = os.path.dirname(folder)
-    return legend
 
 
-def classes_file(tree: Tree, folder: str) -> str:
+def classes_file(tree: FileTree, folder: str) -> str:
     """The classes.txt that labelImg saves among the labels of a folder; "" if there is none."""
-    names = (name for name in tree.files(folder, "classes.txt") if fold(name) == "classes.txt")
-    return next((os.path.join(folder, name) for name in names), "")
+    for name in tree.files(folder, "classes.txt"):
+        if fold(name) == "classes.txt":
+            return os.path.join(folder, name)
+    return ""
 
 
-def only_classes_file(tree: Tree, folders: Iterable[str]) -> str:
+def only_classes_file(tree: FileTree, folders: Iterable[str]) -> str:
     """A classes.txt of these folders, if all of them that have one agree."""
-    files = [file for folder in folders if (file := classes_file(tree, folder))]
-    return files[0] if len(files) == 1 or len(set(map(read_names_file, files))) == 1 else ""
+    candidates = [classes_file(tree, folder) for folder in folders]
+    files = [file for file in candidates if file]
+    if len(files) == 1 or len({read_names_file(file).names for file in files}) == 1:
+        return files[0]
+    return ""

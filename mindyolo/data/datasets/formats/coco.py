@@ -7,28 +7,28 @@ import os
 import re
 from array import array
 from collections import Counter
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from mindyolo.data.datasets.discovery.folder_names import fold
-from mindyolo.data.datasets.discovery.fs_snapshot import Tree
-from mindyolo.data.datasets.discovery.resolve_images import Locator, listed_images, path_parts
+from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
+from mindyolo.data.datasets.discovery.resolve_images import ImageLocator, file_name, listed_images, path_parts
 from mindyolo.data.datasets.formats.class_names import clean_name
-from mindyolo.data.datasets.raw_annotations import DraftImage, Id, RawAnnotations, rotated
+from mindyolo.data.datasets.raw_annotations import Id, RawAnnotations, RawImage, rotated
 from mindyolo.data.datasets.sources import CocoSource
 from mindyolo.errors import InputError
-from mindyolo.io.text import read_text
+from mindyolo.io.text import read_decoded
 
 MAX_JSON_BYTES = 8 << 30
 
 _BACKGROUND = ("_background_", "__background__")
 _FLAGS = {None: False, 0: False, "": False, "0": False, "false": False, "False": False}
 _FLAGS |= {1: True, "1": True, "true": True, "True": True}
-_STRING_OR_SLIP = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/|,(?=\s*[\]}])', re.DOTALL)
+_STRING_COMMENT_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/|,(?=\s*[\]}])', re.DOTALL)
 
 
 def _id(value: Any) -> Id:
-    """One spelling of an id, so that 7, 7.0 and "7" meet."""
+    """One spelling of an id, so that 7, 7.0 and "7" are equal."""
     if type(value) is int:
         return value
     if isinstance(value, float) and value.is_integer():
@@ -39,27 +39,29 @@ def _id(value: Any) -> Id:
     return int(match[1]) if match else value
 
 
-def _outlines(segmentation: Any) -> list[array]:
-    """The polygons of a `segmentation`. A mask has none, and a malformed polygon does not cost the box."""
+def _polygons(segmentation: Any) -> list[array]:
+    """The polygons of a `segmentation`. An RLE mask has none. A malformed polygon is skipped, keeping the box."""
     if not segmentation or not isinstance(segmentation, list):
         return []
-    outlines = []
-    for polygon in segmentation if isinstance(segmentation[0], list) else [segmentation]:
+    polygons = []
+    written = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    for values in written:
         try:
             try:
-                outline = array("f", polygon)
+                polygon = array("f", values)
             except TypeError:
-                outline = array("f", map(float, polygon))
+                polygon = array("f", map(float, values))
         except (TypeError, ValueError, OverflowError):
             continue
-        if len(outline) >= 6 and len(outline) % 2 == 0 and math.isfinite(sum(outline)):
-            outlines.append(outline)
-    return outlines
+        if len(polygon) >= 6 and len(polygon) % 2 == 0 and math.isfinite(sum(polygon)):
+            polygons.append(polygon)
+    return polygons
 
 
-def _corners(bbox: Any, outlines: list[array]) -> tuple[float, float, float, float]:
-    if not bbox and outlines:
-        xs, ys = ([value for outline in outlines for value in outline[axis::2]] for axis in (0, 1))
+def _corners(bbox: Any, polygons: list[array]) -> tuple[float, float, float, float]:
+    if not bbox and polygons:
+        xs = [x for polygon in polygons for x in polygon[0::2]]
+        ys = [y for polygon in polygons for y in polygon[1::2]]
         return min(xs), min(ys), max(xs), max(ys)
     try:
         x, y, width, height = map(float, bbox if isinstance(bbox, list) else ())
@@ -71,7 +73,7 @@ def _corners(bbox: Any, outlines: list[array]) -> tuple[float, float, float, flo
 
 
 def _positive(value: Any) -> float:
-    """A stated size or area; 0 when it is absent or senseless."""
+    """A stated size or area; 0 when it is absent or invalid."""
     try:
         return float(value) if 0 < float(value) < math.inf else 0.0
     except (TypeError, ValueError, OverflowError):
@@ -81,42 +83,61 @@ def _positive(value: Any) -> float:
 def _rotation(attributes: Any) -> float:
     """CVAT's angle in degrees. A user's own attribute of that name, such as "left", is no angle."""
     angle = attributes.get("rotation") if isinstance(attributes, dict) else None
-    return float(angle) if isinstance(angle, int | float) and not isinstance(angle, bool) and abs(angle) <= 360 else 0.0
+    if isinstance(angle, bool) or not isinstance(angle, int | float):
+        return 0.0
+    return float(angle) if abs(angle) <= 360 else 0.0
 
 
-def _without_namesakes(entries: list[str], located: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
+def _resolve_name_collisions(entries: list[str], located: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
     """Where `x/a.jpg` and `y/a.jpg` both led to one file, it stays only with the entry that its path ends in."""
-    claims = Counter(path for path, found in located if found)
-    rivals: dict[str, set[str]] = {}
+    uses = Counter(path for path, found in located if found)
+    entries_by_file: dict[str, set[str]] = {}
     for entry, (path, _) in zip(entries, located, strict=True):
-        if claims[path] > 1:
-            rivals.setdefault(path, set()).add("/".join(path_parts(entry)))
-    settled = list(located)
-    for position, (entry, (path, _)) in enumerate(zip(entries, located, strict=True)):
-        if len(rivals.get(path, ())) > 1:
-            name = "/".join(path_parts(entry))
-            if name != max((rival for rival in rivals[path] if path.endswith(f"/{rival}")), key=len, default=""):
-                settled[position] = os.path.join(os.path.dirname(path), name), False
-    return settled
+        if uses[path] > 1:
+            entries_by_file.setdefault(path, set()).add("/".join(path_parts(entry)))
+    resolved = list(located)
+    for position, (path, _) in enumerate(located):
+        colliding = entries_by_file.get(path, set())
+        if len(colliding) < 2:
+            continue
+        name = "/".join(path_parts(entries[position]))
+        fitting = [other for other in colliding if path.endswith(f"/{other}")]
+        if name != max(fitting, key=len, default=""):
+            resolved[position] = (os.path.join(os.path.dirname(path), name), False)
+    return resolved
+
+
+def _parse_json(text: str, object_hook: Callable[[dict[str, Any]], Any]) -> Any:
+    """`json.loads`, which also accepts the comments and trailing commas of a file that was edited by hand."""
+    try:
+        return json.loads(text, object_hook=object_hook, strict=False)
+    except json.JSONDecodeError as error:
+        if error.pos >= len(text.rstrip()) or text[error.pos] not in "/]},":
+            raise
+    # They become spaces, so that errors keep their line. Twice, since a comment can follow a trailing comma.
+    for _ in range(2):
+        text = _STRING_COMMENT_OR_TRAILING_COMMA.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text)
+    return json.loads(text, object_hook=object_hook, strict=False)
 
 
 class _Row(int):
-    """Stands in the parsed JSON for an annotation that has been stored: its place among those stored."""
+    """Replaces an annotation in the parsed JSON once it is stored. The value is its position among those stored."""
 
 
 class CocoReader:
     """Reads one source. Annotations go into flat buffers as they are parsed, so they never all exist as objects."""
 
-    def __init__(self, tree: Tree, source: CocoSource, draft: RawAnnotations) -> None:
+    def __init__(self, tree: FileTree, source: CocoSource, raw: RawAnnotations) -> None:
         self._tree = tree
         self._source = source
-        self._draft = draft
+        self._raw = raw
         self._image_ids: list[Id] = []
         self._category_ids: list[Id] = []
+        self._guessed_encoding = ""
 
     def read(self) -> None:
-        draft = self._draft
-        draft.formats["coco"] = None
+        raw = self._raw
+        raw.formats["coco"] = None
         try:
             content = self._parse()
             annotations = self._section(content, "annotations")
@@ -124,7 +145,7 @@ class CocoReader:
             images = self._add_images(self._section(content, "images"))
         except InputError:
             for _ in self._image_ids:
-                draft.assign(-1, 0)
+                raw.assign(-1, 0)
             raise
         owners = [-1] * len(self._image_ids)
         numbers = [0] * len(self._image_ids)
@@ -133,36 +154,36 @@ class CocoReader:
                 cause = row.get("fault") if isinstance(row, dict) else None
                 self._report("bad_label", position, f"{cause or 'it lacks an image_id or a category_id'}.")
             elif self._category_ids[row] not in classes:
-                self._report(
-                    "bad_class", position, f"its category_id {self._category_ids[row]} is not in `categories`."
-                )
+                message = f"its category_id {self._category_ids[row]} is not in `categories`."
+                self._report("bad_class", position, message)
             elif self._image_ids[row] not in images:
                 self._report("orphan_label", position, f"its image_id {self._image_ids[row]} is not in `images`.")
             else:
                 owners[row] = images[self._image_ids[row]]
                 numbers[row] = classes[self._category_ids[row]]
-        draft.owners.extend(owners)
-        draft.classes.extend(numbers)
+        raw.owners.extend(owners)
+        raw.classes.extend(numbers)
 
     def _report(self, kind: str, position: int, message: str) -> None:
-        self._draft.findings.add(kind, f"annotations[{position}]: {message}", self._source.file)
+        self._raw.findings.add(kind, f"annotations[{position}]: {message}", self._source.file)
 
     def _store(self, item: dict[str, Any]) -> Any:
+        """Called for each JSON object. Stores it if it is an annotation."""
         if "image_id" not in item or "category_id" not in item or "file_name" in item:
             return item
         try:
             image_id = _id(item["image_id"])
             category_id = _id(item["category_id"])
-            outlines = _outlines(item.get("segmentation"))
-            box = _corners(item.get("bbox"), outlines)
-            if "attributes" in item and not outlines:
+            polygons = _polygons(item.get("segmentation"))
+            box = _corners(item.get("bbox"), polygons)
+            if "attributes" in item and not polygons:
                 box = rotated(box, _rotation(item["attributes"]))
             crowd = item.get("iscrowd")
             if isinstance(crowd, list | dict) or crowd not in _FLAGS:
                 raise ValueError(f"its iscrowd is {crowd!r:.40}, not 0 or 1")
         except ValueError as error:
             return {"fault": f"{error} (id {item.get('id')}, image_id {item['image_id']})"}
-        self._draft.rows.add(box, outlines, area=_positive(item.get("area")), crowd=_FLAGS[crowd])
+        self._raw.rows.add(box, polygons, area=_positive(item.get("area")), crowd=_FLAGS[crowd])
         self._image_ids.append(image_id)
         self._category_ids.append(category_id)
         return _Row(len(self._image_ids) - 1)
@@ -170,27 +191,19 @@ class CocoReader:
     def _parse(self) -> dict[str, Any]:
         file = self._source.file
         self._tree.watch(file)
-        text = read_text(Path(file), MAX_JSON_BYTES)
-        collecting = gc.isenabled()
+        text, self._guessed_encoding = read_decoded(file, MAX_JSON_BYTES)
+        gc_was_enabled = gc.isenabled()
         gc.disable()  # it would walk the growing result again and again, and JSON has no cycles
         try:
-            try:
-                content = json.loads(text, object_hook=self._store, strict=False)
-            except json.JSONDecodeError as error:
-                if error.pos >= len(text.rstrip()) or text[error.pos] not in "/]},":
-                    raise
-                # Comments and trailing commas are blanked out, twice since a comment can follow such a comma.
-                for _ in range(2):
-                    text = _STRING_OR_SLIP.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text)
-                content = json.loads(text, object_hook=self._store, strict=False)
+            content = _parse_json(text, self._store)
         except json.JSONDecodeError as error:
-            ended = error.pos >= len(text.rstrip()) or "Unterminated" in error.msg
+            ended = error.pos >= len(error.doc.rstrip()) or "Unterminated" in error.msg
             cause = "it ends too soon; copy or export it again" if ended else f"{error.msg} at column {error.colno}"
             raise InputError(f"{file}, line {error.lineno}: not valid JSON: {cause}.") from None
         except (RecursionError, ValueError):
             raise InputError(f"{file} nests too deeply or has too long a number to be a COCO file.") from None
         finally:
-            if collecting:
+            if gc_was_enabled:
                 gc.enable()
         if not isinstance(content, dict) or "images" not in content:
             raise InputError(f"{file} is not a COCO dataset: it has no `images`. Export the labels as COCO JSON.")
@@ -210,49 +223,59 @@ class CocoReader:
             try:
                 if key == "file_name" and key not in item:  # LVIS gives only an address
                     item[key] = item.get("coco_url") or item.get("filename")
-                identity = _id(item["id"])
+                item_id = _id(item["id"])
                 if not isinstance(item[key], str | int | float) or not str(item[key]).strip():
                     raise KeyError(key)
             except (KeyError, TypeError, ValueError, AttributeError):
                 raise InputError(f"{where} needs an `id` and a `{key}`.") from None
-            if by_id.setdefault(identity, item)[key] != item[key]:
-                other = by_id[identity][key]
-                raise InputError(f"{where}: '{item[key]}' and '{other}' have the same id {identity}. Renumber them.")
+            if by_id.setdefault(item_id, item)[key] != item[key]:
+                other = by_id[item_id][key]
+                raise InputError(f"{where}: '{item[key]}' and '{other}' have the same id {item_id}. Renumber them.")
         return by_id
 
     def _add_categories(self, items: list[Any]) -> dict[Id, int]:
         categories = self._by_id(items, "categories", "name")
         used = set(self._category_ids)
         classes = {}
-        for identity, item in categories.items():
+        names = []
+        for category_id, item in categories.items():
             # Roboflow adds an empty parent of all the classes, and converters from LabelMe an empty background.
-            is_parent = len(categories) > 1 and item.get("supercategory") != item["name"]
-            is_parent = is_parent and all(c.get("supercategory") == item["name"] for c in items if c is not item)
-            if identity in used or not (is_parent or item["name"] in _BACKGROUND):
-                classes[identity] = self._draft.class_number(clean_name(item["name"]), identity)
+            parents_of_others = (other.get("supercategory") for other in items if other is not item)
+            is_parent = (
+                len(categories) > 1
+                and item.get("supercategory") != item["name"]
+                and all(parent == item["name"] for parent in parents_of_others)
+            )
+            if category_id in used or not (is_parent or item["name"] in _BACKGROUND):
+                name = clean_name(item["name"])
+                names.append(name)
+                classes[category_id] = self._raw.class_number(name, category_id)
+        self._raw.guessed_names.add(self._source.file, self._guessed_encoding, names)
         if classes:
-            self._draft.naming = "listed"
+            self._raw.naming = "listed"
         return classes
 
     def _add_images(self, items: list[Any]) -> dict[Id, int]:
-        """Each image id's place in the draft; -1 for an image that the source's list leaves out."""
+        """Each image id's position in `raw.images`; -1 for an image that the source's list leaves out."""
         source = self._source
-        draft = self._draft
+        raw = self._raw
         images = self._by_id(items, "images", "file_name")
         entries = [str(item["file_name"]).strip() for item in images.values()]
         if source.list_file:
             listed = listed_images(self._tree, source.list_file, source.root, source.kind)
             by_name = {fold(os.path.basename(path)): (path, found) for _, path, found in listed}
-            located = [by_name.get(fold("".join(path_parts(entry)[-1:])), ("", False)) for entry in entries]
+            located = [by_name.get(fold(file_name(entry)), ("", False)) for entry in entries]
         else:
-            located = Locator(self._tree, source.file, source.root, source.kind, source.image_folder).locate(entries)
-            located = _without_namesakes(entries, located)
+            locator = ImageLocator(self._tree, source.file, source.root, source.kind, source.image_folder)
+            located = _resolve_name_collisions(entries, locator.locate(entries))
         numbers = {}
-        for (identity, item), (path, found) in zip(images.items(), located, strict=True):
-            if path and not draft.is_repeat(path, source.file):
-                size = _positive(item.get("width")), _positive(item.get("height"))
-                draft.add_image(DraftImage(path, source.file, size if all(size) else None, id=item["id"], found=found))
+        for (item_id, item), (path, found) in zip(images.items(), located, strict=True):
+            if path and not raw.is_repeat(path, source.file):
+                width = _positive(item.get("width"))
+                height = _positive(item.get("height"))
+                size = (width, height) if width and height else None
+                raw.add_image(RawImage(path, source.file, size, id=item["id"], found=found))
                 if not found:
-                    draft.findings.add("missing_image", f"there is no image {path}.", source.file)
-            numbers[identity] = draft.numbers.get(path, -1)
+                    raw.findings.add("missing_image", f"there is no image {path}.", source.file)
+            numbers[item_id] = raw.numbers.get(path, -1)
         return numbers

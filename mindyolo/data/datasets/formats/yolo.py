@@ -1,4 +1,4 @@
-"""YOLO text: a line for each object, with its class and then a box or a polygon in shares of the image."""
+"""YOLO text: a line for each object, with its class and then a box or a polygon in coordinates from 0 to 1."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from mindyolo.data.datasets.problems import LabelError
 
 PIXEL_THRESHOLD = 2.0  # a box that merely crosses the edge stays well under this
 
-_FORM = "A row is `class x_centre y_centre width height`, or the class and then the x y pairs of a polygon."
+_ROW_FORMAT = "A row is `class x_centre y_centre width height`, or the class and then the x y pairs of a polygon."
 
 
 class YoloRow(NamedTuple):
@@ -18,15 +18,16 @@ class YoloRow(NamedTuple):
     number: int
     box: tuple[float, float, float, float]
     """xyxy, 0 to 1."""
-    outlines: tuple[list[float], ...]
+    polygons: tuple[list[float], ...]
     ignored: str
-    """What the row has besides."""
+    """A description of the row's extra columns, if it has any."""
 
 
 def _loose_numbers(text: str, line: int) -> list[float]:
     """Read a row that has commas or semicolons between its values, or decimal commas."""
     fields = text.replace(";", " ").replace("\u2212", "-").split()
-    if len(fields) >= 5 and all(re.fullmatch(r"[^,]+(,[^,]+)?", field) for field in fields) and "." not in text:
+    at_most_one_comma_each = all(re.fullmatch(r"[^,]+(,[^,]+)?", field) for field in fields)
+    if len(fields) >= 5 and at_most_one_comma_each and "." not in text:
         fields = [field.replace(",", ".") for field in fields]
     else:
         fields = " ".join(fields).replace(",", " ").split()
@@ -38,15 +39,15 @@ def _loose_numbers(text: str, line: int) -> list[float]:
             if position == 8 or field.startswith(("imagesource:", "gsd:")):
                 message = "this is DOTA text (four corners, then a name), which is not supported. Export YOLO boxes."
                 raise LabelError(message, line) from None
-            raise LabelError(f"{field[:40]!r} is not a number. {_FORM}", line) from None
+            raise LabelError(f"{field[:40]!r} is not a number. {_ROW_FORMAT}", line) from None
     return numbers
 
 
 def _has_keypoints(values: list[float]) -> bool:
     """Whether x, y, visibility triples follow the box. A polygon on the image's edge has 0 and 1 too, but no 2."""
-    flags = values[6::3]
-    telling = 2 in flags or len(values) % 2 == 1 or not any(values[4:])
-    return len(values) % 3 == 1 and set(flags) <= {0, 1, 2} and telling
+    visibilities = values[6::3]
+    cannot_be_polygon = 2 in visibilities or len(values) % 2 == 1 or not any(values[4:])
+    return len(values) % 3 == 1 and set(visibilities) <= {0, 1, 2} and cannot_be_polygon
 
 
 def _is_tracked(values: list[float]) -> bool:
@@ -54,22 +55,22 @@ def _is_tracked(values: list[float]) -> bool:
     return len(values) == 6 and values[5].is_integer() and values[5] >= PIXEL_THRESHOLD > max(values[:5])
 
 
-def _tails(rows: Iterable[list[float]], keypoints: bool) -> dict[int, str]:
-    """For each length of row that is a box and more, what the rest is. One telling row speaks for all of its length."""
-    tails = {}
+def _extra_columns(rows: Iterable[list[float]], keypoints: bool) -> dict[int, str]:
+    """For each row length that is a box and more, what the rest is. One clear row decides for all of its length."""
+    extras = {}
     for numbers in rows:
         if len(numbers) > 6 and (keypoints or _has_keypoints(numbers[1:])):
-            tails[len(numbers)] = "the keypoints after each box"
+            extras[len(numbers)] = "the keypoints after each box"
         elif len(numbers) > 6 and _is_tracked(numbers[1:]):
-            tails[len(numbers)] = "the last two columns, taken as a confidence and a track number"
-    return tails
+            extras[len(numbers)] = "the last two columns, taken as a confidence and a track number"
+    return extras
 
 
 def _row(numbers: list[float], line: int, ignored: str) -> YoloRow:
     if len(numbers) < 5:
-        raise LabelError(f"the row has {len(numbers)} values, not 5. {_FORM}", line)
+        raise LabelError(f"the row has {len(numbers)} values, not 5. {_ROW_FORMAT}", line)
     if not math.isfinite(sum(numbers)):
-        raise LabelError("the row has a value that is not finite (nan or inf). Remove or mend it.", line)
+        raise LabelError("the row has a value that is not finite (nan or inf). Remove or fix it.", line)
     number = numbers[0]
     values = numbers[1:]
     if not number.is_integer() or not 0 <= number < MAX_CLASSES:
@@ -89,10 +90,12 @@ def _row(numbers: list[float], line: int, ignored: str) -> YoloRow:
         )
     if len(values) == 4:
         x, y, width, height = values
-        return YoloRow(line, int(number), (x - width / 2, y - height / 2, x + width / 2, y + height / 2), (), ignored)
+        box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        return YoloRow(line, int(number), box, (), ignored)
     xs = values[::2]
     ys = values[1::2]
-    return YoloRow(line, int(number), (min(xs), min(ys), max(xs), max(ys)), (values,), ignored)
+    box = (min(xs), min(ys), max(xs), max(ys))
+    return YoloRow(line, int(number), box, (values,), ignored)
 
 
 def parse_yolo(text: str, keypoints: bool) -> list[YoloRow]:
@@ -105,5 +108,5 @@ def parse_yolo(text: str, keypoints: bool) -> list[YoloRow]:
             numbers = _loose_numbers(content.partition("#")[0], line)
         if numbers:
             rows[line] = numbers
-    tails = _tails(rows.values(), keypoints)
-    return [_row(numbers, line, tails.get(len(numbers), "")) for line, numbers in rows.items()]
+    extras = _extra_columns(rows.values(), keypoints)
+    return [_row(numbers, line, extras.get(len(numbers), "")) for line, numbers in rows.items()]

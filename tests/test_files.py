@@ -41,7 +41,8 @@ def test_a_lock_dies_with_its_owner_and_leaves_no_file(tmp_path):
 
 
 def test_a_mount_that_cannot_lock_falls_back_to_the_local_disk(tmp_path, monkeypatch):
-    flock, mount = fcntl.flock, tmp_path / "mount"
+    flock = fcntl.flock
+    mount = tmp_path / "mount"
 
     def refuse_on_mount(descriptor, operation):
         if any(mount.iterdir()):

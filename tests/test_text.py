@@ -19,12 +19,14 @@ def test_encodings_and_line_endings(tmp_path, caplog, encoding, ending):
     assert ("read as GB18030" in caplog.text) == (encoding == "gbk")
 
 
-@pytest.mark.parametrize("text", ["Müller", "café\n", "piñata, bébés", "Größe", "ação\n", "[é]", "90°", "µm"])
+@pytest.mark.parametrize(
+    "text", ["Müller", "café\n", "piñata, bébés", "Größe", "ação\n", "[é]", "90°", "µm", "süß", "[Gefäß]"]
+)
 def test_western_text_is_not_taken_for_chinese(text):
     assert decode(text.encode("cp1252"), "x") == (text, "Windows-1252")
 
 
-@pytest.mark.parametrize("name", ["车", "草莓", "蟑螂", "車輛", "T恤", "SUV车"])
+@pytest.mark.parametrize("name", ["车", "草莓", "蟑螂", "車輛", "T恤", "SUV车", "皂_ok", "car猢"])
 def test_one_chinese_name_among_much_ascii_is_not_taken_for_western(name):
     text = f"<annotation><object><name>{name}</name><pose>Unspecified</pose></object></annotation>"
     assert decode(text.encode("gbk"), "x") == (text, "GB18030")

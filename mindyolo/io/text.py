@@ -39,6 +39,8 @@ _ENCODINGS_WITH_MARK = ("utf-32", "utf-16", "utf-8-sig")
 _UTF16_LE = re.compile(rb"[^\0]\0|(..)*?[\r\n]\0", re.DOTALL)
 _UTF16_BE = re.compile(rb"\0[^\0]|(..)*?\0[\r\n]", re.DOTALL)
 _NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,8}[\x80-\xff][0-9@-~\x80-\xff]*")
+# Two accented letters inside a word (Größe, ação), or a usual pair at its end. Each is also a rare character in GBK.
+_TWO_ACCENTED_LETTERS = re.compile("[A-Za-z](?:[ß-ÿ]{2}(?=[a-z])|(?:[äöü]ß|ää|öö|éé|çã)(?=[\n-~]))".encode("cp1252"))
 _SAMPLE_WORDS = 2000
 _SAMPLE_BYTES = 1 << 16
 _MAX_NAMES_SHOWN = 100
@@ -76,6 +78,14 @@ def _is_valid(data: bytes, encoding: str) -> bool:
     return True
 
 
+def _looks_chinese(sample: bytes) -> bool:
+    """Whether most non-ASCII bytes come in pairs. chardet reads a Chinese character beside Latin letters as Western."""
+    characters = re.findall(rb"[\x80-\xff].", sample, re.DOTALL)
+    pairs = sum(character[1] >= 0x80 for character in characters)
+    western_pairs = len(_TWO_ACCENTED_LETTERS.findall(sample))
+    return 2 * (pairs - western_pairs) >= len(characters)
+
+
 def _sample_and_candidates(data: bytes) -> tuple[bytes, tuple[str, ...]]:
     """What to give chardet. The last candidate is the answer when chardet has no opinion.
 
@@ -93,11 +103,7 @@ def _sample_and_candidates(data: bytes) -> tuple[bytes, tuple[str, ...]]:
         return start, ("utf-16-le", "utf-16-be", "utf-8")
     words = itertools.islice(_NON_ASCII_WORD.finditer(data), _SAMPLE_WORDS)
     sample = b"".join(word[0] + b"\n" for word in words)
-    byte_pairs = len(re.findall(rb"[\x80-\xff]{2}", sample))
-    ascii_letters = len(re.findall(rb"[A-Za-z]", sample))
-    # chardet would take rare Chinese characters for Western ones, but Western words have more ASCII letters.
-    looks_chinese = byte_pairs >= max(ascii_letters, 1) and _is_valid(data, "gb18030")
-    if looks_chinese or not _is_valid(data, "cp1252"):
+    if not _is_valid(data, "cp1252") or (_looks_chinese(sample) and _is_valid(data, "gb18030")):
         return sample, ("gb18030",)
     # Other code pages, such as Shift-JIS, are left out: they would claim some GBK and Windows-1252 files.
     return sample, ("gb18030", "cp1252")

@@ -24,7 +24,8 @@ def server(tmp_path, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.asked.append(self.path)
-            if (content := server.files.get(self.path.partition("?")[0][1:])) is None:
+            content = server.files.get(self.path.partition("?")[0][1:])
+            if content is None:
                 return self.send_error(404)
             self.send_response(200)
             self.send_header("Content-Length", str(len(content)))
@@ -35,7 +36,10 @@ def server(tmp_path, monkeypatch):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.files, server.asked, server.cuts, server.url = {}, [], 0, f"http://127.0.0.1:{server.server_port}"
+    server.files = {}
+    server.asked = []
+    server.cuts = 0
+    server.url = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("MINDYOLO_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("MINDYOLO_WEIGHTS_URL", server.url)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -57,7 +61,8 @@ def fetch(written, recipe=TINY):
 
 def test_many_ranks_download_once_and_a_broken_connection_is_tried_again(server, content):
     name = f"w-{hashlib.sha256(content).hexdigest()[:8]}.ckpt"
-    server.files[name], server.cuts = content, 1
+    server.files[name] = content
+    server.cuts = 1
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(fetch, [f"{server.url}/{name}"] * 4))
     assert [weights.tensors["a.weight"][-1] for weights in found] == [998] * 4
@@ -113,7 +118,8 @@ def test_coco_weights_have_cocos_classes(server, content, monkeypatch):
 def test_a_run_starts_from_a_url_and_downloads_nothing_unasked(server, shapes, tmp_path):
     first = train(shapes, tmp_path / "a", epochs=1, limit_train_batches=1)
     assert server.asked == []
-    server.files["best.ckpt"], url = first.weights.read_bytes(), f"{server.url}/best.ckpt"
+    server.files["best.ckpt"] = first.weights.read_bytes()
+    url = f"{server.url}/best.ckpt"
     second = train(shapes, tmp_path / "b", epochs=1, limit_train_batches=1, weight=url, freeze=[0])
     stems = [load_weights(run.weights).tensors["model.model.0.conv.weight"] for run in (first, second)]
     np.testing.assert_array_equal(*stems)

@@ -88,7 +88,9 @@ class _Unpacker:
                 elif member.islnk():
                     target = os.path.relpath(self._destination(member.linkname), path.parent)
                     self._links.append((path, target))
-                elif member.isfile() and (content := archive.extractfile(member)):
+                elif member.isfile():
+                    content = archive.extractfile(member)
+                    assert content is not None  # as for every regular file
                     self._write(member.name, content)
             # A tar that is cut between two files ends without an error, but also without its closing zeros.
             archive.fileobj.seek(archive.offset)

@@ -37,7 +37,8 @@ def tar_of(path, *members):
     with tarfile.open(path, "w") as archive:
         for name, kind, target in members:
             member = tarfile.TarInfo(name)
-            member.type, member.linkname = kind, target
+            member.type = kind
+            member.linkname = target
             archive.addfile(member, io.BytesIO())
     return path
 

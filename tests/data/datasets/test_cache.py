@@ -25,7 +25,8 @@ CAT = "0 0.5 0.5 0.5 0.5\n"
 @pytest.fixture
 def builds(monkeypatch):
     """The sources of each index that is built."""
-    built, build = [], cache.build_index
+    built = []
+    build = cache.build_index
     monkeypatch.setattr(cache, "build_index", lambda sources: built.append(sources) or build(sources))
     return built
 
@@ -90,7 +91,8 @@ def test_a_damaged_cache_is_rebuilt(tmp_path):
 
 def test_a_split_pickles_small_and_outlives_an_edit(tmp_path):
     split = opened(yolo_set(tmp_path, train=range(30))).splits["train"]
-    pickled, expected = pickle.dumps(split), objects(split)
+    pickled = pickle.dumps(split)
+    expected = objects(split)
     del split
     write(tmp_path / "labels/train/0.txt", CAT)
     assert objects(opened(tmp_path).splits["train"]) != expected
@@ -109,7 +111,8 @@ def test_the_arrays_lie_in_a_shared_map_of_the_cache_file(tmp_path):
 
 
 def test_processes_that_open_at_once_build_once(tmp_path):
-    root, folder = yolo_set(tmp_path / "pets", train=range(40)), tmp_path / "cache"
+    root = yolo_set(tmp_path / "pets", train=range(40))
+    folder = tmp_path / "cache"
     with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as pool:
         jobs = [pool.submit(opened, root, cache_dir=str(folder)) for _ in range(3)]
         datasets = [job.result() for job in jobs]

@@ -69,7 +69,8 @@ def test_a_random_dataset_is_read_back(writer, splits, encoding, random):
         writer(Path(folder), splits, encoding, random)
         dataset = inspected(folder)
     for key, items in splits.items():
-        split, stems = dataset.splits[key], sorted(items, key="{}.png".format)
+        split = dataset.splits[key]
+        stems = sorted(items, key="{}.png".format)
         read = [(name, sorted(found)) for name, found in objects(split).items()]
         assert read == [(f"{stem}.png", cleaned(*items[stem])) for stem in stems]
         assert split.sizes.tolist() == [list(items[stem][0]) for stem in stems]

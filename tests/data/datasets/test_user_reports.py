@@ -119,7 +119,8 @@ def test_a_box_stays_on_its_pixels_under_exif_rotation(tmp_path, orientation, la
     (tmp_path / "val").mkdir()
     Image.fromarray(pixels).save(tmp_path / "val/a.jpg", quality=100, exif=exif(orientation))
     upright = read_image(str(tmp_path / "val/a.jpg"))[..., 0] > 128
-    (height, width), (ys, xs) = upright.shape, np.nonzero(upright)
+    height, width = upright.shape
+    ys, xs = np.nonzero(upright)
     box = x1, y1, x2, y2 = xs.min(), ys.min(), xs.max() + 1, ys.max() + 1
     if label == "yolo":
         row = [(x1 + x2) / 2 / width, (y1 + y2) / 2 / height, (x2 - x1) / width, (y2 - y1) / height]
@@ -173,7 +174,9 @@ def test_a_validation_split_with_no_labels_is_an_error_and_a_test_split_is_not(t
 
 
 def test_others_wait_for_a_slow_scan_and_take_over_when_it_fails(tmp_path, monkeypatch):
-    scanning, release, build = threading.Event(), threading.Event(), cache.build_index
+    scanning = threading.Event()
+    release = threading.Event()
+    build = cache.build_index
     results = []
 
     def first_one_fails(sources):

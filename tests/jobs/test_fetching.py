@@ -13,7 +13,7 @@ from mindyolo.checkpoint.ckpt_io import write_ckpt
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.config.load import load_config, plain_settings
 from mindyolo.jobs import weight_sources
-from mindyolo.jobs.weight_sources import open_weights
+from mindyolo.jobs.weight_sources import WeightSources
 from tests.running import TINY, train
 
 
@@ -56,7 +56,7 @@ def content(tmp_path):
 
 
 def fetch(written, recipe=TINY):
-    return open_weights(written, load_config(recipe))
+    return WeightSources.of(load_config(recipe)).open_weights(written)
 
 
 def test_many_ranks_download_once_and_a_broken_connection_is_tried_again(server, content):

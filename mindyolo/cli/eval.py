@@ -4,7 +4,7 @@ from mindyolo.cli.args import parse_flags
 from mindyolo.cli.flags import INPUT, OUTPUT, Command, Flag, config_flag, option_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.cli.inference_flags import inference_flags
-from mindyolo.config.commands import EVAL_KEYS, EvalOptions, take_options
+from mindyolo.config.commands import EVAL_DEFAULTS, EVAL_KEYS, EvalOptions, take_options
 from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 
 _OWN_FLAGS = [
@@ -16,7 +16,7 @@ _OWN_FLAGS = [
         common=True,
     ),
     *option_flags(EvalOptions),
-    config_flag("save_dir", group=OUTPUT, help="Where the output folder goes.", default="./runs_test"),
+    config_flag("save_dir", group=OUTPUT, help="Where the output folder goes.", default=EVAL_DEFAULTS["save_dir"]),
     config_flag("plots", help="Plot the precision-recall curves, the confusion matrix and the worst images."),
     config_flag("batch_size", default=None),
     config_flag("conf_thres", common=True),
@@ -45,11 +45,11 @@ def main(arguments: list[str]) -> int:
     settings = parse_flags(arguments, COMMAND.flags)
     options = take_options(EvalOptions, settings)
     from mindyolo.jobs.evaluate import open_for_evaluation, run_evaluation
-    from mindyolo.jobs.load_model import jobless
+    from mindyolo.jobs.load_model import ignored_flag_warnings
 
     config, weights = open_for_evaluation(settings)
     node = ranks_to_start(config.devices)
     if node is not None:
         return run_ranks(["eval", *arguments], node)
-    run_evaluation(config, weights, options, jobless(settings))
+    run_evaluation(config, weights, options, ignored_flag_warnings(settings))
     return 0

@@ -4,19 +4,21 @@ from mindyolo.cli.args import parse_flags
 from mindyolo.cli.flags import INPUT, OUTPUT, Command, config_flag, option_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.cli.inference_flags import inference_flags
-from mindyolo.config.commands import EXPORT_KEYS, ExportOptions, take_options
+from mindyolo.config.commands import EXPORT_DEFAULTS, EXPORT_KEYS, ExportOptions, take_options
 
 _OWN_FLAGS = [
     config_flag("weight", group=INPUT, help="A .ckpt file or URL, ours or upstream's."),
     *option_flags(ExportOptions),
-    config_flag("save_dir", group=OUTPUT, help="Folder of the exported file.", default="./export"),
+    config_flag("save_dir", group=OUTPUT, help="Folder of the exported file.", default=EXPORT_DEFAULTS["save_dir"]),
     config_flag(
         "name",
         group=OUTPUT,
         help="File name, without the extension. If not set: the recipe's name, with a number if that is taken.",
         default=None,
     ),
-    config_flag("per_batch_size", help="The fixed batch size of the exported model.", default=1),
+    config_flag(
+        "per_batch_size", help="The fixed batch size of the exported model.", default=EXPORT_DEFAULTS["per_batch_size"]
+    ),
     config_flag(
         "device_target",
         help="The device that checks the exported model. The file is the same for every device.",

@@ -4,16 +4,16 @@ from mindyolo.cli.args import parse_flags, split_operands
 from mindyolo.cli.flags import INPUT, OUTPUT, Command, Flag, config_flag, option_flags
 from mindyolo.cli.help import format_help, wants_help
 from mindyolo.cli.inference_flags import inference_flags
-from mindyolo.config.commands import PREDICT_KEYS, PredictOptions, TileOptions, take_options
+from mindyolo.config.commands import PREDICT_DEFAULTS, PREDICT_KEYS, PredictOptions, TileOptions, take_options
 from mindyolo.errors import InputError
 
 _OWN_FLAGS = [
     Flag("image_path", INPUT, "Upstream's way to name a SOURCE.", str | list[str], upstream=True, repeatable=True),
     *option_flags(PredictOptions),
-    config_flag("save_dir", group=OUTPUT, help="Where the output folder goes.", default="./runs_infer"),
-    config_flag("conf_thres", default=0.25, common=True),
+    config_flag("save_dir", group=OUTPUT, help="Where the output folder goes.", default=PREDICT_DEFAULTS["save_dir"]),
+    config_flag("conf_thres", default=PREDICT_DEFAULTS["conf_thres"], common=True),
     config_flag("iou_thres", common=True),
-    config_flag("per_batch_size", help="Batch size.", default=8),
+    config_flag("per_batch_size", help="Batch size.", default=PREDICT_DEFAULTS["per_batch_size"]),
     *option_flags(TileOptions),
 ]
 COMMAND = Command(

@@ -21,8 +21,6 @@ from mindyolo.config.families import FAMILIES
 from mindyolo.config.roles import DOCTOR, INFERENCE, Auto, Role
 from mindyolo.config.rows import Row, parse_rows
 from mindyolo.config.transforms import EvalSteps, ImageNorm, ImageTranspose, Stages, Step, walk
-from mindyolo.config.upstream_compat import ProfilerCallback as ProfilerCallback
-from mindyolo.config.upstream_compat import SummaryCallback as SummaryCallback
 from mindyolo.config.values import Momentum, Text, any_case
 
 _Optimizer = Literal["sgd", "momentum", "nesterov", "adamw", "muon"]

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mindyolo.config.sections import ProfilerCallback, SummaryCallback
 from mindyolo.config.settings import OutputSettings
+from mindyolo.config.upstream_compat import ProfilerCallback, SummaryCallback
 from mindyolo.engine.hook import Hook
 from mindyolo.hooks.profiler import Profiler
 from mindyolo.hooks.tensorboard import TensorBoardLog

@@ -11,7 +11,7 @@ from mindyolo.checkpoint.metadata import category_ids
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.cloud.save_dir import upload_now
-from mindyolo.config.commands import EvalOptions
+from mindyolo.config.commands import EVAL_DEFAULTS, EvalOptions
 from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
 from mindyolo.data.datasets import Dataset, Split
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 def open_for_evaluation(settings: dict[str, Any]) -> tuple[Config, Weights]:
-    return open_trained(settings, {"save_dir": "./runs_test"})
+    return open_trained(settings, EVAL_DEFAULTS)
 
 
 def _open_dataset(config: Config, weights: Weights, split: str, session: Session) -> Dataset:

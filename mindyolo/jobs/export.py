@@ -11,7 +11,7 @@ import numpy as np
 from mindyolo.checkpoint.metadata import category_ids
 from mindyolo.checkpoint.transfer import stored_anchors
 from mindyolo.checkpoint.weights import Weights
-from mindyolo.config.commands import ExportOptions
+from mindyolo.config.commands import EXPORT_DEFAULTS, ExportOptions
 from mindyolo.config.load import plain_settings
 from mindyolo.config.model_spec import ModelSpec, inference_settings
 from mindyolo.config.schema import Config
@@ -30,7 +30,6 @@ from mindyolo.runtime.host import core_share
 from mindyolo.tasks.base import Task, get_task
 
 logger = logging.getLogger(__name__)
-_DEFAULTS = {"save_dir": "./export", "per_batch_size": 1, "ms_amp_level": "O0", "rect": False}
 _TOLERANCE = 1e-3
 _ON_ACCELERATORS = 5e-2  # their float32 convolutions keep only about 10 bits
 
@@ -90,7 +89,7 @@ def _description(config: Config, weights: Weights, names: list[str], has_objectn
 def run_export(settings: dict[str, Any], options: ExportOptions, device: str = "auto") -> ExportResult:
     """`device` makes the comparison, unless the settings name another."""
     with screen(settings):
-        config, weights = open_trained(settings, _DEFAULTS | {"device_target": device})
+        config, weights = open_trained(settings, EXPORT_DEFAULTS | {"device_target": device})
         if isinstance(weights, Exported):
             raise InputError(f"{weights.path} is an export already. Give the .ckpt file.")
         task = get_task(config.task)

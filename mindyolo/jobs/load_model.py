@@ -211,6 +211,3 @@ def forward_of(config: Config, weights: Weights, names: Sequence[str], heartbeat
 def ignored_flag_warnings(settings: Mapping[str, Any]) -> list[str]:
     """For upstream's flags that matter only in training."""
     return ["seed has no effect: nothing here is random."] if "seed" in settings else []
-
-
-jobless = ignored_flag_warnings

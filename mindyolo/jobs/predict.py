@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mindyolo.checkpoint.metadata import category_ids
-from mindyolo.config.commands import PredictOptions, TileOptions
+from mindyolo.config.commands import PREDICT_DEFAULTS, PredictOptions, TileOptions
 from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
 from mindyolo.data.inference_sources import Frame, Source, find_sources, frame_count, path_of, read_frames
@@ -29,8 +29,6 @@ from mindyolo.structures.instances import Instances
 from mindyolo.tasks.base import Postprocess, get_task
 
 logger = logging.getLogger(__name__)
-# A config's own values are those of training and scoring.
-_DEFAULTS = {"save_dir": "./runs_infer", "conf_thres": 0.25, "per_batch_size": 8}
 _LINE_EVERY = 30  # seconds between lines of progress, where no bar is drawn
 
 
@@ -59,7 +57,7 @@ class Loaded:
 
 
 def load_model(settings: dict[str, Any], tiles: TileOptions) -> Loaded:
-    config, weights = open_trained(settings, _DEFAULTS)
+    config, weights = open_trained(settings, PREDICT_DEFAULTS)
     names = class_names(weights, config, settings)
     target = one_device(config, "Prediction", ignored_flag_warnings(settings))
     config = build.resolve_precision(config, target)

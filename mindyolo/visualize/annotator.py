@@ -17,7 +17,12 @@ from mindyolo.io.text import printable
 from mindyolo.structures.instances import Instances
 from mindyolo.visualize.fonts import HOW_TO_GET_A_FONT, Font, Fonts
 
-TILE, CAPTION, GAP, COLUMNS = 400, 22, 6, 4  # all but the last in pixels
+# In pixels.
+TILE = 400
+CAPTION = 22
+GAP = 6
+
+COLUMNS = 4
 ALARM = (255, 45, 45)
 _BACKGROUND = (32, 33, 36)
 _INK = (232, 234, 237)
@@ -52,11 +57,13 @@ def drawn_boxes(instances: Instances) -> list[DrawnBox]:
 
 
 def ground_truth_boxes(split: Split, image: int) -> list[DrawnBox]:
-    marks = []
+    boxes = []
     for row in range(split.starts[image], split.starts[image + 1]):
-        note = "(crowd)" if split.crowd[row] else "(difficult)" if split.difficult[row] else ""
-        marks.append(DrawnBox(split.boxes[row].tolist(), int(split.classes[row]), note, faint=bool(note)))
-    return marks
+        note = "(difficult)" if split.difficult[row] else ""
+        if split.crowd[row]:
+            note = "(crowd)"
+        boxes.append(DrawnBox(split.boxes[row].tolist(), int(split.classes[row]), note, faint=bool(note)))
+    return boxes
 
 
 class Annotator:
@@ -74,7 +81,8 @@ class Annotator:
             fonts = self._fonts(size)
             font = fonts.find(name)
             self._labels[number, size] = (name, font) if font else (f"{self._kind} {number}", fonts.default)
-            self.undrawn += [] if font or name in self.undrawn else [name]
+            if not font and name not in self.undrawn:
+                self.undrawn.append(name)
         return self._labels[number, size]
 
     def notice(self) -> str:
@@ -82,49 +90,51 @@ class Annotator:
         return names and f"No installed font has {names}, so pictures show class numbers. {HOW_TO_GET_A_FONT}"
 
     def draw(
-        self, picture: Image.Image, marks: Sequence[DrawnBox], scale: Sequence[float] = (1, 1), size: int = _TEXT
+        self, picture: Image.Image, boxes: Sequence[DrawnBox], scale: Sequence[float] = (1, 1), size: int = _TEXT
     ) -> None:
-        """`scale` takes the marks to the picture's pixels. In a crowd, only the first get their names."""
+        """`scale` takes the boxes to the picture's pixels. In a crowd, only the first get their names."""
         draw = ImageDraw.Draw(picture)
         line = max(round(size / 7), 2)
         height = round(size * 1.25)
-        places = [(np.multiply(m.corners, np.tile(scale, 2))).clip(0, np.tile(picture.size, 2) - 1) for m in marks]
-        for mark, corners in reversed(list(zip(marks, places, strict=True))):
-            colour = mark.colour or class_colour(mark.number)
-            draw.rectangle(corners.tolist(), outline=colour, width=1 if mark.faint else line)
-        room = _NAMED * picture.width * picture.height
+        places = [(np.multiply(box.corners, np.tile(scale, 2))).clip(0, np.tile(picture.size, 2) - 1) for box in boxes]
+        for box, corners in reversed(list(zip(boxes, places, strict=True))):
+            colour = box.colour or class_colour(box.number)
+            draw.rectangle(corners.tolist(), outline=colour, width=1 if box.faint else line)
+        label_area = _NAMED * picture.width * picture.height
         taken = np.zeros((0, 4))
-        for mark, (left, top, _, _) in zip(marks, places, strict=True):  # after the outlines, which would cross them
-            name, font = self.label(mark.number, size)
-            text = f"{name} {mark.note}".rstrip()
+        for box, (left, top, _, _) in zip(boxes, places, strict=True):  # after the outlines, which would cross them
+            name, font = self.label(box.number, size)
+            text = f"{name} {box.note}".rstrip()
             width = font.getlength(text) + 4
-            x, y = max(0, min(left, picture.width - width)), max(0, top - height)
+            x = max(0, min(left, picture.width - width))
+            y = max(0, top - height)
             hides = ((taken[:, :2] < (x + width - 2, y + height - 2)) & (taken[:, 2:] > (x + 2, y + 2))).all(axis=1)
-            if room > 0 and not hides.any():
-                room = room - width * height
+            if label_area > 0 and not hides.any():
+                label_area -= width * height
                 taken = np.vstack([taken, (x, y, x + width, y + height)])
-                draw.rectangle(taken[-1].tolist(), fill=mark.colour or class_colour(mark.number))
-                draw.text((x + 2, y + height / 2), text, "white" if mark.colour else "black", font, anchor="lm")
+                draw.rectangle(taken[-1].tolist(), fill=box.colour or class_colour(box.number))
+                draw.text((x + 2, y + height / 2), text, "white" if box.colour else "black", font, anchor="lm")
 
-    def drawn(self, pixels: np.ndarray, marks: Sequence[DrawnBox]) -> Image.Image:
+    def drawn(self, pixels: np.ndarray, boxes: Sequence[DrawnBox]) -> Image.Image:
         """A BGR image at its own size, with text to suit."""
         picture = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-        self.draw(picture, marks, size=min(max(max(picture.size) // 120 * 2, _TEXT), 32))
+        self.draw(picture, boxes, size=min(max(max(picture.size) // 120 * 2, _TEXT), 32))
         return picture
 
-    def tile(self, pixels: np.ndarray | None, marks: Sequence[DrawnBox], caption: str) -> Image.Image:
+    def tile(self, pixels: np.ndarray | None, boxes: Sequence[DrawnBox], caption: str) -> Image.Image:
         tile = Image.new("RGB", (TILE, CAPTION), _BACKGROUND)
         if pixels is not None:
             sides = np.array(pixels.shape[1::-1])
             size = np.maximum(1, (sides * (TILE / sides.max())).round().astype(int))
-            rule = cv2.INTER_AREA if sides.max() > TILE else cv2.INTER_LINEAR
-            picture = Image.fromarray(cv2.resize(pixels, size.tolist(), interpolation=rule)[..., ::-1])
-            self.draw(picture, marks, size / sides)
+            interpolation = cv2.INTER_AREA if sides.max() > TILE else cv2.INTER_LINEAR
+            picture = Image.fromarray(cv2.resize(pixels, size.tolist(), interpolation=interpolation)[..., ::-1])
+            self.draw(picture, boxes, size / sides)
             tile = Image.new("RGB", (TILE, CAPTION + picture.height), _BACKGROUND)
             tile.paste(picture, ((TILE - picture.width) // 2, CAPTION))
-        caption = printable(caption) + " (unreadable)" * (pixels is None)
+        caption = printable(caption if pixels is not None else f"{caption} (unreadable)")
         fonts = self._fonts(_TEXT)
-        if (font := fonts.find(caption)) is None:
+        font = fonts.find(caption)
+        if font is None:
             caption = caption.encode("ascii", "replace").decode()
             font = fonts.default
         ImageDraw.Draw(tile).text((2, CAPTION / 2), caption, fill=_INK, font=font, anchor="lm")

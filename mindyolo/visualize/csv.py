@@ -16,26 +16,15 @@ _FORMULA = re.compile(r"""(^|[,;])([\s"]*[=+\-@])""")
 
 def _line(cells: Iterable[Any]) -> str:
     texts = (_FORMULA.sub(r"\1'\2", printable(cell)) if isinstance(cell, str) else cell for cell in cells)
-    csv.writer(content := io.StringIO(), lineterminator="\n").writerow(texts)
+    content = io.StringIO()
+    csv.writer(content, lineterminator="\n").writerow(texts)
     return content.getvalue()
 
 
 class Spreadsheet:
     def __init__(self, losses: Sequence[str], names: Sequence[str]) -> None:
-        self._keys = [
-            "kind",
-            "epoch",
-            "step",
-            "split",
-            "loss",
-            *losses,
-            "lr",
-            "loss_scale",
-            "skipped",
-            "data_s",
-            "step_s",
-        ]
-        self._keys += [*FIGURES, "images", "boxes", "format_version"]
+        of_training = ["loss", *losses, "lr", "loss_scale", "skipped", "data_s", "step_s"]
+        self._keys = ["kind", "epoch", "step", "split", *of_training, *FIGURES, "images", "boxes", "format_version"]
         self._classes = [(figure, name) for figure in _BY_CLASS for name in names]
 
     def header(self) -> str:

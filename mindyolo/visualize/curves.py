@@ -37,10 +37,10 @@ def progress(runs: Sequence[RunRecord]) -> bytes:
     keys = list(dict.fromkeys(key for run in runs for key in run.loss_names))
     if not keys:
         return b""
-    keys += ["lr", *_SCORES * any(run.best for run in runs)]
-    annotator = Annotator(
-        [run.name for run in runs] if len(runs) > 1 else runs[0].splits, "run" if len(runs) > 1 else "set"
-    )
+    keys.append("lr")
+    if any(run.best for run in runs):
+        keys += _SCORES
+    annotator = Annotator([run.name for run in runs], "run") if len(runs) > 1 else Annotator(runs[0].splits, "set")
     columns = 3 if len(keys) in (3, 5, 6, 9) else 4
     rows = math.ceil(len(keys) / columns)
     with chart(12, 2.7 * rows + 0.4, annotator, range(len(annotator.names))) as figure:

@@ -26,7 +26,7 @@ _PICTURES = {
         "confusion.png": "The confusion matrix",
     },
     "Predictions": {
-        "predictions.jpg": "Images from across the split: the truth, and beside it what was found",
+        "predictions.jpg": "Images from across the split: the ground truth, and beside it the predictions",
         "worst.jpg": "The images with the most mistakes. Wrong or missing labels often show here",
     },
     "Training data": {

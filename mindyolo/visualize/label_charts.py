@@ -15,11 +15,11 @@ _MOST_BARS = 80
 _BARS_A_COLUMN = 40
 
 
-def _bars(axes: Any, labels: list[str], counts: np.ndarray, most: int, room: int) -> None:
+def _bars(axes: Any, labels: list[str], counts: np.ndarray, most: int, rows: int) -> None:
     bars = axes.barh(range(len(labels)), counts, color=COLOURS[0], height=0.7)
     axes.bar_label(bars, [f"{count:,}" for count in counts], padding=2, fontsize=8)
     axes.set_yticks(range(len(labels)), labels)
-    axes.set(ylim=(room - 0.5, -0.7), xlim=(0, most * 1.2), xticks=[])
+    axes.set(ylim=(rows - 0.5, -0.7), xlim=(0, most * 1.2), xticks=[])
     axes.spines["bottom"].set_visible(False)
 
 
@@ -42,12 +42,12 @@ def statistics(split: Split, size: int, annotator: Annotator) -> bytes:
         order = np.concatenate([order[: _MOST_BARS // 2], order[-_MOST_BARS // 2 :]])
         title = f"The commonest and rarest of {len(counts):,} classes"
     columns = np.array_split(order, -(-len(order) // _BARS_A_COLUMN))
-    room = max(len(columns[0]), 3)
-    with chart(11, 4.2 + 0.17 * room, annotator, order) as figure:
-        grid = figure.add_gridspec(2, 1, height_ratios=(0.5 + 0.17 * room, 3.7))
+    rows = max(len(columns[0]), 3)
+    with chart(11, 4.2 + 0.17 * rows, annotator, order) as figure:
+        grid = figure.add_gridspec(2, 1, height_ratios=(0.5 + 0.17 * rows, 3.7))
         top, bottom = (figure.add_subfigure(grid[row]) for row in range(2))
         for axes, column in zip(top.subplots(1, len(columns), squeeze=False)[0], columns, strict=True):
-            _bars(axes, [annotator.label(number)[0] for number in column], counts[column], counts.max(), room)
+            _bars(axes, [annotator.label(number)[0] for number in column], counts[column], counts.max(), rows)
         top.axes[0].set_title(title)
         centres, extents, crowds = bottom.subplots(1, 3)
         _density(centres, shapes[:, :2] / sides, 1)

@@ -28,7 +28,8 @@ def _check_version(path: Path, document: Line) -> None:
 def read_document(path: Path) -> Line:
     """One of the small files that a run can do without: empty if it is absent or damaged."""
     try:
-        _check_version(path, document := dict(json.loads(path.read_bytes())))
+        document = dict(json.loads(path.read_bytes()))
+        _check_version(path, document)
     except (OSError, ValueError, TypeError):
         return {}
     return document
@@ -40,7 +41,8 @@ def read_lines(path: Path) -> list[Line]:
     lines = []
     for number, text in enumerate(texts, 1):
         try:
-            _check_version(path, line := json.loads(text))
+            line = json.loads(text)
+            _check_version(path, line)
             if not _NEEDS[line["kind"]] <= line.keys():
                 raise KeyError
             lines.append(line)
@@ -102,7 +104,8 @@ def _settings(folder: Path) -> dict[str, Any]:
         inner = sorted(path.parent for path in folder.glob("*/cfg.yaml"))
         hint = f"Name a run in it, such as {inner[-1]}" if inner else "Give a folder such as runs/NAME"
         raise InputError(f"{folder} is not a run's folder: it has no cfg.yaml. {hint}.")
-    if not isinstance(settings := read_yaml(folder / "cfg.yaml"), dict):
+    settings = read_yaml(folder / "cfg.yaml")
+    if not isinstance(settings, dict):
         raise InputError(f"{folder / 'cfg.yaml'} is not a config. Restore the file.")
     return settings
 
@@ -113,7 +116,7 @@ def _read(folder: Path, name: str) -> RunRecord:
 
 
 def read_runs(folders: Sequence[str]) -> list[RunRecord]:
-    """A joint run gives its members. Each is named by as much of its path as tells it from the others."""
+    """A joint run gives its models. Each is named by as much of its path as tells it from the others."""
     if any("://" in written for written in folders):
         raise InputError(
             "A run must be on this machine to be reported on. Copy its folder here; weights are not needed."

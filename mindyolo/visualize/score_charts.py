@@ -69,7 +69,7 @@ def confusion(analysis: ErrorAnalysis, annotator: Annotator) -> bytes:
     table = analysis.confusion
     errors = (table.sum(axis=0) + table.sum(axis=1) - 2 * table.diagonal())[:-1]
     chosen = np.sort(np.argsort(-errors, kind="stable")[:_MOST_CLASSES])
-    which = f", for the {len(chosen)} classes with most mistakes" * (len(chosen) < len(errors))
+    which = f", for the {len(chosen)} classes with most mistakes" if len(chosen) < len(errors) else ""
     cells = np.ix_(*[np.append(chosen, len(errors))] * 2)
     counts = table[cells]
     shares = (table / np.maximum(table.sum(axis=1, keepdims=True), 1))[cells]

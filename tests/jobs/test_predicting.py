@@ -117,7 +117,7 @@ def test_arrays_pillow_images_and_turned_photos_agree_with_the_file(trained, sha
         (["photo.png", "--tile_overlap", "0.3"], "needs --tile"),
         (["photo.png", "--data.names", "[a,", "b]"], "has 2 names"),
         (["photo.png", "--devices", "0,1"], "runs on one device"),
-        (["photo.png", "--epochs", "3"], "has no job in this command"),
+        (["photo.png", "--epochs", "3"], "is not a flag of this command"),
     ],
 )
 def test_wrong_input_writes_nothing(trained, here, capsys, words, message):

@@ -1,0 +1,23 @@
+from mindyolo.losses.yolov8 import YOLOv8Loss
+from mindyolo.models.heads.base import in_a_row
+from mindyolo.runtime.ms import ops
+from mindyolo.runtime.operators import gather
+from tests.tasks.toy.targets import with_sizes
+
+
+class ToyLoss(YOLOv8Loss):
+    item_names = (*YOLOv8Loss.item_names, "lsize")
+    target_names = (*YOLOv8Loss.target_names, "sizes")
+
+    def __init__(self, config, head, context):
+        super().__init__(config, head, context)
+        self.target_builder = with_sizes
+
+    def extra_gains(self, config):
+        return (10.0,)
+
+    def extra_items(self, maps, assignment, targets):
+        images, cells, owners, weights = assignment
+        logits = in_a_row(maps["sizes"])
+        predicted = ops.sigmoid(gather(logits.reshape(-1), images * logits.shape[2] + cells))
+        return ((ops.abs(predicted - gather(targets["sizes"], owners)) * weights).sum(),)

@@ -1,6 +1,5 @@
-"""A network: its rows wired together, and its tensors by their checkpoint names."""
+"""A network: its layer rows wired together, and its parameters by their checkpoint names."""
 
-import math
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +8,16 @@ import numpy as np
 
 from mindyolo.config.rows import Row
 from mindyolo.models.heads import Head
+from mindyolo.models.initialisers import Constant, Initialiser
+from mindyolo.models.layers.block import Block
+from mindyolo.models.layers.plugin_layer import initialiser_by_name
 from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops
 
 ROW_PREFIX = "model.model."
 
 
 class Network(nn.Cell):
-    """Takes (batch, 3, height, width) images, uint8 or float, and gives the head's raw levels."""
+    """Takes (batch, 3, height, width) images, uint8 or float, and gives the head's raw feature maps."""
 
     def __init__(self, rows: Sequence[Row], cells: Sequence[nn.Cell], backbone_rows: int, pixel_scale: float) -> None:
         super().__init__()
@@ -24,16 +26,26 @@ class Network(nn.Cell):
         self.backbone_rows = backbone_rows
         self.pixel_scale = pixel_scale
         self.head_prefix = f"{ROW_PREFIX}{len(cells) - 1}."
-        for index, cell in enumerate(cells):
-            for name, parameter in cell.parameters_and_names():
-                parameter.name = f"{ROW_PREFIX}{index}.{name}"
-        # Registered layers may have tensors of kinds for which we have no rule.
-        self._as_built = {
-            name: np.array(parameter.asnumpy())
-            for name, parameter in self.named_parameters().items()
-            if not name.endswith((".gamma", ".beta", ".moving_mean", ".moving_variance"))
-            and not (name.endswith(".weight") and parameter.ndim > 1)
-        }
+        for name, parameter in self.named_parameters().items():
+            parameter.name = name
+        self._initialisers = self._collect_initialisers()
+
+    def _collect_initialisers(self) -> dict[str, Initialiser]:
+        """One for each parameter. It runs before any weights are loaded, because some start as they were made."""
+        cells = {}
+        for index, row in enumerate(self.rows):
+            cells.update(row.cells_and_names(name_prefix=f"{ROW_PREFIX}{index}"))
+        parameters = self.named_parameters()
+        initialisers = {}
+        for name, parameter in parameters.items():
+            owner_name, _, attribute = name.rpartition(".")
+            owner = cells.get(owner_name)
+            if isinstance(owner, Block):
+                declared = owner.initialisers().get(attribute)
+                initialisers[name] = declared or Constant(np.array(parameter.asnumpy()))
+            else:
+                initialisers[name] = initialiser_by_name(name, parameters)
+        return initialisers
 
     @property
     def head(self) -> Head:
@@ -42,23 +54,28 @@ class Network(nn.Cell):
 
     def row_outputs(self, images: Tensor) -> tuple[Any, ...]:
         """The normalised input, then each row's output."""
-        return self.rows_on(ops.cast(images, ms.float32) / self.pixel_scale)
+        normalised = ops.cast(images, ms.float32) / self.pixel_scale
+        return self.rows_on(normalised)
 
     def rows_on(self, normalised: Tensor) -> tuple[Any, ...]:
+        """`row_outputs` for images that are normalised already."""
         outputs: tuple[Any, ...] = (normalised,)
         last = len(self.sources) - 1
         for index in range(len(self.sources)):
             inputs: tuple[Tensor, ...] = ()
             for source in self.sources[index]:
                 inputs = (*inputs, outputs[source + 1])
-            outputs = (*outputs, self.rows[index](inputs if len(inputs) > 1 or index == last else inputs[0]))
+            takes_tuple = len(inputs) > 1 or index == last
+            output = self.rows[index](inputs if takes_tuple else inputs[0])
+            outputs = (*outputs, output)
         return outputs
 
     def construct(self, images: Tensor) -> tuple[Tensor, ...]:
-        levels: tuple[Tensor, ...] = self.row_outputs(images)[-1]
-        return levels
+        maps: tuple[Tensor, ...] = self.row_outputs(images)[-1]
+        return maps
 
     def recompute_rows(self, count: int) -> None:
+        """Gradient checkpointing: the first `count` rows run again in the backward pass, which saves memory."""
         for index in range(min(count, len(self.rows))):
             self.rows[index].recompute()
 
@@ -71,24 +88,19 @@ class Network(nn.Cell):
         }
 
     def constants(self) -> dict[str, np.ndarray]:
+        """`Head.constants`, by their checkpoint names."""
         return {self.head_prefix + name: values for name, values in self.head.constants().items()}
 
     def initial_tensors(self, seed: int) -> dict[str, np.ndarray]:
-        """Weights to train from scratch. Each depends on the seed and its name alone."""
-        tensors = {name: np.zeros(parameter.shape, np.float32) for name, parameter in self.named_parameters().items()}
-        for name, values in tensors.items():
-            owner, _, kind = name.rpartition(".")
-            if kind in ("gamma", "moving_variance"):
-                values[...] = 1
-            elif kind in ("weight", "bias") and tensors.get(f"{owner}.weight", values).ndim > 1:
-                bound = 1 / math.sqrt(math.prod(tensors[f"{owner}.weight"].shape[1:]))
-                values[...] = np.random.default_rng([seed, zlib.crc32(name.encode())]).uniform(
-                    -bound, bound, values.shape
-                )
-            elif name in self._as_built:
-                values[...] = self._as_built[name]
-        prefix = self.head_prefix
-        self.head.initialise({name.removeprefix(prefix): v for name, v in tensors.items() if name.startswith(prefix)})
+        """Weights to train from scratch. Each depends only on the seed and on its own name."""
+        tensors = {}
+        head_tensors = {}
+        for name, parameter in self.named_parameters().items():
+            rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+            tensors[name] = self._initialisers[name](parameter.shape, rng)
+            if name.startswith(self.head_prefix):
+                head_tensors[name.removeprefix(self.head_prefix)] = tensors[name]
+        self.head.initialise(head_tensors)
         return tensors
 
     def load(self, tensors: dict[str, np.ndarray]) -> None:
@@ -96,8 +108,10 @@ class Network(nn.Cell):
             ops.assign(parameter, Tensor(tensors[name], ms.float32))
 
     def table(self) -> str:
-        lines = [f"{'row':>5}  {'from':<18}{'layer':<16}{'values':>12}"]
-        for index, (cell, sources) in enumerate(zip(self.rows, self.sources, strict=True)):
-            values = sum(parameter.size for parameter in cell.trainable_params())
-            lines.append(f"{index:>5}  {', '.join(map(str, sources)):<18}{type(cell).__name__:<16}{values:>12,}")
+        """The model summary: each row's sources, layer and number of trainable parameters."""
+        lines = [f"{'row':>5}  {'from':<18}{'layer':<16}{'parameters':>12}"]
+        for index, cell in enumerate(self.rows):
+            sources = ", ".join(map(str, self.sources[index]))
+            count = sum(parameter.size for parameter in cell.trainable_params())
+            lines.append(f"{index:>5}  {sources:<18}{type(cell).__name__:<16}{count:>12,}")
         return "\n".join(lines)

@@ -33,20 +33,21 @@ def zero_pad(width: int) -> Any:
     return ops.Pad(((0, 0), (0, 0), (width, width), (width, width)))
 
 
-def topk(values: Tensor, count: int, ranks: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """The `count` largest along the last axis, falling, and their int32 places.
+def topk(values: Tensor, count: int, sort_keys: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The `count` largest along the last axis, in descending order, and their int32 indices.
 
-    An Ascend 910A may rank in float16. So the values are read from `values` itself, and `ranks`, which has the same
-    order, stands in for values that float16 cannot hold.
+    An Ascend 910A may sort in float16. So the results are gathered from `values` itself. For values that float16
+    cannot hold, pass `sort_keys`: other numbers in the same order.
     """
-    places = ops.cast(ops.topk(values if ranks is None else ranks, count)[1], ms.int32)
+    keys = values if sort_keys is None else sort_keys
+    indices = ops.cast(ops.topk(keys, count)[1], ms.int32)
     length = values.shape[-1]
-    starts = ops.arange(0, values.size, length, dtype=ms.int32).reshape((*values.shape[:-1], 1))
-    return gather(values.reshape(-1), starts + places), places
+    row_starts = ops.arange(0, values.size, length, dtype=ms.int32).reshape((*values.shape[:-1], 1))
+    return gather(values.reshape(-1), row_starts + indices), indices
 
 
 def total(values: Tensor) -> Tensor:
-    """The sum of all. Along the rows of a matrix first, which on CPU is several times quicker."""
+    """The sum of all elements. It sums the rows of a matrix first, which on CPU is several times quicker."""
     return values.reshape(-1, values.shape[-1]).sum(1).sum()
 
 

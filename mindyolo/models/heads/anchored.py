@@ -1,12 +1,16 @@
-"""Heads with anchors. Each level is (batch, anchors * (5 + classes), height, width), anchor by anchor."""
+"""Anchor-based heads. Each level is (batch, anchors * (5 + classes), height, width), anchor by anchor."""
 
 import math
 from collections.abc import MutableMapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from mindyolo.models.heads.base import BOX_COLUMNS, FLOAT32_EXPONENT, Head, cell_corners, each_level
+from mindyolo.models.initialisers import Constant, Initialiser
+from mindyolo.models.layers.base import RowContext
+from mindyolo.models.layers.block import Block
+from mindyolo.models.layers.kernels import Kernel, as_float64
 from mindyolo.models.layers.primitives import Conv2d, LayerOptions
 from mindyolo.runtime.ms import Tensor, ms, nn, ops
 from mindyolo.runtime.operators import new_parameter
@@ -31,7 +35,7 @@ class _Anchored(Head):
         return each_level(self.m, features)
 
     def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
-        """About 8 objects in a 640-pixel image, each of any one class."""
+        """The prior is about 8 objects in a 640-pixel image, with all classes equally likely."""
         for level, stride in enumerate(self.strides):
             prior = np.zeros((self.anchor_count, self.columns), np.float32)
             prior[:, 4] = math.log(8 / (640 / stride) ** 2)
@@ -46,10 +50,13 @@ class YOLOv5Head(_Anchored):
         for level in range(self.levels):
             batch, _, height, width = maps[level].shape
             values = ops.sigmoid(maps[level]).reshape(batch, self.anchor_count, self.columns, height, width)
-            centres = ops.mul(ops.mul(values[:, :, :2], 2) - 0.5 + cell_corners(height, width), self.strides[level])
+            offsets = ops.mul(values[:, :, :2], 2) - 0.5
+            centres = ops.mul(offsets + cell_corners(height, width), self.strides[level])
             sizes = ops.square(ops.mul(values[:, :, 2:4], 2)) * self.level_anchors[level]
-            joined = ops.concat((centres, sizes, values[:, :, 4:]), 2).reshape(-1, self.columns, height * width)
-            decoded = (*decoded, joined.transpose(0, 2, 1).reshape(batch, -1, self.columns))
+            scores = values[:, :, 4:]
+            joined = ops.concat((centres, sizes, scores), 2).reshape(-1, self.columns, height * width)
+            boxes = joined.transpose(0, 2, 1).reshape(batch, -1, self.columns)
+            decoded = (*decoded, boxes)
         return ops.concat(decoded, 1)
 
     def constants(self) -> dict[str, np.ndarray]:
@@ -65,12 +72,16 @@ class YOLOv3Head(YOLOv5Head):
     """The recipes give YOLOv3 the head of YOLOv5."""
 
 
-class _Implicit(nn.Cell):
-    """A learnt value for each channel."""
+class _Implicit(Block):
+    """YOLOv7's implicit knowledge: a learnt value for each channel."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, initial: float) -> None:
         super().__init__()
-        self.implicit = new_parameter("implicit", np.zeros((1, channels, 1, 1)))
+        self.initial = initial
+        self.implicit = new_parameter("implicit", np.full((1, channels, 1, 1), initial))
+
+    def initialisers(self) -> dict[str, Initialiser]:
+        return {"implicit": Constant(self.initial)}
 
 
 class YOLOv7Head(YOLOv5Head):
@@ -82,23 +93,30 @@ class YOLOv7Head(YOLOv5Head):
         self, options: LayerOptions, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
     ) -> None:
         super().__init__(options, channels, nc, anchors, stride)
-        self.ia = nn.CellList([_Implicit(c1) for c1 in channels])
-        self.im = nn.CellList([_Implicit(self.anchor_count * self.columns) for _ in channels])
-        self.folded = False  # an export moves both into the convolutions
+        self.ia = nn.CellList([_Implicit(c1, initial=0) for c1 in channels])
+        self.im = nn.CellList([_Implicit(self.anchor_count * self.columns, initial=1) for _ in channels])
+        self.fused = False
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        if self.folded:
+        if self.fused:
             return each_level(self.m, features)
         outputs: tuple[Tensor, ...] = ()
         for level in range(self.levels):
             shifted = features[level] + ops.cast(self.ia[level].implicit, features[level].dtype)
-            outputs = (*outputs, ops.cast(self.m[level](shifted), ms.float32) * self.im[level].implicit)
+            output = ops.cast(self.m[level](shifted), ms.float32)
+            outputs = (*outputs, output * self.im[level].implicit)
         return outputs
 
-    def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
-        super().initialise(tensors)
-        for level in range(self.levels):
-            tensors[f"im.{level}.implicit"][...] = 1
+    def fuse(self) -> nn.Cell:
+        """Moves the shifts and the gains into the convolutions."""
+        for level, conv in enumerate(self.m):
+            shift = as_float64(self.ia[level].implicit).ravel()
+            gain = as_float64(self.im[level].implicit).ravel()
+            weight = as_float64(conv.weight)
+            bias = as_float64(conv.bias) + weight[:, :, 0, 0] @ shift
+            conv.set_kernel(Kernel(weight * gain.reshape(-1, 1, 1, 1), bias * gain))
+        self.fused = True
+        return self
 
     def constants(self) -> dict[str, np.ndarray]:
         to_corners = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]], np.float32)
@@ -106,20 +124,29 @@ class YOLOv7Head(YOLOv5Head):
 
 
 class YOLOv4Head(_Anchored):
-    """Sizes are logarithms. A centre can reach a little past its cell, further on the finer levels."""
+    """It predicts sizes as logarithms. A centre can be a little outside its cell, more so on the finer levels."""
 
     def __init__(
         self, options: LayerOptions, channels: list[int], nc: int, anchors: list[list[float]], stride: list[int]
     ) -> None:
         super().__init__(options, channels, nc, anchors, stride)
-        self.reaches = tuple(1 + 1.6 / each for each in stride)
+        self.scale_xy = tuple(1 + 1.6 / each for each in stride)
+
+    @classmethod
+    def row_arguments(cls, context: RowContext) -> tuple[Any, ...]:
+        """Upstream's row is [nc, anchors], without the strides."""
+        arguments = context.row.arguments
+        if len(arguments) == 2:
+            return (*arguments, context.config.stride)
+        return arguments
 
     def boxes(self, output: Tensor, level: int, limit: float = FLOAT32_EXPONENT) -> Tensor:
         """(batch, anchors, 4, height, width): centre and size in input pixels. `limit` caps the logarithms."""
         batch, _, height, width = output.shape
         raw = output.reshape(batch, self.anchor_count, self.columns, height, width)
-        reach = self.reaches[level]
-        centres = ops.mul(ops.sigmoid(raw[:, :, :2]), reach) - (reach - 1) / 2 + cell_corners(height, width)
+        scale = self.scale_xy[level]
+        offsets = ops.mul(ops.sigmoid(raw[:, :, :2]), scale) - (scale - 1) / 2
+        centres = offsets + cell_corners(height, width)
         sizes = ops.exp(ops.minimum(raw[:, :, 2:4], limit)) * self.level_anchors[level]
         return ops.concat((ops.mul(centres, self.strides[level]), sizes), 2)
 
@@ -128,7 +155,9 @@ class YOLOv4Head(_Anchored):
         decoded: tuple[Tensor, ...] = ()
         for level in range(self.levels):
             batch, _, height, width = maps[level].shape
-            scores = ops.sigmoid(maps[level].reshape(batch, self.anchor_count, -1, height, width)[:, :, 4:])
+            raw = maps[level].reshape(batch, self.anchor_count, -1, height, width)
+            scores = ops.sigmoid(raw[:, :, 4:])
             joined = ops.concat((self.boxes(maps[level], level), scores), 2).reshape(batch, -1, height * width)
-            decoded = (*decoded, joined.transpose(0, 2, 1).reshape(batch, -1, self.columns))
+            boxes = joined.transpose(0, 2, 1).reshape(batch, -1, self.columns)
+            decoded = (*decoded, boxes)
         return ops.concat(decoded, 1)

@@ -1,20 +1,23 @@
-"""What every head has, and the grid that its outputs lie on."""
+"""What every head has, and helpers for the grid of cells of its outputs."""
 
 from collections.abc import MutableMapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
+from mindyolo.models.layers.base import RowContext
+from mindyolo.models.layers.block import Block
 from mindyolo.runtime.ms import Tensor, ms, nn, ops
 
 BOX_COLUMNS = 5  # x, y, width, height, objectness
 FLOAT32_EXPONENT = 80.0  # a size that is predicted as a logarithm stays finite up to this
 
 
-class Head(nn.Cell):
+class Head(Block):
     """Takes a feature map for each source, and gives a tuple of float32 (batch, channels, height, width) maps.
 
     The tuple is flat, as a registered loss gets it. Our own code reads it through `by_name`.
+    A head is made as `Head(options, the channels of its sources, *the row's arguments)`.
     """
 
     map_names: ClassVar[tuple[str, ...]]
@@ -37,8 +40,37 @@ class Head(nn.Cell):
         self.levels = len(stride)
         self.anchor_sizes = np.zeros((self.levels, 0, 2), np.float32)
 
+    @classmethod
+    def row_arguments(cls, context: RowContext) -> tuple[Any, ...]:
+        """The positional arguments after `channels`."""
+        return context.row.arguments
+
+    @classmethod
+    def from_row(cls, context: RowContext, nc: int) -> "Head":
+        row = context.row
+        config = context.config
+        context.check_sources_allow_it()
+        strides = [source.stride for source in context.sources]
+        if strides != config.stride * cls.sources_per_level:
+            found = ", ".join(f"{stride:g}" for stride in strides)
+            raise row.error(f"its sources have the strides {found}, but network.stride is {config.stride}.")
+
+        channels = [source.channels for source in context.sources]
+        head: Head = context.create(cls, (context.options, channels), cls.row_arguments(context))
+        own_anchors = head.anchor_sizes.ravel()
+        config_anchors = np.array(config.anchors, np.float32).ravel()
+        anchors_agree = own_anchors.size == 0 or np.array_equal(own_anchors, config_anchors)
+        if head.nc != nc or list(head.strides) != config.stride or not anchors_agree:
+            raise row.error(
+                "write its arguments as the words nc, anchors and stride, so that the loss and the head agree."
+            )
+        return head
+
     def by_name(self, outputs: tuple[Tensor, ...]) -> dict[str, tuple[Tensor, ...]]:
-        """A head whose last name has fewer maps than levels, such as one map of prototypes, needs no other code."""
+        """The maps for each of `map_names`.
+
+        The last name may have fewer maps than there are levels, such as one map of prototypes.
+        """
         named = {}
         for index in range(len(self.map_names)):
             named[self.map_names[index]] = outputs[index * self.levels : (index + 1) * self.levels]
@@ -56,11 +88,11 @@ class Head(nn.Cell):
         raise NotImplementedError
 
     def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
-        """Change the random first values, in place, so that the first predictions are as rare as objects are."""
+        """Set the prior biases in the head's initial weights, in place, so that detections start as rare as objects."""
         raise NotImplementedError
 
     def constants(self) -> dict[str, np.ndarray]:
-        """Tensors that upstream's checkpoints hold. Here they follow from the config, their one owner."""
+        """Tensors that upstream's checkpoints hold. Here they are computed from the config."""
         return {}
 
 
@@ -72,18 +104,20 @@ def cell_corners(height: int, width: int) -> Tensor:
 
 
 def cells_of(maps: tuple[Tensor, ...], strides: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """For the cells of all levels in a row: their (2, cells) centres in pixels, and their (cells,) strides."""
+    """For the cells of all levels, concatenated: their (2, cells) centres in pixels, and their (cells,) strides."""
     centres: tuple[Tensor, ...] = ()
     steps: tuple[Tensor, ...] = ()
     for level in range(len(strides)):
         height, width = maps[level].shape[2:]
-        centres = (*centres, ops.mul(cell_corners(height, width).reshape(2, -1) + 0.5, strides[level]))
-        steps = (*steps, ops.mul(ops.ones((height * width,), ms.float32), strides[level]))
+        in_cells = cell_corners(height, width).reshape(2, -1) + 0.5
+        centres = (*centres, ops.mul(in_cells, strides[level]))
+        ones = ops.ones((height * width,), ms.float32)
+        steps = (*steps, ops.mul(ones, strides[level]))
     return ops.concat(centres, 1), ops.concat(steps)
 
 
 def in_a_row(maps: tuple[Tensor, ...]) -> Tensor:
-    """(batch, channels, cells), with the cells of all levels in a row."""
+    """(batch, channels, cells): the maps of all levels, flattened and concatenated."""
     flat: tuple[Tensor, ...] = ()
     for each in maps:
         flat = (*flat, each.reshape(each.shape[0], each.shape[1], -1))
@@ -91,7 +125,9 @@ def in_a_row(maps: tuple[Tensor, ...]) -> Tensor:
 
 
 def each_level(branches: nn.CellList, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """The float32 output of each level's branch on that level's features."""
     outputs: tuple[Tensor, ...] = ()
     for level in range(len(features)):
-        outputs = (*outputs, ops.cast(branches[level](features[level]), ms.float32))
+        output = branches[level](features[level])
+        outputs = (*outputs, ops.cast(output, ms.float32))
     return outputs

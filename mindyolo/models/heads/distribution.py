@@ -1,6 +1,6 @@
-"""Heads from YOLOv8 on: no anchors or objectness, and a distribution over the distance to each side of the box.
+"""Anchor-free heads, from YOLOv8 on. They predict a distribution (DFL) over the distance to each side of the box.
 
-In training, YOLOv9 and YOLOv10 also give the maps of a second pair of branches.
+They have no objectness. In training, YOLOv9 and YOLOv10 also give the maps of a second pair of branches.
 """
 
 import math
@@ -10,9 +10,11 @@ from typing import ClassVar
 import numpy as np
 
 from mindyolo.models.heads.base import Head, cells_of, each_level, in_a_row
+from mindyolo.models.layers.block import Block
 from mindyolo.models.layers.convolutions import ConvNormAct, depthwise
 from mindyolo.models.layers.primitives import Conv2d, LayerOptions
 from mindyolo.runtime.ms import Tensor, nn, ops
+from mindyolo.runtime.operators import new_parameter
 
 
 def _branches(
@@ -26,21 +28,37 @@ def _branches(
     return nn.CellList([nn.SequentialCell(branch(c1)) for c1 in channels])
 
 
-def _light_branches(options: LayerOptions, channels: Sequence[int], hidden: int, outputs: int) -> nn.CellList:
+def _separable_branches(options: LayerOptions, channels: Sequence[int], hidden: int, outputs: int) -> nn.CellList:
+    def separable(c1: int) -> nn.Cell:
+        return nn.SequentialCell([depthwise(options, c1), ConvNormAct(options, c1, hidden)])
+
     def branch(c1: int) -> list[nn.Cell]:
-        pairs = (nn.SequentialCell([depthwise(options, c), ConvNormAct(options, c, hidden)]) for c in (c1, hidden))
-        return [*pairs, Conv2d(options, hidden, outputs, 1, bias=True)]
+        return [separable(c1), separable(hidden), Conv2d(options, hidden, outputs, 1, bias=True)]
 
     return nn.CellList([nn.SequentialCell(branch(c1)) for c1 in channels])
 
 
 def _box_branches(options: LayerOptions, channels: Sequence[int], bins: int, groups: int = 1) -> nn.CellList:
-    hidden = math.ceil(max(16, channels[0] // 4, 4 * bins) / groups) * groups
+    least = max(16, channels[0] // 4, 4 * bins)
+    hidden = math.ceil(least / groups) * groups
     return _branches(options, channels, hidden, 4 * bins, groups)
 
 
-class Expectation(nn.Cell):
-    """From (batch, 4, bins, cells) chances to (batch, 4, cells) distances."""
+class _ExpectationByConvolution(Block):
+    """The form for exports: the converters of every format have a convolution."""
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        super().__init__()
+        self.conv = Conv2d(LayerOptions(), numbers.size, 1, 1)
+        self.conv.weight = new_parameter("weight", numbers.reshape(1, -1, 1, 1))
+
+    def construct(self, probs: Tensor) -> Tensor:
+        batch, _, bins, cells = probs.shape
+        return self.conv(probs.reshape(-1, bins, 1, cells)).reshape(batch, 4, cells)
+
+
+class Expectation(Block):
+    """From (batch, 4, bins, cells) probabilities to (batch, 4, cells) expected distances."""
 
     def __init__(self, options: LayerOptions, bins: int) -> None:
         super().__init__()
@@ -53,6 +71,9 @@ class Expectation(nn.Cell):
         if self.elementwise:
             return (probs * self.numbers.reshape(bins, 1)).sum(2)
         return ops.matmul(self.numbers, probs.reshape(-1, bins, cells)).reshape(batch, 4, cells)
+
+    def fuse(self) -> nn.Cell:
+        return _ExpectationByConvolution(self.numbers.asnumpy())
 
 
 class DistributionHead(Head):
@@ -72,23 +93,25 @@ class DistributionHead(Head):
         self.softmax = ops.Softmax(2)
 
     def distributions(self, flat: Tensor) -> Tensor:
-        """(batch, 4, bins, cells): the chance of each distance, in cells, to the left, top, right and bottom."""
+        """(batch, 4, bins, cells): the probability of each distance, in cells, to the left, top, right and bottom."""
         return self.softmax(flat.reshape(flat.shape[0], 4, self.bins, -1))
 
     def boxes(self, distances: Tensor, centres: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
         """Centres and sizes, each (batch, 2, cells), in pixels."""
-        before, after = ops.split(distances * steps, 2, 1)
-        return centres + ops.mul(after - before, 0.5), before + after
+        left_top, right_bottom = ops.split(distances * steps, 2, 1)
+        box_centres = centres + ops.mul(right_bottom - left_top, 0.5)
+        return box_centres, left_top + right_bottom
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         maps = self.by_name(outputs)
         centres, steps = cells_of(maps["boxes"], self.strides)
-        boxes = self.boxes(self.distances(self.distributions(in_a_row(maps["boxes"]))), centres, steps)
+        probs = self.distributions(in_a_row(maps["boxes"]))
+        box_centres, sizes = self.boxes(self.distances(probs), centres, steps)
         scores = ops.sigmoid(in_a_row(maps["classes"]))
-        return ops.concat((*boxes, scores), 1).transpose(0, 2, 1)
+        return ops.concat((box_centres, sizes, scores), 1).transpose(0, 2, 1)
 
     def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
-        """About 5 objects in a 640-pixel image."""
+        """The prior is about 5 objects in a 640-pixel image."""
         for box, classes in self.pairs:
             for level, stride in enumerate(self.strides):
                 tensors[f"{box}.{level}.2.bias"][...] = 1
@@ -113,13 +136,13 @@ class YOLOv11Head(DistributionHead):
     def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
         super().__init__(options, channels, nc, reg_max, stride)
         self.cv2 = _box_branches(options, channels, reg_max)
-        self.cv3 = _light_branches(options, channels, max(channels[0], nc), nc)
+        self.cv3 = _separable_branches(options, channels, max(channels[0], nc), nc)
 
 
 class YOLOv10Head(DistributionHead):
-    """It predicts with branches that learn one cell for each object, and so needs no NMS.
+    """It predicts with one-to-one branches, which learn one cell for each object, and so needs no NMS.
 
-    The features learn from the second pair alone, which is assigned many cells.
+    Only the second, one-to-many pair of branches sends gradients to the features.
     """
 
     map_names = ("boxes", "classes", "auxiliary_boxes", "auxiliary_classes")
@@ -128,12 +151,14 @@ class YOLOv10Head(DistributionHead):
     def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
         super().__init__(options, channels, nc, reg_max, stride)
         hidden = max(channels[0], min(nc, 100))
-        self.cv2, self.one2one_cv2 = (_box_branches(options, channels, reg_max) for _ in range(2))
-        self.cv3, self.one2one_cv3 = (_light_branches(options, channels, hidden, nc) for _ in range(2))
+        self.cv2 = _box_branches(options, channels, reg_max)
+        self.one2one_cv2 = _box_branches(options, channels, reg_max)
+        self.cv3 = _separable_branches(options, channels, hidden, nc)
+        self.one2one_cv3 = _separable_branches(options, channels, hidden, nc)
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        fixed = ops.stop_gradient(features)
-        outputs = each_level(self.one2one_cv2, fixed) + each_level(self.one2one_cv3, fixed)
+        detached = ops.stop_gradient(features)
+        outputs = each_level(self.one2one_cv2, detached) + each_level(self.one2one_cv3, detached)
         if self.training:
             outputs = outputs + each_level(self.cv2, features) + each_level(self.cv3, features)
         return outputs
@@ -148,9 +173,13 @@ class YOLOv9Head(DistributionHead):
 
     def __init__(self, options: LayerOptions, channels: list[int], nc: int, reg_max: int, stride: list[int]) -> None:
         super().__init__(options, channels, nc, reg_max, stride)
-        paths = channels[: self.levels], channels[self.levels :]
-        self.cv2, self.cv4 = (_box_branches(options, path, reg_max, groups=4) for path in paths)
-        self.cv3, self.cv5 = (_branches(options, path, max(path[0], min(2 * nc, 128)), nc) for path in paths)
+        auxiliary = channels[: self.levels]
+        main = channels[self.levels :]
+        least_hidden = min(2 * nc, 128)
+        self.cv2 = _box_branches(options, auxiliary, reg_max, groups=4)
+        self.cv4 = _box_branches(options, main, reg_max, groups=4)
+        self.cv3 = _branches(options, auxiliary, max(auxiliary[0], least_hidden), nc)
+        self.cv5 = _branches(options, main, max(main[0], least_hidden), nc)
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         auxiliary = features[: self.levels]

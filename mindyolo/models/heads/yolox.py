@@ -1,4 +1,4 @@
-"""YOLOX's head: no anchors, and separate convolutions for the classes and for the box."""
+"""YOLOX's head: anchor-free, and decoupled into separate convolutions for the classes and for the box."""
 
 import math
 from collections.abc import MutableMapping
@@ -10,7 +10,7 @@ from mindyolo.models.layers.convolutions import Act, ConvNormAct, DWConvNormAct
 from mindyolo.models.layers.primitives import Conv2d, LayerOptions
 from mindyolo.runtime.ms import Tensor, nn, ops
 
-_FIRST_SCORE = 0.01
+_PRIOR_PROBABILITY = 0.01
 
 
 class YOLOXHead(Head):
@@ -35,20 +35,26 @@ class YOLOXHead(Head):
         def tower() -> nn.Cell:
             return nn.SequentialCell([layer(options, width, width, 3, act=act) for _ in range(2)])
 
-        self.cls_convs, self.reg_convs = (nn.CellList([tower() for _ in channels]) for _ in range(2))
-        self.cls_preds, self.reg_preds, self.obj_preds = (
-            nn.CellList([Conv2d(options, width, outputs, 1, bias=True) for _ in channels]) for outputs in (nc, 4, 1)
-        )
+        def predictors(outputs: int) -> nn.CellList:
+            return nn.CellList([Conv2d(options, width, outputs, 1, bias=True) for _ in channels])
+
+        self.cls_convs = nn.CellList([tower() for _ in channels])
+        self.reg_convs = nn.CellList([tower() for _ in channels])
+        self.cls_preds = predictors(nc)
+        self.reg_preds = predictors(4)
+        self.obj_preds = predictors(1)
 
     def construct(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        of_boxes: tuple[Tensor, ...] = ()
-        of_classes: tuple[Tensor, ...] = ()
+        box_features: tuple[Tensor, ...] = ()
+        class_features: tuple[Tensor, ...] = ()
         for level in range(self.levels):
             stem = self.stems[level](features[level])
-            of_boxes = (*of_boxes, self.reg_convs[level](stem))
-            of_classes = (*of_classes, self.cls_convs[level](stem))
-        boxes = each_level(self.reg_preds, of_boxes) + each_level(self.obj_preds, of_boxes)
-        return boxes + each_level(self.cls_preds, of_classes)
+            box_features = (*box_features, self.reg_convs[level](stem))
+            class_features = (*class_features, self.cls_convs[level](stem))
+        boxes = each_level(self.reg_preds, box_features)
+        objectness = each_level(self.obj_preds, box_features)
+        classes = each_level(self.cls_preds, class_features)
+        return boxes + objectness + classes
 
     def parts(self, outputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor, Tensor]:
         """The raw boxes, objectness and classes, each (batch, channels, cells)."""
@@ -59,16 +65,19 @@ class YOLOXHead(Head):
         self, raw: Tensor, centres: Tensor, steps: Tensor, limit: float = FLOAT32_EXPONENT
     ) -> tuple[Tensor, Tensor]:
         """Centres and sizes, each (batch, 2, cells), in pixels. The offsets count from a cell's corner."""
-        offsets, logarithms = ops.split(raw, 2, 1)
-        return centres + (offsets - 0.5) * steps, ops.exp(ops.minimum(logarithms, limit)) * steps
+        offsets, log_sizes = ops.split(raw, 2, 1)
+        box_centres = centres + (offsets - 0.5) * steps
+        sizes = ops.exp(ops.minimum(log_sizes, limit)) * steps
+        return box_centres, sizes
 
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         raw, objectness, classes = self.parts(outputs)
         centres, steps = cells_of(self.by_name(outputs)["boxes"], self.strides)
-        boxes = self.boxes(raw, centres, steps)
-        return ops.concat((*boxes, ops.sigmoid(objectness), ops.sigmoid(classes)), 1).transpose(0, 2, 1)
+        box_centres, sizes = self.boxes(raw, centres, steps)
+        columns = (box_centres, sizes, ops.sigmoid(objectness), ops.sigmoid(classes))
+        return ops.concat(columns, 1).transpose(0, 2, 1)
 
     def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:
         for level in range(self.levels):
             for branch in ("cls_preds", "obj_preds"):
-                tensors[f"{branch}.{level}.bias"][...] = math.log(_FIRST_SCORE / (1 - _FIRST_SCORE))
+                tensors[f"{branch}.{level}.bias"][...] = math.log(_PRIOR_PROBABILITY / (1 - _PRIOR_PROBABILITY))

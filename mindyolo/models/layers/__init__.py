@@ -1,25 +1,46 @@
-"""The layers that rows name. Attribute names are part of the checkpoint format; argument names, of the config's."""
+"""The table of built-in layers. To add a layer, derive it from a class in `base.py`, and add one line here.
 
-from typing import Any
+A layer's attribute names are part of the checkpoint format. Its argument names are part of the config format:
+`c1` and `c2` are the input and output channels, `k` the kernel size, `s` the stride, `p` the padding, `g` the groups,
+`d` the dilation, `e` the ratio of hidden channels, and `n` the number of inner blocks.
+"""
 
 from mindyolo.models.layers import attention, convolutions, elan, pooling, routing, stages
-from mindyolo.runtime.ms import nn
+from mindyolo.models.layers.base import Layer
 
-
-def _by_name(*layers: Any) -> dict[str, Any]:
-    return {layer.__name__: layer for layer in layers}
-
-
-# These are given (numerics, c1, c2, n): a row's repeats are their inner blocks.
-REPEATING = _by_name(stages.C3, stages.DWC3, stages.C2, stages.C2f, stages.C3k2, stages.C2fCIB, attention.C2PSA)
-REPEATING |= _by_name(pooling.SPPCSPC)
-# These are given (numerics, c1, c2), where c2 is the row's first argument, scaled by the config.
-SCALED = REPEATING | _by_name(
-    *(convolutions.ConvNormAct, convolutions.DWConvNormAct, convolutions.RepConv, convolutions.Focus),
-    *(convolutions.SCDown, stages.Bottleneck, stages.DWBottleneck, stages.Residualblock, attention.PSA),
-    *(pooling.SPPF, pooling.SPPELAN, pooling.AConv, pooling.ADown, elan.ELAN1, elan.RepNCSPELAN4),
-)
-# These have no weights, and are given nothing.
-PLAIN = _by_name(routing.Upsample, routing.Concat, routing.Shortcut, routing.CBFuse, nn.Identity)
-# These have no weights, and are given (numerics).
-POOLS = _by_name(pooling.MP, pooling.SP) | {"nn.MaxPool2d": pooling.MaxPool}
+LAYERS: dict[str, type[Layer]] = {
+    "ConvNormAct": convolutions.ConvNormAct,
+    "DWConvNormAct": convolutions.DWConvNormAct,
+    "RepConv": convolutions.RepConv,
+    "Focus": convolutions.Focus,
+    "SCDown": convolutions.SCDown,
+    "Bottleneck": stages.Bottleneck,
+    "DWBottleneck": stages.DWBottleneck,
+    "Residualblock": stages.Residualblock,
+    "C3": stages.C3,
+    "DWC3": stages.DWC3,
+    "C2": stages.C2,
+    "C2f": stages.C2f,
+    "C3k2": stages.C3k2,
+    "C2fCIB": stages.C2fCIB,
+    "ELAN1": elan.ELAN1,
+    "RepNCSPELAN4": elan.RepNCSPELAN4,
+    "PSA": attention.PSA,
+    "C2PSA": attention.C2PSA,
+    "SPPF": pooling.SPPF,
+    "SPPELAN": pooling.SPPELAN,
+    "SPPCSPC": pooling.SPPCSPC,
+    "AConv": pooling.AConv,
+    "ADown": pooling.ADown,
+    "MP": pooling.MP,
+    "SP": pooling.SP,
+    "nn.MaxPool2d": pooling.MaxPool,
+    "Identity": routing.Identity,
+    "Upsample": routing.Upsample,
+    "Concat": routing.Concat,
+    "Shortcut": routing.Shortcut,
+    "CBLinear": routing.CBLinear,
+    "CBFuse": routing.CBFuse,
+}
+"""By their names in layer rows."""
+SCALED = PLAIN = POOLS = LAYERS  # former names

@@ -1,5 +1,7 @@
 """Self-attention over the pixels of the coarsest level, as YOLOv10 and YOLO11 use it."""
 
+from mindyolo.models.layers.base import ScaledLayer, Stage
+from mindyolo.models.layers.block import Block
 from mindyolo.models.layers.convolutions import ConvNormAct, depthwise
 from mindyolo.models.layers.primitives import LayerOptions
 from mindyolo.runtime.ms import Tensor, ms, nn, ops
@@ -7,8 +9,8 @@ from mindyolo.runtime.ms import Tensor, ms, nn, ops
 _HEAD_WIDTH = 64
 
 
-class _Attention(nn.Cell):
-    """Queries and keys are half as wide as values. A depthwise convolution of the values stands for position."""
+class _Attention(Block):
+    """Queries and keys are half as wide as values. A depthwise convolution of the values encodes position."""
 
     def __init__(self, options: LayerOptions, channels: int) -> None:
         super().__init__()
@@ -25,19 +27,23 @@ class _Attention(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         batch, channels, height, width = x.shape
-        joined = self.qkv(x)
-        # In float32, since the products of queries and keys can pass float16's range.
-        rows = ops.cast(joined, ms.float32).reshape(batch * self.heads, -1, height * width)
+        qkv = self.qkv(x)
+        # In float32, since the products of queries and keys can exceed float16's range.
+        rows = ops.cast(qkv, ms.float32).reshape(batch * self.heads, -1, height * width)
         queries = rows[:, : self.key_width]
         keys = rows[:, self.key_width : 2 * self.key_width]
         values = rows[:, 2 * self.key_width :]
         # Scaled before the product, which an Ascend 910A computes in float16 even so.
-        weights = self.softmax(self.compare(ops.mul(queries, self.key_width**-0.5), keys))
-        mixed = ops.cast(self.mix(values, weights), joined.dtype).reshape(batch, channels, height, width)
-        return self.proj(mixed + self.pe(ops.cast(values, joined.dtype).reshape(batch, channels, height, width)))
+        scaled_queries = ops.mul(queries, self.key_width**-0.5)
+        weights = self.softmax(self.compare(scaled_queries, keys))
+        attended = ops.cast(self.mix(values, weights), qkv.dtype).reshape(batch, channels, height, width)
+        value_maps = ops.cast(values, qkv.dtype).reshape(batch, channels, height, width)
+        return self.proj(attended + self.pe(value_maps))
 
 
-class _Block(nn.Cell):
+class _AttentionBlock(Block):
+    """Attention, then a feed-forward network, each with a residual connection."""
+
     def __init__(self, options: LayerOptions, c: int) -> None:
         super().__init__()
         self.attn = _Attention(options, c)
@@ -51,8 +57,8 @@ class _Block(nn.Cell):
         return self.attend(x)
 
 
-class PSA(_Block):
-    """One block of attention on half of the channels."""
+class PSA(_AttentionBlock, ScaledLayer):
+    """Partial self-attention: one block of attention on half of the channels."""
 
     def __init__(self, options: LayerOptions, c1: int, c2: int, e: float = 0.5) -> None:
         c = int(c1 * e)
@@ -66,7 +72,7 @@ class PSA(_Block):
         return self.cv2(ops.concat((kept, self.attend(attended)), 1))
 
 
-class C2PSA(nn.Cell):
+class C2PSA(Stage):
     """`n` blocks of attention on half of the channels."""
 
     def __init__(self, options: LayerOptions, c1: int, c2: int, n: int, e: float = 0.5) -> None:
@@ -74,7 +80,7 @@ class C2PSA(nn.Cell):
         c = int(c1 * e)
         self.cv1 = ConvNormAct(options, c1, 2 * c)
         self.cv2 = ConvNormAct(options, 2 * c, c2)
-        self.m = nn.SequentialCell([_Block(options, c) for _ in range(n)])
+        self.m = nn.SequentialCell([_AttentionBlock(options, c) for _ in range(n)])
         self.halve = ops.Split(1, 2)
 
     def construct(self, x: Tensor) -> Tensor:

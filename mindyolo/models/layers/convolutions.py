@@ -1,10 +1,14 @@
-"""A convolution with its norm and activation, and the variants of that."""
+"""A convolution with its norm and activation, and its variants."""
 
 from mindyolo.config.rows import Activation
+from mindyolo.models.layers.base import ScaledLayer
+from mindyolo.models.layers.kernels import Kernel, as_float64, identity_weight, sum_kernels
 from mindyolo.models.layers.primitives import BatchNorm, Conv2d, LayerOptions
 from mindyolo.runtime.ms import Tensor, nn, ops
 
 Act = bool | Activation | None
+"""True is SiLU. False and None are no activation."""
+# BatchNorm's defaults.
 MOMENTUM = 0.97
 EPS = 1e-3
 
@@ -15,7 +19,17 @@ def _activation(act: Act) -> nn.Cell:
     return nn.SiLU() if act else nn.Identity()
 
 
-class ConvNormAct(nn.Cell):
+def fused_convolution(conv: Conv2d, kernel: Kernel, act: nn.Cell) -> nn.Cell:
+    """`conv`, changed to hold `kernel`, and then `act`."""
+    conv.set_kernel(kernel)
+    if isinstance(act, nn.Identity):
+        return nn.SequentialCell([conv])
+    return nn.SequentialCell([conv, act])
+
+
+class ConvNormAct(ScaledLayer):
+    """Convolution, BatchNorm and activation."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -31,7 +45,8 @@ class ConvNormAct(nn.Cell):
         eps: float = EPS,
     ) -> None:
         super().__init__()
-        self.conv = Conv2d(options, c1, c2, k, s, d * (k - 1) // 2 if p is None else p, g, d)
+        padding = d * (k - 1) // 2 if p is None else p
+        self.conv = Conv2d(options, c1, c2, k, s, padding, g, d)
         self.bn = BatchNorm(options, c2, momentum, eps)
         self.act = _activation(act)
         self.reduction = s
@@ -39,12 +54,18 @@ class ConvNormAct(nn.Cell):
     def construct(self, x: Tensor) -> Tensor:
         return self.act(self.bn(self.conv(x)))
 
+    def fused_kernel(self) -> Kernel:
+        return self.bn.fused_kernel(as_float64(self.conv.weight))
+
+    def fuse(self) -> nn.Cell:
+        return fused_convolution(self.conv, self.fused_kernel(), self.act)
+
 
 def depthwise(options: LayerOptions, channels: int, k: int = 3, s: int = 1, act: Act = True) -> ConvNormAct:
     return ConvNormAct(options, channels, channels, k, s, g=channels, act=act)
 
 
-class DWConvNormAct(nn.Cell):
+class DWConvNormAct(ScaledLayer):
     """A depthwise convolution, then a pointwise one."""
 
     def __init__(
@@ -69,7 +90,7 @@ class DWConvNormAct(nn.Cell):
         return self.pconv(self.dconv(x))
 
 
-class SCDown(nn.Cell):
+class SCDown(ScaledLayer):
     """Changes the width with a pointwise convolution, and only then the resolution with a depthwise one."""
 
     def __init__(self, options: LayerOptions, c1: int, c2: int, k: int, s: int) -> None:
@@ -82,8 +103,11 @@ class SCDown(nn.Cell):
         return self.cv2(self.cv1(x))
 
 
-class RepConv(nn.Cell):
-    """The sum of a 3x3 and a 1x1 convolution and, with `bn` where the shapes allow, the normalised input."""
+class RepConv(ScaledLayer):
+    """A re-parameterised convolution: parallel branches in training, and one 3x3 convolution after fusing.
+
+    The branches are a 3x3 and a 1x1 convolution. With `bn`, where the shapes allow, the normalised input is a third.
+    """
 
     def __init__(
         self,
@@ -102,22 +126,36 @@ class RepConv(nn.Cell):
         super().__init__()
         if k != 3 or p not in (None, 1):
             raise ValueError("its kernel must be 3, with a padding of 1")
-        self.rbr_identity = BatchNorm(options, c1, momentum, eps) if bn and c1 == c2 and s == 1 else None
-        self.rbr_dense, self.rbr_1x1 = (
-            nn.SequentialCell([Conv2d(options, c1, c2, size, s, size // 2, g), BatchNorm(options, c2, momentum, eps)])
-            for size in (3, 1)
-        )
+
+        def branch(size: int) -> nn.Cell:
+            conv = Conv2d(options, c1, c2, size, s, size // 2, g)
+            return nn.SequentialCell([conv, BatchNorm(options, c2, momentum, eps)])
+
+        has_identity = bn and c1 == c2 and s == 1
+        self.rbr_identity = BatchNorm(options, c1, momentum, eps) if has_identity else None
+        self.rbr_dense = branch(3)
+        self.rbr_1x1 = branch(1)
         self.act = _activation(act)
         self.add = ops.Add()
         self.reduction = s
 
     def construct(self, x: Tensor) -> Tensor:
         y = self.add(self.rbr_dense(x), self.rbr_1x1(x))
-        return self.act(y if self.rbr_identity is None else self.add(y, self.rbr_identity(x)))
+        if self.rbr_identity is not None:
+            y = self.add(y, self.rbr_identity(x))
+        return self.act(y)
+
+    def fuse(self) -> nn.Cell:
+        dense_conv = self.rbr_dense[0]
+        kernels = [norm.fused_kernel(as_float64(conv.weight)) for conv, norm in (self.rbr_dense, self.rbr_1x1)]
+        if self.rbr_identity is not None:
+            channels, channels_per_group = dense_conv.weight.shape[:2]
+            kernels.append(self.rbr_identity.fused_kernel(identity_weight(channels, channels_per_group)))
+        return fused_convolution(dense_conv, sum_kernels(kernels), self.act)
 
 
-class Focus(nn.Cell):
-    """Moves each 2x2 patch into the channels, column by column, and convolves that."""
+class Focus(ScaledLayer):
+    """Space-to-depth, then a convolution. Each 2x2 patch moves into the channels, column by column."""
 
     def __init__(
         self,

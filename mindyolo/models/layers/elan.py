@@ -1,11 +1,13 @@
-"""YOLOv9's stages."""
+"""YOLOv9's stages: efficient layer aggregation networks (ELAN)."""
 
+from mindyolo.models.layers.base import ScaledLayer
+from mindyolo.models.layers.block import Block
 from mindyolo.models.layers.convolutions import ConvNormAct, RepConv
 from mindyolo.models.layers.primitives import LayerOptions
 from mindyolo.runtime.ms import Tensor, nn, ops
 
 
-class _RepBottleneck(nn.Cell):
+class _RepBottleneck(Block):
     def __init__(self, options: LayerOptions, c: int) -> None:
         super().__init__()
         self.cv1 = RepConv(options, c, c, bn=False)
@@ -16,8 +18,8 @@ class _RepBottleneck(nn.Cell):
         return self.add(x, self.cv2(self.cv1(x)))
 
 
-class _RepStage(nn.Cell):
-    """Shaped like C3, but its checkpoints name the parts otherwise."""
+class _RepStage(Block):
+    """Like C3, but its parts have other names in checkpoints."""
 
     def __init__(self, options: LayerOptions, c1: int, c2: int, n: int) -> None:
         super().__init__()
@@ -29,11 +31,13 @@ class _RepStage(nn.Cell):
         self.concat = ops.Concat(1)
 
     def construct(self, x: Tensor) -> Tensor:
-        return self.cv3(self.concat((self.m(self.cv1(x)), self.cv2(x))))
+        main = self.m(self.cv1(x))
+        bypass = self.cv2(x)
+        return self.cv3(self.concat((main, bypass)))
 
 
-class _Elan(nn.Cell):
-    """Two blocks in a row on half of a projection of `c3` channels; both outputs, of `c4`, are joined with it."""
+class _Elan(ScaledLayer):
+    """A convolution to `c3` channels, then two blocks of `c4` channels on half of those. All are concatenated."""
 
     def __init__(
         self, options: LayerOptions, c1: int, c2: int, c3: int, c4: int, first: nn.Cell, second: nn.Cell
@@ -50,18 +54,27 @@ class _Elan(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         kept, used = self.halve(self.cv1(x))
-        once = self.cv2(used)
-        return self.cv4(self.concat((kept, used, once, self.cv3(once))))
+        first = self.cv2(used)
+        second = self.cv3(first)
+        return self.cv4(self.concat((kept, used, first, second)))
 
 
 class ELAN1(_Elan):
+    """Each block is one convolution."""
+
     def __init__(self, options: LayerOptions, c1: int, c2: int, c3: int, c4: int) -> None:
-        super().__init__(options, c1, c2, c3, c4, *(ConvNormAct(options, c, c4, 3) for c in (c3 // 2, c4)))
+        first = ConvNormAct(options, c3 // 2, c4, 3)
+        second = ConvNormAct(options, c4, c4, 3)
+        super().__init__(options, c1, c2, c3, c4, first, second)
 
 
 class RepNCSPELAN4(_Elan):
+    """Each block is a stage of `c5` re-parameterised bottlenecks, and a convolution."""
+
     def __init__(self, options: LayerOptions, c1: int, c2: int, c3: int, c4: int, c5: int = 1) -> None:
-        blocks = (
-            nn.SequentialCell([_RepStage(options, c, c4, c5), ConvNormAct(options, c4, c4, 3)]) for c in (c3 // 2, c4)
-        )
-        super().__init__(options, c1, c2, c3, c4, *blocks)
+        def block(channels: int) -> nn.Cell:
+            return nn.SequentialCell([_RepStage(options, channels, c4, c5), ConvNormAct(options, c4, c4, 3)])
+
+        first = block(c3 // 2)
+        second = block(c4)
+        super().__init__(options, c1, c2, c3, c4, first, second)

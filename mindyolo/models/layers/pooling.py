@@ -1,15 +1,26 @@
-"""Layers that pool: to widen the view, or to halve the resolution."""
+"""Layers that pool: spatial pyramid pooling (SPP), and downsampling."""
 
 from typing import Literal
 
+from mindyolo.models.layers.base import BuiltRow, Layer, RowContext, ScaledLayer, Stage
 from mindyolo.models.layers.convolutions import EPS, MOMENTUM, Act, ConvNormAct
 from mindyolo.models.layers.primitives import LayerOptions, MaxPool2d
 from mindyolo.runtime.ms import Tensor, nn, ops
 from mindyolo.runtime.operators import average_pool, zero_pad
 
 
-class MaxPool(nn.Cell):
-    """MindSpore's nn.MaxPool2d, in the forms that keep the grid regular."""
+class _Pool(Layer):
+    """It has no parameters and keeps its channels. It is made as `Layer(options, *the row's arguments)`."""
+
+    @classmethod
+    def from_row(cls, context: RowContext) -> BuiltRow:
+        row = context.row
+        cells = [context.create(cls, (context.options,), row.arguments) for _ in range(row.repeats)]
+        return context.chain(cells, context.sources[0].channels)
+
+
+class MaxPool(_Pool):
+    """MindSpore's nn.MaxPool2d, in the forms that divide the resolution exactly by the stride."""
 
     def __init__(
         self, options: LayerOptions, kernel_size: int = 1, stride: int = 1, pad_mode: Literal["same", "valid"] = "valid"
@@ -25,12 +36,14 @@ class MaxPool(nn.Cell):
 
 
 class MP(MaxPool):
+    """Max pooling whose stride is its kernel size."""
+
     def __init__(self, options: LayerOptions, k: int = 2) -> None:
         super().__init__(options, k, k)
 
 
-class SP(nn.Cell):
-    """Max pooling that pads with zeros, not minus infinity. Upstream's published weights were trained so."""
+class SP(_Pool):
+    """Max pooling that pads with zeros, not minus infinity. Upstream's published weights were trained that way."""
 
     def __init__(self, options: LayerOptions, k: int = 3, s: int = 1) -> None:
         super().__init__()
@@ -44,7 +57,9 @@ class SP(nn.Cell):
         return self.pool(self.pad(x))
 
 
-class SPPF(nn.Cell):
+class SPPF(ScaledLayer):
+    """Fast spatial pyramid pooling, between two convolutions."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -61,16 +76,20 @@ class SPPF(nn.Cell):
         self.pool = MaxPool2d(options, k, 1, "same")
 
     def construct(self, x: Tensor) -> Tensor:
-        return self.conv2(_pooled_thrice(self.conv1(x), self.pool))
+        return self.conv2(_pool_pyramid(self.conv1(x), self.pool))
 
 
-def _pooled_thrice(x: Tensor, pool: nn.Cell) -> Tensor:
+def _pool_pyramid(x: Tensor, pool: nn.Cell) -> Tensor:
+    """`x`, concatenated with itself pooled once, twice and three times."""
     once = pool(x)
     twice = pool(once)
-    return ops.concat((x, once, twice, pool(twice)), 1)
+    three_times = pool(twice)
+    return ops.concat((x, once, twice, three_times), 1)
 
 
-class SPPELAN(nn.Cell):
+class SPPELAN(ScaledLayer):
+    """YOLOv9's SPPF, with `c3` hidden channels."""
+
     def __init__(self, options: LayerOptions, c1: int, c2: int, c3: int) -> None:
         super().__init__()
         self.cv1 = ConvNormAct(options, c1, c3)
@@ -78,10 +97,10 @@ class SPPELAN(nn.Cell):
         self.pool = SP(options, 5)
 
     def construct(self, x: Tensor) -> Tensor:
-        return self.cv5(_pooled_thrice(self.cv1(x), self.pool))
+        return self.cv5(_pool_pyramid(self.cv1(x), self.pool))
 
 
-class SPPCSPC(nn.Cell):
+class SPPCSPC(Stage):
     """Pools of 5, 9 and 13 between convolutions, beside a plain path."""
 
     def __init__(self, options: LayerOptions, c1: int, c2: int, n: int) -> None:
@@ -98,12 +117,15 @@ class SPPCSPC(nn.Cell):
         self.pool = SP(options, 5)
 
     def construct(self, x: Tensor) -> Tensor:
-        pooled = _pooled_thrice(self.cv4(self.cv3(self.cv1(x))), self.pool)  # two pools of 5 are one of 9
-        return self.cv7(ops.concat((self.cv6(self.cv5(pooled)), self.cv2(x)), 1))
+        features = self.cv4(self.cv3(self.cv1(x)))
+        pooled = _pool_pyramid(features, self.pool)  # two pools of 5 equal one of 9
+        main = self.cv6(self.cv5(pooled))
+        bypass = self.cv2(x)
+        return self.cv7(ops.concat((main, bypass), 1))
 
 
-class AConv(nn.Cell):
-    """Smooths before a strided convolution."""
+class AConv(ScaledLayer):
+    """Average pooling, then a convolution that halves the resolution."""
 
     reduction = 2
 
@@ -116,8 +138,8 @@ class AConv(nn.Cell):
         return self.cv1(self.smooth(x))
 
 
-class ADown(nn.Cell):
-    """Smooths, then halves the resolution of one half of the channels by convolution and of the other by pooling."""
+class ADown(ScaledLayer):
+    """Average pooling, then downsampling: of half the channels by convolution, and of the rest by max pooling."""
 
     reduction = 2
 
@@ -131,4 +153,6 @@ class ADown(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         first, second = self.halve(self.smooth(x))
-        return ops.concat((self.cv1(first), self.cv2(self.pool(second))), 1)
+        convolved = self.cv1(first)
+        pooled = self.cv2(self.pool(second))
+        return ops.concat((convolved, pooled), 1)

@@ -1,13 +1,16 @@
-"""Convolution, BatchNorm and max pooling, in the forms that the precision and the device need."""
+"""Convolution, BatchNorm and max pooling, in the forms that mixed precision and the device need."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mindyolo.models.initialisers import Constant, Initialiser, fan_in_uniform
+from mindyolo.models.layers.block import Block
+from mindyolo.models.layers.kernels import Kernel, as_float64
 from mindyolo.runtime.collectives import all_reduce_op
 from mindyolo.runtime.compat import sync_batch_norm_op
-from mindyolo.runtime.ms import Tensor, ms, nn, ops
+from mindyolo.runtime.ms import Tensor, ms, ops
 from mindyolo.runtime.operators import FusionBarrier, new_parameter
 
 
@@ -18,15 +21,17 @@ class LayerOptions:
     amp_level: str = "O0"
     freeze_bn: bool = False
     sync_ranks: int = 1
-    """BatchNorm takes its statistics over this many ranks."""
+    """BatchNorm takes its statistics over this many ranks (SyncBN)."""
     target: str = "CPU"
 
-    def dtype(self, *half_at: str) -> Any:
-        return ms.float16 if self.amp_level in half_at else ms.float32
+    @property
+    def feature_type(self) -> Any:
+        """The type of the feature maps between layers."""
+        return ms.float16 if self.amp_level in ("O2", "O3") else ms.float32
 
 
-class Conv2d(nn.Cell):
-    """Its float32 weights start at zero; `Network.initial_tensors` gives them their first values."""
+class Conv2d(Block):
+    """A convolution with float32 parameters. They are zero until weights are loaded."""
 
     def __init__(
         self,
@@ -50,11 +55,20 @@ class Conv2d(nn.Cell):
         self.convolve = ops.Conv2D(c2, k, pad_mode="pad", pad=p, stride=s, dilation=d, group=g)
         self.add_bias = ops.BiasAdd()
         self.cast = ops.Cast()
-        self.mixed = options.amp_level != "O0"
-        self.output_type = options.dtype("O2", "O3")
+        self.mixed_precision = options.amp_level != "O0"
+        self.output_type = options.feature_type
+
+    def initialisers(self) -> dict[str, Initialiser]:
+        uniform = fan_in_uniform(self.weight.shape)
+        return {"weight": uniform, "bias": uniform}
+
+    def set_kernel(self, kernel: Kernel) -> None:
+        """Replace the weight and the bias. A convolution that had no bias gains one."""
+        self.weight = new_parameter("weight", kernel.weight)
+        self.bias = new_parameter("bias", kernel.bias)
 
     def construct(self, x: Tensor) -> Tensor:
-        if self.mixed:
+        if self.mixed_precision:
             y = self.convolve(self.cast(x, ms.float16), self.cast(self.weight, ms.float16))
             y = self.cast(y, self.output_type)
             return y if self.bias is None else self.add_bias(y, self.cast(self.bias, self.output_type))
@@ -62,10 +76,10 @@ class Conv2d(nn.Cell):
         return y if self.bias is None else self.add_bias(y, self.bias)
 
 
-class BatchNorm(nn.Cell):
+class BatchNorm(Block):
     """In training it leaves the batch's own statistics in `moving_mean` and `moving_variance`.
 
-    `optim.statistics` averages them, with `momentum` as the weight of the old value. All four tensors are float32.
+    `optim/bn_stats.py` averages them, with `momentum` as the weight of the old value. All four tensors are float32.
     """
 
     def __init__(self, options: LayerOptions, channels: int, momentum: float, eps: float) -> None:
@@ -74,23 +88,37 @@ class BatchNorm(nn.Cell):
         self.moving_variance = new_parameter("moving_variance", np.ones(channels), trained=False)
         self.gamma = new_parameter("gamma", np.ones(channels))
         self.beta = new_parameter("beta", np.zeros(channels))
-        self.frozen, self.ranks, self.momentum, self.eps = options.freeze_bn, options.sync_ranks, momentum, eps
+        self.frozen = options.freeze_bn
+        self.ranks = options.sync_ranks
+        self.momentum = momentum
+        self.eps = eps
         self.by_all_reduce = self.ranks > 1 and options.target != "Ascend"
         # On GPU a frozen norm's kernel sums the gradients of gamma and beta in the type of its input.
         sums_in_input_type = self.by_all_reduce or (self.frozen and options.target == "GPU")
-        self.widen = options.amp_level == "O2" or (options.amp_level == "O3" and sums_in_input_type)
+        self.in_float32 = options.amp_level == "O2" or (options.amp_level == "O3" and sums_in_input_type)
         self.cast = ops.Cast()
         # The GPU back end fuses a norm with the SiLU after it, and then takes SiLU's derivative at SiLU's output.
         # A cast keeps the two apart as well.
-        self.barrier = FusionBarrier() if options.target == "GPU" and not self.widen else None
-        self.with_stored = ops.BatchNorm(is_training=False, epsilon=eps)
-        self.with_batch = ops.BatchNorm(is_training=True, epsilon=eps, momentum=1.0)  # the weight of the new value
+        self.barrier = FusionBarrier() if options.target == "GPU" and not self.in_float32 else None
+        self.with_running_stats = ops.BatchNorm(is_training=False, epsilon=eps)
+        # The operator's `momentum` is the weight of the new value.
+        self.with_batch_stats = ops.BatchNorm(is_training=True, epsilon=eps, momentum=1.0)
         if self.by_all_reduce:
             self.all_reduce = all_reduce_op()
         elif self.ranks > 1:
-            self.with_batch = sync_batch_norm_op(channels, eps)
+            self.with_batch_stats = sync_batch_norm_op(channels, eps)
 
-    def _over_ranks(self, x: Tensor) -> Tensor:
+    def initialisers(self) -> dict[str, Initialiser]:
+        return {"moving_mean": Constant(0), "moving_variance": Constant(1), "gamma": Constant(1), "beta": Constant(0)}
+
+    def fused_kernel(self, weight: np.ndarray) -> Kernel:
+        """One kernel that does the work of a convolution with `weight` and no bias, followed by this norm."""
+        gain = as_float64(self.gamma) / np.sqrt(as_float64(self.moving_variance) + self.eps)
+        bias = as_float64(self.beta) - as_float64(self.moving_mean) * gain
+        return Kernel(weight * gain.reshape(-1, 1, 1, 1), bias)
+
+    def _synchronised(self, x: Tensor) -> Tensor:
+        """SyncBN from one all-reduce. The variance is that within each rank, plus that between the ranks' means."""
         own_mean = x.mean((0, 2, 3), True)
         own_variance = ops.square(x - own_mean).mean((0, 2, 3), True)
         sums = self.all_reduce(ops.concat((own_mean, own_variance, ops.square(own_mean))))
@@ -98,26 +126,27 @@ class BatchNorm(nn.Cell):
         variance = within + ops.relu(mean_square - ops.square(mean))
         count = self.ranks * x.shape[0] * x.shape[2] * x.shape[3]
         ops.assign(self.moving_mean, ops.stop_gradient(mean.reshape(-1)))
-        ops.assign(self.moving_variance, ops.stop_gradient(variance.reshape(-1) * (count / max(count - 1, 1))))
+        unbiased_variance = variance.reshape(-1) * (count / max(count - 1, 1))
+        ops.assign(self.moving_variance, ops.stop_gradient(unbiased_variance))
         gain = self.gamma.reshape(1, -1, 1, 1) * ops.rsqrt(variance + self.eps)
         return (x - mean) * gain + self.beta.reshape(1, -1, 1, 1)
 
     def construct(self, x: Tensor) -> Tensor:
-        if self.widen:
+        if self.in_float32:
             x = self.cast(x, ms.float32)
         if self.frozen or not self.training:
-            y = self.with_stored(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
+            y = self.with_running_stats(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
         elif self.by_all_reduce:
-            y = self._over_ranks(x)
+            y = self._synchronised(x)
         else:
-            y = self.with_batch(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
-        if self.widen:
+            y = self.with_batch_stats(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
+        if self.in_float32:
             return self.cast(y, ms.float16)
         return y if self.barrier is None else self.barrier(y)
 
 
-class MaxPool2d(nn.Cell):
-    """With `same`, it takes no account of the padding."""
+class MaxPool2d(Block):
+    """Max pooling. With `same`, the padding never counts as the maximum."""
 
     def __init__(self, options: LayerOptions, size: int, stride: int, pad_mode: str) -> None:
         super().__init__()

@@ -1,15 +1,27 @@
-"""Residual blocks, and the stages that run a chain of them on part of the channels."""
+"""Residual blocks, and the cross-stage partial (CSP) stages that run a chain of them on part of the channels."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from mindyolo.models.layers.convolutions import EPS, MOMENTUM, Act, ConvNormAct, DWConvNormAct, depthwise
+from mindyolo.models.layers.base import RowContext, ScaledLayer, Stage
+from mindyolo.models.layers.block import Block
+from mindyolo.models.layers.convolutions import (
+    EPS,
+    MOMENTUM,
+    Act,
+    ConvNormAct,
+    DWConvNormAct,
+    depthwise,
+    fused_convolution,
+)
+from mindyolo.models.layers.kernels import sum_kernels
 from mindyolo.models.layers.primitives import LayerOptions
 from mindyolo.runtime.ms import Tensor, nn, ops
 
 Pair = tuple[int, int]
 
 
-class _TwoLayers(nn.Cell):
+class _TwoLayers(ScaledLayer):
     def __init__(self, first: nn.Cell, second: nn.Cell, residual: bool) -> None:
         super().__init__()
         self.conv1 = first
@@ -23,6 +35,8 @@ class _TwoLayers(nn.Cell):
 
 
 class Bottleneck(_TwoLayers):
+    """Two convolutions, with a residual connection if `shortcut` is set and the channels allow it."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -40,11 +54,13 @@ class Bottleneck(_TwoLayers):
         super().__init__(
             ConvNormAct(options, c1, hidden, k[0], g=g[0], act=act, momentum=momentum, eps=eps),
             ConvNormAct(options, hidden, c2, k[1], g=g[1], act=act, momentum=momentum, eps=eps),
-            shortcut and c1 == c2,
+            residual=shortcut and c1 == c2,
         )
 
 
 class Residualblock(Bottleneck):
+    """A bottleneck that keeps its channels throughout, and always has the residual connection."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -58,10 +74,12 @@ class Residualblock(Bottleneck):
     ) -> None:
         if c1 != c2:
             raise ValueError(f"it adds its input to its output, but they have {c1} and {c2} channels")
-        super().__init__(options, c1, c2, True, k, g, 1, act, momentum, eps)
+        super().__init__(options, c1, c2, shortcut=True, k=k, g=g, e=1, act=act, momentum=momentum, eps=eps)
 
 
 class DWBottleneck(_TwoLayers):
+    """A bottleneck whose second convolution is depthwise separable."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -78,12 +96,12 @@ class DWBottleneck(_TwoLayers):
         super().__init__(
             ConvNormAct(options, c1, hidden, k[0], act=act, momentum=momentum, eps=eps),
             DWConvNormAct(options, hidden, c2, k[1], act=act, momentum=momentum, eps=eps),
-            shortcut and c1 == c2,
+            residual=shortcut and c1 == c2,
         )
 
 
-class _CrossStage(nn.Cell):
-    """A chain of blocks on one projection of the input, joined with another projection."""
+class _CrossStage(Stage):
+    """A chain of blocks on one projection of the input, concatenated with another projection."""
 
     def __init__(
         self,
@@ -103,10 +121,14 @@ class _CrossStage(nn.Cell):
         self.concat = ops.Concat(1)
 
     def construct(self, x: Tensor) -> Tensor:
-        return self.conv3(self.concat((self.m(self.conv1(x)), self.conv2(x))))
+        main = self.m(self.conv1(x))
+        bypass = self.conv2(x)
+        return self.conv3(self.concat((main, bypass)))
 
 
 class C3(_CrossStage):
+    """YOLOv5's stage."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -120,11 +142,13 @@ class C3(_CrossStage):
         eps: float = EPS,
     ) -> None:
         c = int(c2 * e)
-        blocks = [Bottleneck(options, c, c, shortcut, (1, 3), (1, g), 1, True, momentum, eps) for _ in range(n)]
+        blocks = [Bottleneck(options, c, c, shortcut, g=(1, g), e=1, momentum=momentum, eps=eps) for _ in range(n)]
         super().__init__(options, c1, c2, c, blocks, momentum, eps)
 
 
 class DWC3(_CrossStage):
+    """C3 with depthwise separable bottlenecks."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -137,12 +161,12 @@ class DWC3(_CrossStage):
         eps: float = EPS,
     ) -> None:
         c = int(c2 * e)
-        blocks = [DWBottleneck(options, c, c, shortcut, (1, 3), 1, True, momentum, eps) for _ in range(n)]
+        blocks = [DWBottleneck(options, c, c, shortcut, e=1, momentum=momentum, eps=eps) for _ in range(n)]
         super().__init__(options, c1, c2, c, blocks, momentum, eps)
 
 
-class C2(nn.Cell):
-    """A chain of blocks on the first half of one projection, joined with the second half."""
+class C2(Stage):
+    """A chain of blocks on the first half of one projection, concatenated with the second half."""
 
     def __init__(
         self, options: LayerOptions, c1: int, c2: int, n: int, shortcut: bool = True, g: int = 1, e: float = 0.5
@@ -151,7 +175,7 @@ class C2(nn.Cell):
         c = int(c2 * e)
         self.cv1 = ConvNormAct(options, c1, 2 * c)
         self.cv2 = ConvNormAct(options, 2 * c, c2)
-        self.m = nn.SequentialCell([Bottleneck(options, c, c, shortcut, (3, 3), (1, g), 1) for _ in range(n)])
+        self.m = nn.SequentialCell([Bottleneck(options, c, c, shortcut, k=(3, 3), g=(1, g), e=1) for _ in range(n)])
         self.halve = ops.Split(1, 2)
         self.concat = ops.Concat(1)
 
@@ -160,8 +184,8 @@ class C2(nn.Cell):
         return self.cv2(self.concat((self.m(first), second)))
 
 
-class _Aggregating(nn.Cell):
-    """A chain of blocks on the second half of one projection. Every block's output is joined with the projection."""
+class _Aggregating(Stage):
+    """A chain of blocks on the second half of one projection. All outputs are concatenated with the projection."""
 
     def __init__(
         self,
@@ -189,6 +213,8 @@ class _Aggregating(nn.Cell):
 
 
 class C2f(_Aggregating):
+    """YOLOv8's stage."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -204,12 +230,14 @@ class C2f(_Aggregating):
         c = int(c2 * e)
 
         def block() -> nn.Cell:
-            return Bottleneck(options, c, c, shortcut, (3, 3), (1, g), 1, True, momentum, eps)
+            return Bottleneck(options, c, c, shortcut, k=(3, 3), g=(1, g), e=1, momentum=momentum, eps=eps)
 
         super().__init__(options, c1, c2, n, c, block, momentum, eps)
 
 
 class C3k2(_Aggregating):
+    """YOLO11's stage. Its blocks are bottlenecks, or with `c3k` small C3 stages."""
+
     def __init__(
         self,
         options: LayerOptions,
@@ -225,14 +253,24 @@ class C3k2(_Aggregating):
 
         def block() -> nn.Cell:
             if not c3k:
-                return Bottleneck(options, c, c, shortcut, (3, 3), (1, g))
-            inner = [Bottleneck(options, c // 2, c // 2, shortcut, (3, 3), (1, g), 1) for _ in range(2)]
+                return Bottleneck(options, c, c, shortcut, k=(3, 3), g=(1, g))
+            inner = [Bottleneck(options, c // 2, c // 2, shortcut, k=(3, 3), g=(1, g), e=1) for _ in range(2)]
             return _CrossStage(options, c, c, c // 2, inner)
 
         super().__init__(options, c1, c2, n, c, block)
 
+    @classmethod
+    def row_arguments(cls, context: RowContext) -> tuple[Any, ...]:
+        """From the size m upwards, `c3k` is true whatever the row's second argument is."""
+        arguments = super().row_arguments(context)
+        if context.config.scale in ("m", "l", "x"):
+            return (True, *arguments[1:])
+        return arguments
 
-class LargeKernel(nn.Cell):
+
+class LargeKernel(Block):
+    """Parallel 7x7 and 3x3 depthwise convolutions, which fuse into one."""
+
     def __init__(self, options: LayerOptions, channels: int) -> None:
         super().__init__()
         self.conv = depthwise(options, channels, 7, act=False)
@@ -243,8 +281,12 @@ class LargeKernel(nn.Cell):
     def construct(self, x: Tensor) -> Tensor:
         return self.act(self.add(self.conv(x), self.conv1(x)))
 
+    def fuse(self) -> nn.Cell:
+        kernel = sum_kernels([self.conv.fused_kernel(), self.conv1.fused_kernel()])
+        return fused_convolution(self.conv.conv, kernel, self.act)
 
-class _CompactInverted(nn.Cell):
+
+class _CompactInverted(Block):
     """Depthwise convolutions mix the pixels, and pointwise ones the channels, at twice the width."""
 
     def __init__(self, options: LayerOptions, c: int, shortcut: bool, large: bool) -> None:
@@ -257,11 +299,15 @@ class _CompactInverted(nn.Cell):
         self.add = ops.Add()
 
     def construct(self, x: Tensor) -> Tensor:
-        return self.add(x, self.cv1(x)) if self.residual else self.cv1(x)
+        y = self.cv1(x)
+        return self.add(x, y) if self.residual else y
 
 
 class C2fCIB(_Aggregating):
+    """YOLOv10's stage, of compact inverted blocks (CIB). `lk` gives them a large kernel."""
+
     def __init__(
         self, options: LayerOptions, c1: int, c2: int, n: int, shortcut: bool = False, lk: bool = False
     ) -> None:
-        super().__init__(options, c1, c2, n, c2 // 2, lambda: _CompactInverted(options, c2 // 2, shortcut, lk))
+        c = c2 // 2
+        super().__init__(options, c1, c2, n, c, lambda: _CompactInverted(options, c, shortcut, lk))

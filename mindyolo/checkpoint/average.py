@@ -1,4 +1,4 @@
-"""The mean of several weight files."""
+"""Checkpoint averaging: the mean of several weight files."""
 
 import logging
 from collections.abc import Sequence
@@ -12,43 +12,67 @@ from mindyolo.checkpoint.weights import Weights, load_weights, save_weights
 from mindyolo.errors import InputError
 
 logger = logging.getLogger(__name__)
-_KEPT = ("names", "category_ids", "settings")
-_RELATED = 0.5  # the cosine between two sets of kernels that grew from one start
+_KEPT_DESCRIPTION = ("names", "category_ids", "settings")
+_MIN_SIMILARITY = 0.5  # the cosine similarity of kernels that were trained from the same initial weights is above this
 
 
-def _meaning(weights: Weights) -> dict[str, object]:
-    settings = weights.description.get("settings", {})
-    rows = [settings.get("network", {}).get(key) for key in ("backbone", "head", "replace_rows", "stride")]
-    shapes = {name: values.shape for name, values in weights.tensors.items()}
-    found = {"tensors": shapes, "anchors": stored_anchors(weights)}
-    return found | ({"classes": weights.names, "layers": rows, "input format": settings["data"]} if settings else {})
+def _comparable_facts(weights: Weights) -> dict[str, object]:
+    """What two files must share, under the words that an error message uses. Upstream's files store no settings."""
+    facts: dict[str, object] = {
+        "tensors": {name: values.shape for name, values in weights.tensors.items()},
+        "anchors": stored_anchors(weights),
+    }
+    if settings := weights.description.get("settings"):
+        network = settings.get("network", {})
+        facts["classes"] = weights.names
+        facts["layers"] = [network.get(key) for key in ("backbone", "head", "replace_rows", "stride")]
+        facts["input format"] = settings["data"]
+    return facts
 
 
-def _check_fits(first: Weights, other: Weights) -> None:
-    own = _meaning(first)
-    theirs = _meaning(other)
-    if differing := [what for what in own if theirs.get(what, own[what]) != own[what]]:
+def _similarity(first: Weights, other: Weights) -> float:
+    """The median cosine similarity of their kernels."""
+    cosines = []
+    for name, values in first.tensors.items():
+        if name.endswith(".weight"):
+            a = values.ravel()
+            b = other.tensors[name].ravel()
+            cosines.append(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-30))
+    return float(np.median(cosines)) if cosines else 1.0
+
+
+def _check_compatible(first: Weights, other: Weights) -> None:
+    first_facts = _comparable_facts(first)
+    other_facts = _comparable_facts(other)
+    differing = [key for key, value in first_facts.items() if key in other_facts and other_facts[key] != value]
+    if differing:
         raise InputError(
-            f"{first.path} and {other.path} differ in their {' and '.join(differing)}, so they have no average. "
+            f"{first.path} and {other.path} differ in their {' and '.join(differing)}, so they cannot be averaged. "
             "Give files of one network that was trained on the same classes."
         )
     if not all(np.isfinite(values).all() for values in other.tensors.values()):
         raise InputError(f"{other.path} holds Inf or NaN. Leave it out.")
-    pairs = [(v.ravel(), other.tensors[name].ravel()) for name, v in first.tensors.items() if name.endswith(".weight")]
-    if np.median([a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-30) for a, b in pairs] or [1]) < _RELATED:
-        logger.warning("%s and %s are hardly alike, so their mean may find nothing. Score it.", first.path, other.path)
+    if _similarity(first, other) < _MIN_SIMILARITY:
+        logger.warning(
+            "%s and %s have very different weights, so their average may detect nothing. Evaluate it before use.",
+            first.path,
+            other.path,
+        )
 
 
 def average(paths: Sequence[Path], output: Path) -> None:
-    """It takes the description of the first file that has one."""
-    first = load_weights(paths[0])
-    sums = dict[str, np.ndarray]()
+    """Write the mean of `paths` to `output`, with the description of the first file that has one."""
+    reference = load_weights(paths[0])
+    sums: dict[str, np.ndarray] = {}
     for path in paths:
-        _check_fits(first, other := load_weights(path))
-        first = first if first.description else other
-        sums = {name: sums.get(name, 0) + values.astype(np.float64) for name, values in other.tensors.items()}
-    tensors = {name: np.asarray(values / len(paths), first.tensors[name].dtype) for name, values in sums.items()}
-    if first.description:
-        save_weights(output, tensors, {key: value for key, value in first.description.items() if key in _KEPT})
+        weights = load_weights(path)
+        _check_compatible(reference, weights)
+        if not reference.description:
+            reference = weights
+        sums = {name: sums.get(name, 0) + values.astype(np.float64) for name, values in weights.tensors.items()}
+    means = {name: np.asarray(total / len(paths), reference.tensors[name].dtype) for name, total in sums.items()}
+    if reference.description:
+        description = {key: value for key, value in reference.description.items() if key in _KEPT_DESCRIPTION}
+        save_weights(output, means, description)
     else:
-        write_ckpt(output, tensors)
+        write_ckpt(output, means)

@@ -1,6 +1,7 @@
-"""Fits a weight file to a network, and reports what was and was not loaded."""
+"""Loads pretrained weights into a network, for inference or fine-tuning, and reports what was not loaded."""
 
 import logging
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,9 +17,11 @@ from mindyolo.models.network import ROW_PREFIX, Network
 
 logger = logging.getLogger(__name__)
 
+Tensors = Mapping[str, np.ndarray]
+
 
 def class_count(weights: Weights, config: NetworkConfig) -> int | None:
-    """How many classes the file's head predicts; None if it has no head of this network's."""
+    """How many classes the file's head predicts; None if the file does not have this network's head."""
     head = head_class(config)
     prefix = f"{ROW_PREFIX}{len(config.backbone) + len(config.head) - 1}."
     anchors = len(config.anchors[0]) // 2 if head.leading_rows else 1
@@ -30,109 +33,154 @@ def class_count(weights: Weights, config: NetworkConfig) -> int | None:
 
 def stored_anchors(weights: Weights) -> list[list[float]] | None:
     """The anchors that the file was trained with, in the config's form."""
-    grid = next((values for name, values in weights.tensors.items() if name.endswith(".anchor_grid")), None)
-    if grid is None:  # YOLOv4's tensors do not have them
-        return weights.description.get("settings", {}).get("network", {}).get("anchors") or None
-    return list(grid.reshape(len(grid), -1).astype(float).tolist())
+    for name, grid in weights.tensors.items():
+        if name.endswith(".anchor_grid"):
+            return list(grid.reshape(len(grid), -1).astype(float).tolist())
+    # YOLOv4's tensors do not include them.
+    network = weights.description.get("settings", {}).get("network", {})
+    return network.get("anchors") or None
 
 
-def _refit_classes(
-    weights: Weights, network: Network, fresh: Mapping[str, np.ndarray], names: Sequence[str]
-) -> dict[str, np.ndarray]:
-    """The head's tensors for `names`: box outputs and known classes are the file's, other classes start afresh."""
+def _head_tensor_names(weights: Weights, network: Network, initial: Tensors, pattern: str | None) -> list[str]:
+    """The head's tensors that match `pattern`, and that both the file and the network have."""
+    if pattern is None:
+        return []
+    full_pattern = f"{re.escape(network.head_prefix)}(?:{pattern})"
+    return [name for name in initial if name in weights.tensors and re.fullmatch(full_pattern, name)]
+
+
+def _transfer_classes(weights: Weights, network: Network, initial: Tensors, names: Sequence[str]) -> Tensors:
+    """The head's tensors that change for the classes `names`.
+
+    The box outputs, and the classes that the file has under the same name, keep its values. Others are reset.
+    """
     head = network.head
-    old_names = weights.names or []
     anchors = max(head.anchor_sizes.shape[1], 1)
-    lead = head.leading_rows
-
-    def matching(pattern: str | None) -> list[str]:
-        own = (name for name in fresh if name.startswith(network.head_prefix) and name in weights.tensors)
-        return [name for name in own if pattern and re.fullmatch(pattern, name.removeprefix(network.head_prefix))]
-
-    outputs = matching(head.class_outputs)
-    branch = matching(head.class_branch)
-    count = next((len(weights.tensors[name]) // anchors - lead for name in outputs if name.endswith(".bias")), 0)
-    if count < 1 or (count == len(names) and old_names in ([], list(names))):
+    leading = head.leading_rows
+    outputs = _head_tensor_names(weights, network, initial, head.class_outputs)
+    biases = [weights.tensors[name] for name in outputs if name.endswith(".bias")]
+    old_count = len(biases[0]) // anchors - leading if biases else 0
+    old_names = weights.names or []
+    same_classes = old_count == len(names) and (not old_names or old_names == list(names))
+    if old_count < 1 or same_classes:
         return {}
-    told = (weights.path, count, len(names))
-    if count != len(names) and any(weights.tensors[n].shape != fresh[n].shape for n in branch if n not in outputs):
-        logger.warning("%s was trained on %d classes and this run has %d: the class branches were reset.", *told)
-        return {name: fresh[name] for name in branch}
-    known = {new: old_names.index(name) for new, name in enumerate(names) if name in old_names}
-    old_rows = [*range(lead), *(lead + old for old in known.values())]
-    new_rows = [*range(lead), *(lead + new for new in known)]
-    refitted = {}
+
+    summary = f"{weights.path} was trained on {old_count} classes and this run has {len(names)}"
+    branch = _head_tensor_names(weights, network, initial, head.class_branch)
+    hidden = [name for name in branch if name not in outputs]
+    width_changes = any(weights.tensors[name].shape != initial[name].shape for name in hidden)
+    if old_count != len(names) and width_changes:
+        logger.warning("%s: the class branches were reset.", summary)
+        return {name: initial[name] for name in branch}
+
+    old_rows = list(range(leading))
+    new_rows = list(range(leading))
+    for index, name in enumerate(names):
+        if name in old_names:
+            old_rows.append(leading + old_names.index(name))
+            new_rows.append(leading + index)
+    transferred = {}
     for name in outputs:
-        merged = fresh[name].reshape(anchors, lead + len(names), -1).copy()
+        merged = initial[name].reshape(anchors, leading + len(names), -1).copy()
         stored = weights.tensors[name]
-        if stored.size == anchors * (lead + count) * merged.shape[2]:
-            merged[:, new_rows] = stored.reshape(anchors, lead + count, -1)[:, old_rows]
-            refitted[name] = merged.reshape(fresh[name].shape)
-    if refitted:
-        kept = f"; {len(known)} were matched by name and kept" if known else ""
-        logger.warning(
-            "%s was trained on %d classes and this run has %d: the class outputs of %d were reset%s.",
-            *(*told, len(names) - len(known), kept),
-        )
-    return refitted
+        stored_shape = (anchors, leading + old_count, merged.shape[2])
+        if stored.size == math.prod(stored_shape):
+            merged[:, new_rows] = stored.reshape(stored_shape)[:, old_rows]
+            transferred[name] = merged.reshape(initial[name].shape)
+    if transferred:
+        kept = len(new_rows) - leading
+        about_kept = f"; {kept} were matched by name and kept" if kept else ""
+        logger.warning("%s: the class outputs of %d were reset%s.", summary, len(names) - kept, about_kept)
+    return transferred
 
 
-def _some(names: Sequence[str]) -> str:
-    return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+def _first_and_count(names: Sequence[str]) -> str:
+    if len(names) == 1:
+        return names[0]
+    return f"{names[0]} and {len(names) - 1} more"
+
+
+def _backbone_names(network: Network, initial: Tensors) -> set[str]:
+    prefixes = tuple(f"{ROW_PREFIX}{row}." for row in range(network.backbone_rows))
+    return {name for name in initial if name.startswith(prefixes)}
+
+
+def _describe_mismatches(offered: Tensors, initial: Tensors, allow_missing: bool) -> list[str]:
+    """A phrase for each way in which the file's tensors are not the network's."""
+    wrong_shape = [name for name in offered if name in initial and offered[name].shape != initial[name].shape]
+    unexpected = [name for name in offered if name not in initial]
+    missing = [name for name in initial if name not in offered]
+    phrases = []
+    if wrong_shape:
+        first = wrong_shape[0]
+        shapes = f"{offered[first].shape} in the file, {initial[first].shape} in the network"
+        phrases.append(f"with another shape: {_first_and_count(wrong_shape)} ({shapes})")
+    if unexpected:
+        phrases.append(f"not in the network: {_first_and_count(unexpected)}")
+    if missing and not allow_missing:
+        phrases.append(f"not in the file: {_first_and_count(missing)}")
+    return phrases
+
+
+def _mismatch_error(weights: Weights, mismatches: str, can_load_part: bool) -> InputError:
+    recipe = weights.description.get("settings", {}).get("recipe_name")
+    hint = f"It holds {recipe}: use that config" if recipe else "Use the config that it was trained with"
+    if can_load_part:
+        hint += ", or pass --strict_load False to load only what fits"
+    return InputError(f"{weights.path} does not fit the network. Tensors {mismatches}. {hint}.")
+
+
+def _warn_of_other_anchors(weights: Weights, network: Network) -> None:
+    stored = stored_anchors(weights)
+    own = network.head.anchor_sizes.ravel()
+    if stored is None or not own.size:
+        return
+    if not np.array_equal(np.ravel(stored).astype(np.float32), own):
+        logger.warning("%s was trained with other anchors; this run uses those of its config.", weights.path)
 
 
 def fit_weights(
-    weights: Weights,
-    network: Network,
-    fresh: Mapping[str, np.ndarray],
-    names: Sequence[str],
-    *,
-    strict: bool,
-    training: bool,
+    weights: Weights, network: Network, initial: Tensors, names: Sequence[str], *, strict: bool, training: bool
 ) -> dict[str, np.ndarray]:
-    """A value for each of `fresh`'s tensors. For training, other classes and a backbone-only file are allowed."""
+    """A value for each tensor of the network: the file's where it fits, and otherwise the one in `initial`.
+
+    For training, the file may have other classes than `names`, or only the backbone.
+    """
     constants = network.constants()
     offered = {name: values for name, values in weights.tensors.items() if name not in constants}
     if training:
-        offered |= _refit_classes(weights, network, fresh, names)
-    loaded = {name: values for name, values in offered.items() if name in fresh and values.shape == fresh[name].shape}
-    backbone = {name for name in fresh if int(name.removeprefix(ROW_PREFIX).split(".")[0]) < network.backbone_rows}
-    backbone_only = training and set(offered) == backbone
-
-    problems = []
-    if misshapen := [name for name in offered if name in fresh and name not in loaded]:
-        shapes = f"{offered[misshapen[0]].shape} in the file, {fresh[misshapen[0]].shape} in the network"
-        problems.append(f"another shape: {_some(misshapen)} ({shapes})")
-    if unknown := [name for name in offered if name not in fresh]:
-        problems.append(f"not in the network: {_some(unknown)}")
-    if not backbone_only and (missing := [name for name in fresh if name not in offered]):
-        problems.append(f"not in the file: {_some(missing)}")
-    if problems and (strict or not loaded):
-        trained_as = weights.description.get("settings", {}).get("recipe_name")
-        hint = f"It holds {trained_as}: use that config" if trained_as else "Use the config that it was trained with"
-        lenient = ", or pass --strict_load False to load only what fits" if training and loaded else ""
-        raise InputError(f"{weights.path} does not fit the network. Tensors {'; '.join(problems)}. {hint}{lenient}.")
-    if broken := [name for name, values in loaded.items() if not np.isfinite(values).all()]:
-        raise InputError(f"{weights.path} holds Inf or NaN in {_some(broken)}. Use an earlier checkpoint of that run.")
-    if problems:
-        logger.warning("Left out of %s, as strict_load is False: tensors %s.", weights.path, "; ".join(problems))
-    part = ": the backbone; the rest starts afresh" if backbone_only else ""
-    logger.info("Loaded %d of %d tensors from %s%s.", len(loaded), len(fresh), weights.path, part)
-    anchors = stored_anchors(weights)
-    own = network.head.anchor_sizes.ravel()
-    if anchors is not None and own.size and not np.array_equal(np.ravel(anchors).astype(np.float32), own):
-        logger.warning("%s was trained with other anchors; this run uses those of its config.", weights.path)
-    return {name: loaded.get(name, values).astype(np.float32) for name, values in fresh.items()}
-
-
-def load_momentum(path: Path, like: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The momentum in one of upstream's optim_*.ckpt files, for each tensor of `like`."""
-    tensors = {
-        name.partition(".")[2]: v for name, v in read_ckpt(path).items() if name.startswith(("moments.", "accum."))
+        offered.update(_transfer_classes(weights, network, initial, names))
+    loaded = {
+        name: values for name, values in offered.items() if name in initial and values.shape == initial[name].shape
     }
-    if unfit := [name for name, values in like.items() if name not in tensors or tensors[name].shape != values.shape]:
-        raise InputError(
-            f"{path} has no momentum that fits {_some(unfit)}. Give the optim_*.ckpt file of this network."
-        )
+    backbone_only = training and set(offered) == _backbone_names(network, initial)
+
+    mismatches = "; ".join(_describe_mismatches(offered, initial, allow_missing=backbone_only))
+    if mismatches and (strict or not loaded):
+        raise _mismatch_error(weights, mismatches, can_load_part=training and bool(loaded))
+    not_finite = [name for name, values in loaded.items() if not np.isfinite(values).all()]
+    if not_finite:
+        where = _first_and_count(not_finite)
+        raise InputError(f"{weights.path} holds Inf or NaN in {where}. Use an earlier checkpoint of that run.")
+
+    if mismatches:
+        logger.warning("Not loaded from %s, because strict_load is False: tensors %s.", weights.path, mismatches)
+    part = ": the backbone; the rest is initialised randomly" if backbone_only else ""
+    logger.info("Loaded %d of %d tensors from %s%s.", len(loaded), len(initial), weights.path, part)
+    _warn_of_other_anchors(weights, network)
+    return {name: loaded.get(name, values).astype(np.float32) for name, values in initial.items()}
+
+
+def load_momentum(path: Path, like: Tensors) -> dict[str, np.ndarray]:
+    """The momentum in one of upstream's optim_*.ckpt files, for each tensor of `like`."""
+    momenta = {}
+    for stored_name, values in read_ckpt(path).items():
+        prefix, _, name = stored_name.partition(".")
+        if prefix in ("moments", "accum"):
+            momenta[name] = values
+    missing = [name for name, values in like.items() if name not in momenta or momenta[name].shape != values.shape]
+    if missing:
+        which = _first_and_count(missing)
+        raise InputError(f"{path} has no momentum that fits {which}. Give the optim_*.ckpt file of this network.")
     logger.info("Loaded the momentum of %d tensors from %s.", len(like), path)
-    return {name: tensors[name] for name in like}
+    return {name: momenta[name] for name in like}

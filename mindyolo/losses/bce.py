@@ -12,22 +12,27 @@ class CrossEntropy(nn.Cell):
 
     def __init__(self, positive_weight: float, gamma: float) -> None:
         super().__init__()
-        self.positive_weight, self.gamma = positive_weight, gamma
+        self.positive_weight = positive_weight
+        self.gamma = gamma
         self.softplus = ops.Softplus()
 
     def construct(self, logits: Tensor, targets: Tensor) -> Tensor:
         if self.positive_weight == 1:
             loss = self.softplus(logits) - logits * targets
         else:
-            loss = self.softplus(logits) * (1 - targets) + self.softplus(-logits) * targets * self.positive_weight
+            negative = self.softplus(logits) * (1 - targets)
+            positive = self.softplus(-logits) * targets * self.positive_weight
+            loss = negative + positive
         if self.gamma == 0:
             return loss
-        chance = ops.sigmoid(logits)
-        wrong = targets * (1 - chance) + (1 - targets) * chance
-        balance = targets * _FOCAL_ALPHA + (1 - targets) * (1 - _FOCAL_ALPHA)
-        return loss * balance * ops.pow(wrong + _EPS, self.gamma)
+        probability = ops.sigmoid(logits)
+        error = targets * (1 - probability) + (1 - targets) * probability
+        alpha = targets * _FOCAL_ALPHA + (1 - targets) * (1 - _FOCAL_ALPHA)
+        return loss * alpha * ops.pow(error + _EPS, self.gamma)
 
 
 def level_balance(levels: int) -> tuple[float, ...]:
     """The weight of each level's objectness."""
-    return (4, 1, 0.4) if levels == 3 else (4, 1, 0.25, 0.06, 0.02)[:levels]
+    if levels == 3:
+        return (4, 1, 0.4)
+    return (4, 1, 0.25, 0.06, 0.02)[:levels]

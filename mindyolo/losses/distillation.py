@@ -1,7 +1,7 @@
 """Knowledge distillation: the loss of a student for differing from its teacher, cell by cell.
 
-Both terms are 0 where the two agree. A box counts by the square of the teacher's confidence in it, so
-background and an untrained teacher teach no boxes.
+Both terms are 0 where the two agree. A box is weighted by the square of the teacher's confidence in it. So
+the background, and an untrained teacher, add nothing to the box term.
 """
 
 import pkgutil
@@ -24,20 +24,25 @@ ITEM_NAMES = ("tbox", "tcls")
 
 
 class DistillLoss(nn.Cell):
-    """Called with the student's maps and the teacher's, it gives the items."""
+    """Called with the student's maps and the teacher's, it gives the loss items in `ITEM_NAMES`."""
 
     def __init__(self, gains: Mapping[str, float], gain: float) -> None:
-        """`gains` are those of the student's loss, so that teacher and labels pull about as hard."""
+        """`gains` are those of the student's loss, so that the teacher and the ground truth weigh about the same."""
         super().__init__(auto_prefix=False)
-        self.box, self.cls, self.obj, self.dfl = (gain * gains.get(key, 0) for key in ("lbox", "lcls", "lobj", "dfl"))
+        self.box_gain = gain * gains.get("lbox", 0)
+        self.cls_gain = gain * gains.get("lcls", 0)
+        self.obj_gain = gain * gains.get("lobj", 0)
+        self.dfl_gain = gain * gains.get("dfl", 0)
         self.softplus = ops.Softplus()
 
-    def divergence(self, logits: Tensor, taught: Tensor) -> Tensor:
-        """Kullback-Leibler's, of yes-or-no answers."""
-        return self.softplus(logits) - self.softplus(taught) - (logits - taught) * ops.sigmoid(taught)
+    def divergence(self, student: Tensor, teacher: Tensor) -> Tensor:
+        """The Kullback-Leibler (KL) divergence between two binary distributions, from their logits."""
+        return self.softplus(student) - self.softplus(teacher) - (student - teacher) * ops.sigmoid(teacher)
 
 
 class AnchorDistillLoss(DistillLoss):
+    """For the heads of YOLOv3, v5 and v7."""
+
     def __init__(self, head: YOLOv5Head, gains: Mapping[str, float], gain: float) -> None:
         super().__init__(gains, gain)
         self.shape = (head.anchor_count, head.columns, -1)
@@ -50,77 +55,85 @@ class AnchorDistillLoss(DistillLoss):
 
     def _boxes(self, values: Tensor, level: int) -> Box:
         doubled = ops.sigmoid(values[:, :, :4]) * 2
-        return (
-            *ops.unstack(doubled[:, :, :2], 2),
-            *ops.unstack(ops.square(doubled[:, :, 2:]) * self.anchors[level], 2),
-        )
+        x, y = ops.unstack(doubled[:, :, :2], 2)
+        width, height = ops.unstack(ops.square(doubled[:, :, 2:]) * self.anchors[level], 2)
+        return x, y, width, height
 
-    def construct(self, outputs: Maps, taught: Maps) -> Tensor:
-        own_maps = self.head.by_name(outputs)["predictions"]
-        their_maps = self.head.by_name(taught)["predictions"]
+    def construct(self, student_outputs: Maps, teacher_outputs: Maps) -> Tensor:
+        student_maps = self.head.by_name(student_outputs)["predictions"]
+        teacher_maps = self.head.by_name(teacher_outputs)["predictions"]
         items: Maps = ()
         for level in range(self.levels):
-            batch = own_maps[level].shape[0]
-            own = own_maps[level].reshape(batch, *self.shape)
-            theirs = their_maps[level].reshape(batch, *self.shape)
-            weights = ops.square(ops.sigmoid(theirs[:, :, 4]))
+            batch = student_maps[level].shape[0]
+            student = student_maps[level].reshape(batch, *self.shape)
+            teacher = teacher_maps[level].reshape(batch, *self.shape)
+            weights = ops.square(ops.sigmoid(teacher[:, :, 4]))
             weights = weights / ops.maximum(total(weights), batch * 1.0)
-            box = total((1 - complete_iou(self._boxes(own, level), self._boxes(theirs, level))) * weights)
-            score = total(self.divergence(own[:, :, 4], theirs[:, :, 4])) * (
-                self.obj * self.balance[level] / weights.size
-            )
+
+            overlap = complete_iou(self._boxes(student, level), self._boxes(teacher, level))
+            box_term = total((1 - overlap) * weights)
+            objectness_gain = self.obj_gain * self.balance[level] / weights.size
+            score_term = total(self.divergence(student[:, :, 4], teacher[:, :, 4])) * objectness_gain
             if self.has_classes:
-                score = score + total(self.divergence(own[:, :, 5:], theirs[:, :, 5:]).mean(2) * weights) * self.cls
-            items = (*items, ops.stack((box * self.box, score)))
+                class_divergence = self.divergence(student[:, :, 5:], teacher[:, :, 5:]).mean(2)
+                score_term = score_term + total(class_divergence * weights) * self.cls_gain
+            items = (*items, ops.stack((box_term * self.box_gain, score_term)))
         return ops.stack(items).sum(0)
 
 
 class DistributionDistillLoss(DistillLoss):
-    """On the pair of branches that predicts."""
+    """For the heads from YOLOv8 on. It compares only the branches that are used in inference."""
 
     def __init__(self, head: DistributionHead, gains: Mapping[str, float], gain: float) -> None:
         super().__init__(gains, gain)
         self.head = head
 
     def _boxes(self, probs: Tensor, centres: Tensor, steps: Tensor) -> Box:
-        middles, sizes = self.head.boxes(self.head.distances(probs), centres, steps)
-        return (*ops.unstack(middles, 1), *ops.unstack(sizes, 1))
+        box_centres, sizes = self.head.boxes(self.head.distances(probs), centres, steps)
+        x, y = ops.unstack(box_centres, 1)
+        width, height = ops.unstack(sizes, 1)
+        return x, y, width, height
 
-    def construct(self, outputs: Maps, taught: Maps) -> Tensor:
-        own_maps = self.head.by_name(outputs)
-        their_maps = self.head.by_name(taught)
-        least = outputs[0].shape[0] * 1.0
-        own = self.head.distributions(in_a_row(own_maps["boxes"]))
-        theirs = self.head.distributions(in_a_row(their_maps["boxes"]))
-        logits = in_a_row(own_maps["classes"])
-        their_logits = in_a_row(their_maps["classes"])
-        confidence = ops.sigmoid(ops.amax(their_logits, 1))
-        weights = ops.square(confidence) / ops.maximum(total(ops.square(confidence)), least)
-        centres, steps = cells_of(own_maps["boxes"], self.head.strides)
-        apart = 1 - complete_iou(self._boxes(own, centres, steps), self._boxes(theirs, centres, steps))
-        sides = (theirs * (ops.log(theirs + MIN_PROB) - ops.log(own + MIN_PROB))).sum(2).mean(1)
-        score = total(self.divergence(logits, their_logits)) / ops.maximum(total(confidence), least)
-        return ops.stack((total((apart * self.box + sides * self.dfl) * weights), score * self.cls))
+    def construct(self, student_outputs: Maps, teacher_outputs: Maps) -> Tensor:
+        student_maps = self.head.by_name(student_outputs)
+        teacher_maps = self.head.by_name(teacher_outputs)
+        min_divisor = student_outputs[0].shape[0] * 1.0  # one for each image
+        student_probs = self.head.distributions(in_a_row(student_maps["boxes"]))
+        teacher_probs = self.head.distributions(in_a_row(teacher_maps["boxes"]))
+        student_logits = in_a_row(student_maps["classes"])
+        teacher_logits = in_a_row(teacher_maps["classes"])
+        confidence = ops.sigmoid(ops.amax(teacher_logits, 1))
+        weights = ops.square(confidence) / ops.maximum(total(ops.square(confidence)), min_divisor)
+
+        centres, steps = cells_of(student_maps["boxes"], self.head.strides)
+        student_boxes = self._boxes(student_probs, centres, steps)
+        teacher_boxes = self._boxes(teacher_probs, centres, steps)
+        iou_loss = 1 - complete_iou(student_boxes, teacher_boxes)
+        log_ratio = ops.log(teacher_probs + MIN_PROB) - ops.log(student_probs + MIN_PROB)
+        side_divergence = (teacher_probs * log_ratio).sum(2).mean(1)
+        class_divergence = total(self.divergence(student_logits, teacher_logits))
+        class_term = class_divergence / ops.maximum(total(confidence), min_divisor)
+        box_term = total((iou_loss * self.box_gain + side_divergence * self.dfl_gain) * weights)
+        return ops.stack((box_term, class_term * self.cls_gain))
 
 
 def mismatch(student: Head, teacher: Head) -> str:
-    """Why the two cannot be compared cell by cell; empty if they can."""
+    """For an error message about the teacher: why the two cannot be compared cell by cell. Empty if they can."""
     family = family_of_head(student)
     if not family.distill_loss:
         return f"the student has a {type(student).__name__}, and distillation is not built for {family.name}"
     if family_of_head(teacher).name not in family.teachers:
         return f"it has a {type(teacher).__name__}, and this student needs a teacher of {' or '.join(family.teachers)}"
-    for what, own, theirs in (
-        ("strides", student.strides, teacher.strides),
-        ("classes", student.nc, teacher.nc),
-        ("reg_max", getattr(student, "bins", 0), getattr(teacher, "bins", 0)),
-    ):
-        if own != theirs:
-            return f"it has {what} {theirs}, and the student {own}. Give both the same"
-    own = student.anchor_sizes
-    theirs = teacher.anchor_sizes
-    if own.shape != theirs.shape or not np.allclose(own, theirs):
-        return f"its anchors are not the student's. Set network.anchors to {theirs.reshape(len(theirs), -1).tolist()}"
+    must_match = {"strides": "strides", "classes": "nc", "reg_max": "bins"}
+    for setting, attribute in must_match.items():
+        of_student = getattr(student, attribute, 0)
+        of_teacher = getattr(teacher, attribute, 0)
+        if of_student != of_teacher:
+            return f"it has {setting} {of_teacher}, and the student {of_student}. Give both the same"
+    anchors = teacher.anchor_sizes
+    if student.anchor_sizes.shape != anchors.shape or not np.allclose(student.anchor_sizes, anchors):
+        in_config = anchors.reshape(len(anchors), -1).tolist()
+        return f"its anchors are not the student's. Set network.anchors to {in_config}"
     return ""
 
 

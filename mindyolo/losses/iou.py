@@ -13,46 +13,62 @@ Box = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
 def _along(axis: int, first: Box, second: Box) -> tuple[Tensor, Tensor, Tensor]:
-    """On one axis: the distance between the centres, the length that both cover, and the length of their hull.
+    """On one axis: the distance between the centres, and the lengths of the intersection and of the enclosing box.
 
     It takes no minimum or maximum, which on CPU cost ten times a subtraction when they broadcast.
     """
     half = first[axis + 2] * 0.5
     other_half = second[axis + 2] * 0.5
     distance = ops.abs(first[axis] - second[axis])
-    middle = half + other_half
+    mean_length = half + other_half
     spread = distance + ops.relu(ops.abs(half - other_half) - distance)
-    return distance, ops.relu(middle - spread), middle + spread
+    intersection = ops.relu(mean_length - spread)
+    enclosing = mean_length + spread
+    return distance, intersection, enclosing
 
 
-def _shared_and_union(width: Tensor, height: Tensor, first: Box, second: Box) -> tuple[Tensor, Tensor]:
-    shared = width * height
-    return shared, first[2] * first[3] + (second[2] * second[3] + _EPS) - shared
+def _areas(width: Tensor, height: Tensor, first: Box, second: Box) -> tuple[Tensor, Tensor]:
+    """Of the intersection, which is `width` by `height`, and of the union."""
+    intersection = width * height
+    union = first[2] * first[3] + (second[2] * second[3] + _EPS) - intersection
+    return intersection, union
 
 
 def iou(first: Box, second: Box) -> Tensor:
-    shared, union = _shared_and_union(_along(0, first, second)[1], _along(1, first, second)[1], first, second)
-    return shared / union
+    """Intersection over union."""
+    _, width, _ = _along(0, first, second)
+    _, height, _ = _along(1, first, second)
+    intersection, union = _areas(width, height, first, second)
+    return intersection / union
 
 
 def generalised_iou(first: Box, second: Box) -> Tensor:
-    """IoU, less the share of the box around both that neither covers."""
-    (_, width, hull_width) = _along(0, first, second)
-    (_, height, hull_height) = _along(1, first, second)
-    shared, union = _shared_and_union(width, height, first, second)
-    return shared / union - 1 + union / (hull_width * hull_height + _EPS)
+    """GIoU: IoU, minus the fraction of the enclosing box that neither box covers."""
+    _, width, enclosing_width = _along(0, first, second)
+    _, height, enclosing_height = _along(1, first, second)
+    intersection, union = _areas(width, height, first, second)
+    return intersection / union - 1 + union / (enclosing_width * enclosing_height + _EPS)
 
 
 def complete_iou(first: Box, second: Box, first_angle: Tensor | None = None) -> Tensor:
-    """IoU, less a term for the distance between the centres and one for the difference in aspect."""
-    (across, width, hull_width) = _along(0, first, second)
-    (down, height, hull_height) = _along(1, first, second)
-    shared, union = _shared_and_union(width, height, first, second)
-    overlap = shared / union
-    distance = (ops.square(across) + ops.square(down)) / (ops.square(hull_width) + ops.square(hull_height) + _EPS)
-    aspect = ops.square((aspect_angle(first) if first_angle is None else first_angle) - aspect_angle(second))
-    return overlap - distance - aspect * ops.stop_gradient(aspect / (aspect + (1 + 10 * _EPS - overlap)))
+    """CIoU: IoU, minus a term for the distance between the centres and one for the difference in aspect ratio.
+
+    `first_angle` is `aspect_angle(first)`, for a caller that can compute it more cheaply.
+    """
+    dx, width, enclosing_width = _along(0, first, second)
+    dy, height, enclosing_height = _along(1, first, second)
+    intersection, union = _areas(width, height, first, second)
+    overlap = intersection / union
+    squared_distance = ops.square(dx) + ops.square(dy)
+    squared_diagonal = ops.square(enclosing_width) + ops.square(enclosing_height) + _EPS
+    distance_term = squared_distance / squared_diagonal
+    if first_angle is None:
+        first_angle = aspect_angle(first)
+    aspect_term = ops.square(first_angle - aspect_angle(second))
+    aspect_weight = ops.stop_gradient(aspect_term / (aspect_term + (1 + 10 * _EPS - overlap)))
+    return overlap - distance_term - aspect_term * aspect_weight
 
 
 def aspect_angle(box: Box) -> Tensor:
+    """The angle whose tangent is width / height, as a fraction of a right angle."""
     return ops.atan(box[2] / (box[3] + _EPS)) * (2 / math.pi)

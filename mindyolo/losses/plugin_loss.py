@@ -10,7 +10,7 @@ from mindyolo.models.heads import Head
 from mindyolo.runtime.ms import Tensor, ops
 from mindyolo.tasks.detect.targets import WithLabels
 
-_TAKEN = (*NOT_LOSSES, "loss", *ITEM_NAMES)
+_RESERVED_NAMES = (*NOT_LOSSES, "loss", *ITEM_NAMES)
 
 
 class RegisteredLoss(Loss):
@@ -21,13 +21,17 @@ class RegisteredLoss(Loss):
         self.label = config.name
         self.standard = standard
         self.own = registry.LOSSES[self.label](head.nc, list(head.strides), **config.options)
-        self.item_names = names = tuple(getattr(self.own, "item_names", ()))
-        if not names or len(set(names)) < len(names) or set(names) & set(_TAKEN):
-            raise InputError(f"{self.label} needs item_names: a name for each value, and none of {', '.join(_TAKEN)}.")
+        self.item_names = tuple(getattr(self.own, "item_names", ()))
+        distinct = set(self.item_names)
+        if not distinct or len(distinct) < len(self.item_names) or distinct.intersection(_RESERVED_NAMES):
+            reserved = ", ".join(_RESERVED_NAMES)
+            raise InputError(f"{self.label} needs item_names: a different name for each value, and none of {reserved}.")
         if self.own.trainable_params():
             raise InputError(f"{self.label} has weights of its own, which would not be trained. Put them in a layer.")
-        self.target_names = tuple(dict.fromkeys((*standard.target_names, "labels")))
-        self.count = len(names)
+        self.target_names = standard.target_names
+        if "labels" not in self.target_names:
+            self.target_names = (*self.target_names, "labels")
+        self.item_count = len(self.item_names)
 
     @property
     def named_gains(self) -> dict[str, float]:
@@ -37,7 +41,8 @@ class RegisteredLoss(Loss):
         self.standard.begin_epoch(epoch)
 
     def construct(self, outputs: Maps, targets: TargetTensors) -> Tensor:
-        items = self.own(outputs, targets["labels"], ops.unstack(self.standard(outputs, targets)))
-        if len(items) != self.count:
+        standard_items = ops.unstack(self.standard(outputs, targets))
+        items = self.own(outputs, targets["labels"], standard_items)
+        if len(items) != self.item_count:
             raise ValueError(f"{self.label} must return a tuple with a value for each of its item_names.")
         return ops.stack(items)

@@ -1,4 +1,4 @@
-"""The loss of YOLOv5 and YOLOv3. The dataloader matches boxes with anchors: see `AnchorMatcher`."""
+"""The loss of YOLOv5 and YOLOv3: CIoU and BCE. The dataloader matches boxes with anchors: see `AnchorMatcher`."""
 
 import numpy as np
 
@@ -15,12 +15,14 @@ from mindyolo.tasks.detect.targets import AnchorMatcher
 def _gains(config: LossConfig, head: Head, context: LossContext) -> tuple[float, ...]:
     if not config.scale_gains:
         return config.box, config.obj, config.cls
-    scaled = (config.box, config.obj * (context.img_size / 640) ** 2, config.cls * head.nc / 80)
-    return tuple(gain * 3 / head.levels for gain in scaled)
+    # The recipes' gains are for 640 pixels, 80 classes and 3 levels.
+    obj = config.obj * (context.img_size / 640) ** 2
+    cls = config.cls * head.nc / 80
+    return tuple(gain * 3 / head.levels for gain in (config.box, obj, cls))
 
 
 def matched_outputs(outputs: tuple[Tensor, ...], planes: Tensor, cells: Tensor, columns: int) -> Tensor:
-    """(columns, levels, rows): the outputs at (levels, rows) places. Gathering from flat maps spares a transpose."""
+    """(columns, levels, rows): the outputs at (levels, rows) positions. Gathering from flat maps saves a transpose."""
     column_numbers = ops.arange(columns, dtype=ms.int32).reshape(columns, 1)
     picked: tuple[Tensor, ...] = ()
     for level in range(len(outputs)):
@@ -43,16 +45,17 @@ class YOLOv5Loss(Loss):
         self.levels = head.levels
         self.columns = 5 + head.nc
         self.balance = Tensor(level_balance(self.levels), ms.float32)
-        self.class_numbers = Tensor(np.arange(head.nc, dtype=np.int32).reshape(-1, 1, 1))
+        self.class_ids = Tensor(np.arange(head.nc, dtype=np.int32).reshape(-1, 1, 1))
         self.smoothing = config.label_smoothing
         self.zero = Tensor(0, ms.float32)
-        self.objectness = CrossEntropy(config.obj_pw, config.fl_gamma)
-        self.classes = CrossEntropy(config.cls_pw, config.fl_gamma)
+        self.objectness_bce = CrossEntropy(config.obj_pw, config.fl_gamma)
+        self.class_bce = CrossEntropy(config.cls_pw, config.fl_gamma)
 
     def construct(self, outputs: Maps, targets: TargetTensors) -> Tensor:
         maps = self.head.by_name(outputs)["predictions"]
         matched = matched_outputs(maps, targets["planes"], targets["cells"], self.columns)
-        overlap = complete_iou(self.boxes(matched, targets["anchors"]), ops.unstack(targets["boxes"]))
+        predicted = self.boxes(matched, targets["anchors"])
+        overlap = complete_iou(predicted, ops.unstack(targets["boxes"]))
         return self.items(maps, matched, overlap, targets["classes"], targets["valid"], targets["sets_objectness"])
 
     def boxes(self, matched: Tensor, anchors: Tensor) -> Box:
@@ -67,27 +70,31 @@ class YOLOv5Loss(Loss):
         matched: Tensor,
         overlap: Tensor,
         classes: Tensor,
-        real: Tensor,
+        valid: Tensor,
         sets_objectness: Tensor,
     ) -> Tensor:
         """The arguments after `matched` are (levels, rows)."""
-        matches = ops.maximum(real.sum(1), 1.0)
-        box = (((1 - overlap) * real).sum(1) / matches).sum()
+        matches = ops.maximum(valid.sum(1), 1.0)
+        box = (((1 - overlap) * valid).sum(1) / matches).sum()
 
         background: tuple[Tensor, ...] = ()
-        weights: tuple[float, ...] = ()
+        cell_weights: tuple[float, ...] = ()
         for output in outputs:
             every_cell = output.reshape(-1, self.columns, output.shape[2] * output.shape[3])[:, 4:5]
-            background = (*background, total(self.objectness(every_cell, self.zero)) / every_cell.size)
-            weights = (*weights, 1 / every_cell.size)
-        # Every cell was counted as background; a matched one trades that term for its own. So no scatter is needed.
+            mean_loss = total(self.objectness_bce(every_cell, self.zero)) / every_cell.size
+            background = (*background, mean_loss)
+            cell_weights = (*cell_weights, 1 / every_cell.size)
+        # Every cell was counted as background. For a matched cell that term is replaced, so no scatter is needed.
         logits = matched[4]
-        trade = self.objectness(logits, ops.stop_gradient(ops.relu(overlap))) - self.objectness(logits, self.zero)
-        per_level = ops.stack(background) + (trade * sets_objectness).sum(1) * Tensor(weights, ms.float32)
+        objectness_targets = ops.stop_gradient(ops.relu(overlap))
+        correction = self.objectness_bce(logits, objectness_targets) - self.objectness_bce(logits, self.zero)
+        per_level = ops.stack(background) + (correction * sets_objectness).sum(1) * Tensor(cell_weights, ms.float32)
         objectness = (per_level * self.balance).sum()
 
         classification = self.zero
         if self.nc > 1:
-            targets = ops.cast(classes == self.class_numbers, ms.float32) * (1 - self.smoothing) + self.smoothing / 2
-            classification = ((self.classes(matched[5:], targets).mean(0) * real).sum(1) / matches).sum()
+            one_hot = ops.cast(classes == self.class_ids, ms.float32)
+            class_targets = one_hot * (1 - self.smoothing) + self.smoothing / 2
+            per_match = self.class_bce(matched[5:], class_targets).mean(0)
+            classification = ((per_match * valid).sum(1) / matches).sum()
         return ops.stack((box, objectness, classification)) * self.gain_vector

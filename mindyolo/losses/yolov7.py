@@ -3,7 +3,7 @@
 import numpy as np
 
 from mindyolo.config.losses import LossConfig
-from mindyolo.losses.assigners import class_costs, owned, sim_ota, split_labels
+from mindyolo.losses.assigners import assigned_labels, class_costs, sim_ota, split_labels
 from mindyolo.losses.base import LossContext, Maps, TargetTensors
 from mindyolo.losses.iou import complete_iou, iou
 from mindyolo.losses.yolov5 import YOLOv5Loss, matched_outputs
@@ -12,7 +12,7 @@ from mindyolo.runtime.ms import Tensor, ms, ops
 from mindyolo.runtime.operators import cumulative_sum, gather
 from mindyolo.tasks.detect.targets import CandidateMatcher
 
-_MOST = 10
+_MAX_CELLS = 10  # that SimOTA assigns to a box
 
 
 class YOLOv7Loss(YOLOv5Loss):
@@ -42,19 +42,19 @@ class YOLOv7Loss(YOLOv5Loss):
         in_pixels = ops.stack((x + corners[0], y + corners[1], width, height)) * self.strides
         predicted = ops.split(self._by_image(in_pixels, batch), 1, 1)
 
-        real, wanted, true_boxes = split_labels(labels)
+        valid, true_classes, true_boxes = split_labels(labels)
         logits = self._by_image(ops.stop_gradient(matched[4:]), batch)
-        costs = class_costs(logits[:, :1], logits[:, 1:], wanted)
-        allowed = ops.logical_and(self._by_image(targets["valid"], batch) > 0, real)
+        costs = class_costs(logits[:, :1], logits[:, 1:], true_classes)
+        allowed = ops.logical_and(self._by_image(targets["valid"], batch) > 0, valid)
         overlaps = iou(ops.stop_gradient(predicted), true_boxes)
-        assigned, owners = ops.stop_gradient(sim_ota(overlaps, costs, allowed, _MOST))
-        classes, box = owned(labels, owners)
+        assigned, owners = ops.stop_gradient(sim_ota(overlaps, costs, allowed, _MAX_CELLS))
+        classes, box = assigned_labels(labels, owners)
 
         assigned = self._by_level(assigned)
         # Of the assigned candidates that share a cell, the last sets its objectness.
-        so_far = cumulative_sum(assigned)
-        sets_objectness = assigned * ops.cast(gather(so_far.reshape(-1), targets["last_alike"]) == so_far, ms.float32)
+        count_so_far = cumulative_sum(assigned)
+        is_last = gather(count_so_far.reshape(-1), targets["last_alike"]) == count_so_far
+        sets_objectness = assigned * ops.cast(is_last, ms.float32)
         overlap = self._by_level(complete_iou(predicted, box))
-        return self.items(
-            maps, matched, overlap, ops.cast(self._by_level(classes), ms.int32), assigned, sets_objectness
-        )
+        classes = ops.cast(self._by_level(classes), ms.int32)
+        return self.items(maps, matched, overlap, classes, assigned, sets_objectness)

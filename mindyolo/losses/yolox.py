@@ -1,9 +1,9 @@
-"""YOLOX's loss: SimOTA assignment, squared IoU, and an L1 term that joins late in the run."""
+"""YOLOX's loss: SimOTA assignment, squared IoU, and an L1 term that starts late in the run."""
 
 import numpy as np
 
 from mindyolo.config.losses import LossConfig
-from mindyolo.losses.assigners import as_columns, class_costs, one_hot, owned, sim_ota, split_labels
+from mindyolo.losses.assigners import as_columns, assigned_labels, class_costs, one_hot, sim_ota, split_labels
 from mindyolo.losses.base import Loss, LossContext, Maps, TargetTensors
 from mindyolo.losses.bce import CrossEntropy
 from mindyolo.losses.iou import LARGEST_EXPONENT, iou
@@ -21,11 +21,12 @@ class YOLOXLoss(Loss):
     target_names = ("labels",)
 
     def __init__(self, config: LossConfig, head: YOLOXHead, context: LossContext) -> None:
-        super().__init__(padded_labels, (config.box, config.obj, config.cls, 1.0), 1 / (config.mean_over or 1))
+        per_image = 1 / (config.mean_over or 1)
+        super().__init__(padded_labels, (config.box, config.obj, config.cls, 1.0), per_image)
         self.head = head
-        self.most = config.num_candidate_ota
+        self.max_cells = config.num_candidate_ota
         self.first_l1_epoch = context.first_l1_epoch
-        self.entropy = CrossEntropy(1, 0)
+        self.bce = CrossEntropy(1, 0)
         # A value in the graph, so that the switch needs no new compilation.
         self.l1_weight = Parameter(Tensor(np.float32(self._uses_l1(1))), name="loss.l1_weight", requires_grad=False)
         self._epoch = 1
@@ -45,28 +46,32 @@ class YOLOXLoss(Loss):
         box_centres, box_sizes = self.head.boxes(raw, centres, steps, LARGEST_EXPONENT)
         predicted = as_columns(box_centres, box_sizes)
 
-        real, wanted, true_boxes = split_labels(labels)
+        valid, true_classes, true_boxes = split_labels(labels)
         x, y, width, height = true_boxes
-        across = ops.abs(centres[0] - x)
-        down = ops.abs(centres[1] - y)
-        real = ops.cast(real, ms.float32)
-        inside = ops.cast(ops.logical_and(across < width / 2, down < height / 2), ms.float32) * real
-        near = ops.cast(ops.maximum(across, down) < steps * _RADIUS, ms.float32)
-        # A box may take a cell of any box. One too small to hold a cell's centre also has those near it.
-        allowed = ops.maximum(inside.amax(1, True), near * (1 - inside.amax(2, True))) * real
-        costs = class_costs(ops.stop_gradient(objectness), ops.stop_gradient(logits), wanted)
+        dx = ops.abs(centres[0] - x)
+        dy = ops.abs(centres[1] - y)
+        valid = ops.cast(valid, ms.float32)
+        inside = ops.cast(ops.logical_and(dx < width / 2, dy < height / 2), ms.float32) * valid
+        near = ops.cast(ops.maximum(dx, dy) < steps * _RADIUS, ms.float32)
+        # A box may take a cell that is in any box. If it is too small to hold a cell's centre, also one near it.
+        in_any_box = inside.amax(1, True)
+        holds_no_cell = 1 - inside.amax(2, True)
+        allowed = ops.maximum(in_any_box, near * holds_no_cell) * valid
+        costs = class_costs(ops.stop_gradient(objectness), ops.stop_gradient(logits), true_classes)
         costs = costs + (1 - inside * near) * _OFF_CENTRE
         overlaps = iou(ops.stop_gradient(predicted), true_boxes)
-        assigned, owners = ops.stop_gradient(sim_ota(overlaps, costs, allowed, self.most))
+        assigned, owners = ops.stop_gradient(sim_ota(overlaps, costs, allowed, self.max_cells))
         weights = assigned.expand_dims(1)
-        classes, box = owned(labels, owners)
+        classes, box = assigned_labels(labels, owners)
 
         overlap = iou(predicted, box)
         box_term = ((1 - ops.square(overlap)) * weights).sum()
         class_targets = one_hot(classes, self.head.nc) * ops.stop_gradient(overlap)
-        class_term = (self.entropy(logits, class_targets).sum(1, keepdims=True) * weights).sum()
+        class_term = (self.bce(logits, class_targets).sum(1, keepdims=True) * weights).sum()
         offsets = (ops.concat(box[:2], 1) - centres) / steps + 0.5
-        raw_targets = ops.concat((offsets, ops.log(ops.concat(box[2:], 1) / steps + 1e-8)), 1)
+        log_sizes = ops.log(ops.concat(box[2:], 1) / steps + 1e-8)
+        raw_targets = ops.concat((offsets, log_sizes), 1)
         l1_term = (ops.abs(raw - raw_targets) * weights).sum() * self.l1_weight
-        items = ops.stack((box_term, self.entropy(objectness, weights).sum(), class_term, l1_term))
+        objectness_term = self.bce(objectness, weights).sum()
+        items = ops.stack((box_term, objectness_term, class_term, l1_term))
         return items * self.gain_vector / ops.maximum(assigned.sum(), 1.0)

@@ -1,4 +1,4 @@
-"""The update rule, its schedule, loss scaling and the averaged weights."""
+"""Optimizers, the learning rate schedule, weight decay, the loss scale, and the EMA of the weights."""
 
 from mindyolo.optim.ema import EMA
 from mindyolo.optim.optimizer import Optimizer, create_optimizer

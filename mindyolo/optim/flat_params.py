@@ -2,14 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops
 from mindyolo.structures import flat
 
-_each = ops.HyperMap()
+_map = ops.HyperMap()
+
+Run = tuple[int, int, int, int, tuple[int, ...]]
+"""Adjacent tensors of one shape: the index of the first, their count, their offset and length in the vector, and
+their shape when concatenated along the first axis."""
 
 
 def state(name: str, values: np.ndarray | np.generic) -> Parameter:
@@ -26,41 +30,48 @@ def write(parameter: Parameter, values: object) -> None:
     ops.assign(parameter, Tensor(np.array(values), parameter.dtype))
 
 
+def _runs(shapes: Iterable[tuple[int, ...]]) -> tuple[Run, ...]:
+    runs = []
+    first = 0
+    offset = 0
+    for shape, equal_shapes in itertools.groupby(shapes):
+        count = len(list(equal_shapes))
+        length = count * math.prod(shape)
+        stacked_shape = (count * shape[0], *shape[1:])
+        runs.append((first, count, offset, length, stacked_shape))
+        first += count
+        offset += length
+    return tuple(runs)
+
+
 class FlatParams(nn.Cell):
     """Owns the values of some of a network's parameters; the parameters themselves are working copies.
 
-    Tensors of one shape lie together, so that one Split hands them all out. A slice for each takes several
-    times longer to compile and to run.
+    Tensors of one shape are adjacent, and form a run, so that one Split separates them all. A slice for each tensor
+    takes several times longer to compile and to run.
     """
 
     def __init__(self, name: str, parameters: Mapping[str, Parameter]) -> None:
         super().__init__(auto_prefix=False)
         self.label = name
-        self.shapes = dict(sorted(((key, value.shape) for key, value in parameters.items()), key=lambda item: item[1]))
-        self.members = ms.ParameterTuple([parameters[key] for key in self.shapes])
-        runs = []
-        first = 0
-        offset = 0
-        for shape, alike in itertools.groupby(self.shapes.values()):
-            count = len(list(alike))
-            runs.append((first, count, offset, count * math.prod(shape), (count * shape[0], *shape[1:])))
-            first = first + count
-            offset = offset + count * math.prod(shape)
-        self.runs = tuple(runs)
-        self.size = offset
-        self.splits = tuple(ops.Split(0, run[1]) for run in runs)
-        self.values = self.like("values")
+        names = sorted(parameters, key=lambda key: parameters[key].shape)
+        self.shapes = {key: parameters[key].shape for key in names}
+        self.network_params = ms.ParameterTuple([parameters[key] for key in names])
+        self.runs = _runs(self.shapes.values())
+        self.size = sum(length for _, _, _, length, _ in self.runs)
+        self.splits = tuple(ops.Split(0, count) for _, count, _, _, _ in self.runs)
+        self.values = self.zeros("values")
         self.concat = ops.Concat(0)
         self.reshape = ops.Reshape()
         self.slice = ops.Slice()
         self.assign = ops.Assign()
 
-    def like(self, purpose: str) -> Parameter:
-        """A new vector of zeros with this bank's layout."""
+    def zeros(self, purpose: str) -> Parameter:
+        """A new vector of zeros with the layout of `values`."""
         return state(f"{self.label}.{purpose}", np.zeros(self.size, np.float32))
 
     def flatten(self, tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        """The parts of one vector, from tensors that are shaped and ordered like `members`."""
+        """The parts of one vector, from tensors that are shaped and ordered like `network_params`."""
         parts: tuple[Tensor, ...] = ()
         for first, count, _, _, _ in self.runs:
             run = self.concat(tensors[first : first + count]) if count > 1 else tensors[first]
@@ -71,15 +82,18 @@ class FlatParams(nn.Cell):
         """Store `values`, and copy them into the network."""
         pieces: tuple[Tensor, ...] = ()
         for index in range(len(self.runs)):
-            _, count, offset, length, stacked = self.runs[index]
-            run = self.reshape(self.slice(values, (offset,), (length,)), stacked)
-            pieces = pieces + (self.splits[index](run) if count > 1 else (run,))
-        _each(self.assign, self.members, pieces)
+            _, count, offset, length, stacked_shape = self.runs[index]
+            run = self.reshape(self.slice(values, (offset,), (length,)), stacked_shape)
+            separate = self.splits[index](run) if count > 1 else (run,)
+            pieces = pieces + separate
+        _map(self.assign, self.network_params, pieces)
         self.assign(self.values, values)
         return values
 
     def pack(self, tensors: Mapping[str, np.ndarray]) -> np.ndarray:
+        """On the host: one vector from tensors by name."""
         return flat.flatten(tensors[name] for name in self.shapes)
 
     def unpack(self, vector: np.ndarray) -> dict[str, np.ndarray]:
+        """On the host: tensors by name from one vector."""
         return flat.unflatten(vector, self.shapes)

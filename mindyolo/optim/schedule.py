@@ -1,4 +1,7 @@
-"""Learning rate, momentum and accumulation as pure functions of progress."""
+"""The learning rate schedule (`optimizer.lr_scheduler`) and the warmup, as pure functions of progress.
+
+The warmup also ramps up the momentum and, on request, gradient accumulation.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,18 +11,35 @@ import numpy as np
 
 from mindyolo.config.sections import YOLO_STYLE, OptimizerConfig
 
-_DEFAULT_SHAPES = {"yolov5": "linear", "yolov8": "linear", "yolov3": "cosine", "yolov4": "cosine", "yolov7": "cosine"}
+_DEFAULT_LR_SCHEDULERS: dict[str | None, str] = {
+    "yolov3": "cosine",
+    "yolov4": "cosine",
+    "yolov5": "linear",
+    "yolov7": "cosine",
+    "yolov8": "linear",
+}
+"""By `optimizer.group_param`. For any other value the learning rate is constant."""
 
 
 class Rates(NamedTuple):
-    rate: float
-    bias_rate: float
+    """The scheduled values of one update."""
+
+    learning_rate: float
+    bias_learning_rate: float
     momentum: float
+
+    @property
+    def rate(self) -> float:  # a former name
+        return self.learning_rate
+
+    @property
+    def bias_rate(self) -> float:  # a former name
+        return self.bias_learning_rate
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Progress counts the batches consumed, so accumulation and skipped updates cannot stretch it."""
+    """`progress` counts the batches consumed, so accumulation and skipped updates cannot stretch the schedule."""
 
     config: OptimizerConfig
     epochs: int
@@ -29,47 +49,69 @@ class Schedule:
     ramp_accumulation: bool = False
 
     @property
-    def shape(self) -> str:
-        return self.config.lr_scheduler or _DEFAULT_SHAPES.get(self.config.group_param or "", "constant")
+    def lr_scheduler(self) -> str:
+        return self.config.lr_scheduler or _DEFAULT_LR_SCHEDULERS.get(self.config.group_param, "constant")
 
     @property
-    def warmup(self) -> int:
+    def warmup_batches(self) -> int:
         return max(round(self.config.warmup_epochs * self.batches), self.config.min_warmup_step)
 
-    def _after_warmup(self, progress: int) -> float:
-        config = self.config
-        if config.by_epoch:
-            progress -= progress % self.batches
-        start = self.warmup if self.shape == "yolox" else 0
-        length = max((self.epochs - config.cooldown_epochs) * self.batches - start, 1)
-        done = min(max(progress - start, 0) / length, 1)
-        if self.shape != "linear":
-            done = 0 if self.shape == "constant" else (1 - math.cos(math.pi * done)) / 2
-        return config.lr_init * (config.start_factor + (config.end_factor - config.start_factor) * done)
+    # Former names.
+    shape = property(lambda self: self.lr_scheduler)
+    warmup = property(lambda self: self.warmup_batches)
 
     def rates(self, progress: int) -> Rates:
         config = self.config
-        rate = self._after_warmup(progress)
-        if progress >= self.warmup:
-            return Rates(rate, rate, config.momentum)
-        done = progress / self.warmup
+        scheduled = self._learning_rate(progress)
+        if progress >= self.warmup_batches:
+            return Rates(scheduled, scheduled, config.momentum)
+
+        fraction = progress / self.warmup_batches
         first_momentum = config.momentum if config.warmup_momentum is None else config.warmup_momentum
-        momentum = first_momentum + (config.momentum - first_momentum) * done
-        if self.shape == "yolox":
-            warm = rate * (0.01 + 0.99 * done**2)
-        else:
-            warm = done * (config.lr_init if config.group_param == "yolov4" else rate)
-        if config.group_param not in YOLO_STYLE or config.warmup_bias_lr is None:
-            return Rates(warm, warm, momentum)
-        knots = {0: config.warmup_bias_lr, self.warmup: rate}
-        if config.group_param == "yolov7" and 3 * self.batches < self.warmup:
-            knots[3 * self.batches] = config.lr_init
-        places = sorted(knots)
-        return Rates(warm, float(np.interp(progress, places, [knots[place] for place in places])), momentum)
+        momentum = first_momentum + (config.momentum - first_momentum) * fraction
+        learning_rate = self._warmup_learning_rate(fraction, scheduled)
+        bias_learning_rate = learning_rate
+        if config.group_param in YOLO_STYLE and config.warmup_bias_lr is not None:
+            bias_learning_rate = self._warmup_bias_learning_rate(progress, config.warmup_bias_lr, scheduled)
+        return Rates(learning_rate, bias_learning_rate, momentum)
+
+    def _learning_rate(self, progress: int) -> float:
+        """Without the warmup."""
+        config = self.config
+        if config.by_epoch:
+            progress -= progress % self.batches
+        start = self.warmup_batches if self.lr_scheduler == "yolox" else 0
+        end = (self.epochs - config.cooldown_epochs) * self.batches
+        elapsed = max(progress - start, 0)
+        fraction = min(elapsed / max(end - start, 1), 1)
+        if self.lr_scheduler == "constant":
+            decayed = 0.0
+        elif self.lr_scheduler == "linear":
+            decayed = fraction
+        else:  # cosine and yolox
+            decayed = (1 - math.cos(math.pi * fraction)) / 2
+        return config.lr_init * (config.start_factor + (config.end_factor - config.start_factor) * decayed)
+
+    def _warmup_learning_rate(self, fraction: float, scheduled: float) -> float:
+        if self.lr_scheduler == "yolox":
+            return scheduled * (0.01 + 0.99 * fraction**2)
+        if self.config.group_param == "yolov4":
+            return fraction * self.config.lr_init
+        return fraction * scheduled
+
+    def _warmup_bias_learning_rate(self, progress: int, first: float, scheduled: float) -> float:
+        """Linear, from `first` to `scheduled`. YOLOv7's passes through `lr_init` after three epochs."""
+        rate_at = {0: first, self.warmup_batches: scheduled}
+        three_epochs = 3 * self.batches
+        if self.config.group_param == "yolov7" and three_epochs < self.warmup_batches:
+            rate_at[three_epochs] = self.config.lr_init
+        points = sorted(rate_at)
+        return float(np.interp(progress, points, [rate_at[point] for point in points]))
 
     def batches_in_update(self, progress: int) -> int:
-        """How many batches the update that starts here sums. An update never reaches into the next epoch."""
+        """How many batches the update that starts here accumulates. An update never reaches into the next epoch."""
         count = self.accumulate
-        if self.ramp_accumulation and progress < self.warmup:
-            count = round(1 + (count - 1) * progress / self.warmup)
-        return min(count, self.batches - progress % self.batches)
+        if self.ramp_accumulation and progress < self.warmup_batches:
+            count = round(1 + (count - 1) * progress / self.warmup_batches)
+        left_in_epoch = self.batches - progress % self.batches
+        return min(count, left_in_epoch)

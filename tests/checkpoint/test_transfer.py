@@ -11,7 +11,8 @@ from mindyolo.models import create_model
 from mindyolo.runtime.ms import Tensor, ms
 from tests.running import TINY
 
-BIAS, STEM = "model.model.3.m.0.bias", "model.model.0.conv.weight"
+BIAS = "model.model.3.m.0.bias"
+STEM = "model.model.0.conv.weight"
 
 
 def network(classes, **settings):
@@ -27,14 +28,14 @@ def stored(names, **settings):
 
 def fitted(weights, names, strict=True, training=True):
     net = network(len(names))
-    fresh = net.initial_tensors(2)
-    return fit_weights(weights, net, fresh, names, strict=strict, training=training), fresh
+    initial = net.initial_tensors(2)
+    return fit_weights(weights, net, initial, names, strict=strict, training=training), initial
 
 
 def test_other_classes_keep_the_boxes_and_the_classes_of_the_same_name(caplog):
     weights = stored(["cat", "dog", "bird"])
-    tensors, fresh = fitted(weights, ["fox", "cat"])
-    assert tensors[BIAS].tolist() == [0, 1, 2, 3, 4, fresh[BIAS][5], 5, 8, 9, 10, 11, 12, fresh[BIAS][12], 13]
+    tensors, initial = fitted(weights, ["fox", "cat"])
+    assert tensors[BIAS].tolist() == [0, 1, 2, 3, 4, initial[BIAS][5], 5, 8, 9, 10, 11, 12, initial[BIAS][12], 13]
     np.testing.assert_array_equal(tensors[STEM], weights.tensors[STEM])
     assert "trained on 3 classes and this run has 2: the class outputs of 1 were reset" in caplog.text
 
@@ -42,8 +43,8 @@ def test_other_classes_keep_the_boxes_and_the_classes_of_the_same_name(caplog):
 def test_a_backbone_alone_loads_for_training_only():
     weights = stored(["cat"])
     backbone = Weights(weights.path, {k: v for k, v in weights.tensors.items() if k.split(".")[2] in "01"}, {})
-    tensors, fresh = fitted(backbone, ["cat"])
-    np.testing.assert_equal(tensors, fresh | backbone.tensors)
+    tensors, initial = fitted(backbone, ["cat"])
+    np.testing.assert_equal(tensors, initial | backbone.tensors)
     with pytest.raises(InputError, match="not in the file"):
         fitted(backbone, ["cat"], training=False)
 
@@ -55,8 +56,9 @@ def test_any_other_mismatch_is_an_error_unless_asked_for(caplog):
     del weights.tensors[STEM]
     with pytest.raises(InputError, match=f"not in the file: {STEM}"):
         fitted(weights, ["cat"])
-    tensors, fresh = fitted(weights, ["cat"], strict=False)
-    assert (tensors[STEM] == fresh[STEM]).all() and STEM in caplog.text
+    tensors, initial = fitted(weights, ["cat"], strict=False)
+    assert (tensors[STEM] == initial[STEM]).all()
+    assert STEM in caplog.text
 
 
 def test_weights_with_nan_are_refused():
@@ -67,7 +69,8 @@ def test_weights_with_nan_are_refused():
 
 
 def test_upstreams_momentum_file(tmp_path):
-    path, like = tmp_path / "optim.ckpt", {BIAS: np.zeros(2)}
+    path = tmp_path / "optim.ckpt"
+    like = {BIAS: np.zeros(2)}
     ms.save_checkpoint([{"name": f"moments.{BIAS}", "data": Tensor([1.0, 2.0])}], str(path))
     assert load_momentum(path, like)[BIAS].tolist() == [1, 2]
     with pytest.raises(InputError, match=f"no momentum that fits {STEM}"):

@@ -1,10 +1,11 @@
-"""The form that a layer or loss takes on a card must give the plain form's values and gradients. All run on CPU."""
+"""The GPU or Ascend form of a layer or loss must give the plain form's values and gradients. All run on CPU."""
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mindyolo.config.families import FAMILIES
 from mindyolo.config.load import load_config
 from mindyolo.jobs import build
 from mindyolo.jobs.doctor.trials import made_up_batch
@@ -18,7 +19,7 @@ from mindyolo.optim.algorithms import Orthogonalise
 from mindyolo.runtime.ms import Tensor, ms, nn, ops
 from mindyolo.tasks.base import get_task
 from tests.families import family
-from tests.running import TINY, train
+from tests.running import TINY, in_ci, train
 
 LARGEST_HALF = 65504
 
@@ -44,11 +45,12 @@ def values_and_gradients(cell, x, compiled=False):
 def assert_alike(found, expected, tolerance):
     assert len(found) == len(expected)
     for one, other in zip(found, expected, strict=True):
-        assert np.abs(other).max() > 0 and np.abs(one - other).max() <= tolerance * np.abs(other).max()
+        assert np.abs(other).max() > 0
+        assert np.abs(one - other).max() <= tolerance * np.abs(other).max()
 
 
 IMAGES = np.random.default_rng(1).normal(size=(2, 4, 8, 8)).astype(np.float32)
-CHANCES = np.random.default_rng(2).dirichlet(np.ones(16), (2, 4, 5)).transpose(0, 1, 3, 2).astype(np.float32)
+PROBABILITIES = np.random.default_rng(2).dirichlet(np.ones(16), (2, 4, 5)).transpose(0, 1, 3, 2).astype(np.float32)
 FORMS = {
     "norm O0": ("GPU", lambda target: ConvNormAct(LayerOptions("O0", target=target), 4, 6, 3), IMAGES, 0),
     "norm O1": ("GPU", lambda target: ConvNormAct(LayerOptions("O1", target=target), 4, 6, 3), IMAGES, 0),
@@ -63,7 +65,7 @@ FORMS = {
     "MP": ("GPU", lambda target: MP(LayerOptions(target=target)), IMAGES, 0),
     "SP": ("GPU", lambda target: SP(LayerOptions(target=target), 5), IMAGES, 0),
     "MaxPool": ("GPU", lambda target: MaxPool(LayerOptions(target=target), 3, 1, "same"), IMAGES, 0),
-    "expectation": ("Ascend", lambda target: Expectation(LayerOptions(target=target), 16), CHANCES, 1e-6),
+    "expectation": ("Ascend", lambda target: Expectation(LayerOptions(target=target), 16), PROBABILITIES, 1e-6),
 }
 
 
@@ -109,7 +111,8 @@ def half_product(product):
 
 @pytest.fixture
 def ranking_in_half(monkeypatch):
-    topk, argmax = ops.topk, ops.argmax
+    topk = ops.topk
+    argmax = ops.argmax
 
     def turn_on():
         monkeypatch.setattr(ops, "topk", lambda values, count: topk(as_half(values), count))
@@ -135,17 +138,18 @@ def test_sim_ota_gives_each_box_its_cheapest_cell_when_ranked_in_half(seed, pena
 
 
 def test_a_small_box_keeps_its_best_cells_when_ranked_in_half(ranking_in_half):
-    """An untrained head gives a small box overlaps of about 0.02 and scores of 1e-4, and so merits of 1e-12."""
+    """Untrained, a small box has overlaps of about 0.02 and scores of 1e-4, so an alignment metric of 1e-12."""
     overlaps = np.zeros((2, 40), np.float32)  # the last row is padding
     overlaps[0, [31, 7, 22, 15]] = [0.022, 0.021, 0.020, 0.019]
     tables = map(Tensor, (overlaps, np.full((2, 40), 1e-4, np.float32), np.zeros(2, np.int32), np.int32([[0, 1]])))
     ranking_in_half()
     chosen, _, targets = assigners.task_aligned(*tables, 3, step_on("Ascend", "yolov8").loss.rescales)
-    assert chosen.asnumpy()[0].tolist() == [31, 7, 22] and (targets.asnumpy()[0] > 0).all()
+    assert chosen.asnumpy()[0].tolist() == [31, 7, 22]
+    assert (targets.asnumpy()[0] > 0).all()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["yolov7", "yolox", "yolov8"])
+@pytest.mark.parametrize("name", in_ci(FAMILIES, "yolov7", "yolox", "yolov8"))
 def test_a_loss_stays_within_float16_when_ranked_in_half(name, ranking_in_half):
     expected = gradient_and_loss(step_on("CPU", name))[1]
     ranking_in_half()
@@ -162,11 +166,12 @@ def test_attention_takes_products_beyond_float16():
 
 def test_muon_stays_orthogonal_with_products_in_half():
     orthogonalise = Orthogonalise(wide=True)
-    for name in ("gram", "times"):
+    for name in ("gram", "matmul"):
         object.__setattr__(orthogonalise, name, half_product(getattr(orthogonalise, name)))
-    slopes = np.random.default_rng(0).normal(0, 1e-6, (1, 128, 1152)).astype(np.float32)
-    singular = np.linalg.svd(orthogonalise(Tensor(slopes)).asnumpy()[0], compute_uv=False)
-    assert singular.min() > 0.65 and singular.max() < 1.25
+    gradients = np.random.default_rng(0).normal(0, 1e-6, (1, 128, 1152)).astype(np.float32)
+    singular = np.linalg.svd(orthogonalise(Tensor(gradients)).asnumpy()[0], compute_uv=False)
+    assert singular.min() > 0.65
+    assert singular.max() < 1.25
 
 
 @pytest.mark.parametrize(

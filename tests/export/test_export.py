@@ -13,6 +13,7 @@ from mindyolo.export import fuse, mindir
 from mindyolo.export.backends import ExportedForward, as_metadata, load_exported, parse_exported
 from mindyolo.export.onnx import to_onnx
 from mindyolo.jobs.export import trial_images
+from mindyolo.models.layers.primitives import BatchNorm
 from mindyolo.runtime.ms import nn, ops
 from scripts.check_export import DETECT, NAMES, fixed_model
 from scripts.check_overfit import SMALLEST
@@ -43,16 +44,15 @@ CASES["other layers"] = (TINY, {"network.backbone": OTHER_LAYERS, "network.head"
 def test_both_formats_match_the_native_network_with_only_convertible_operators(case, tmp_path):
     """One block in each stage has every kind of layer. scripts/check_export.py takes the whole models."""
     recipe, settings = CASES[case]
-    forward, images = (
-        fixed_model(recipe, settings | {"ms_jit": False, "img_size": 64}, tmp_path / "w.ckpt"),
-        trial_images(2, 64),
-    )
+    forward = fixed_model(recipe, settings | {"ms_jit": False, "img_size": 64}, tmp_path / "w.ckpt")
+    images = trial_images(2, 64)
     native = {"output": np.array(forward(images)["output"])}
     assert DETECT.difference(native, {"output": native["output"][::-1]}) > 0.03  # it does see the image
     graph = mindir.trace(fuse.Deployed(forward.network), images.shape)
     assert "Conv2D" in mindir.operators(graph) <= mindir.CONVERTIBLE
     facts = {"names": NAMES, "img_size": 64, "batch_size": 2, "pixel_scale": forward.network.pixel_scale}
-    graph.user_info.update(metadata := as_metadata(facts | {"objectness": forward.has_objectness, "settings": {}}))
+    metadata = as_metadata(facts | {"objectness": forward.has_objectness, "settings": {}})
+    graph.user_info.update(metadata)
     for name, content in (
         ("a.onnx", to_onnx(graph, DETECT.outputs, metadata)),
         ("a.mindir", graph.SerializeToString()),
@@ -88,7 +88,8 @@ def test_an_onnx_file_explains_itself_to_other_programs(files):
 @pytest.mark.parametrize("kind", ["onnx", "mindir"])
 def test_an_export_scores_and_predicts_as_its_weights_do(files, trained, shapes, tmp_path, kind):
     scores = mindyolo.evaluate(files[kind], data=shapes, save_dir=tmp_path, plots=False).scores
-    assert scores["map"] == pytest.approx(trained.scores["map"], abs=1e-4) and scores["map"] > 0.05
+    assert scores["map"] == pytest.approx(trained.scores["map"], abs=1e-4)
+    assert scores["map"] > 0.05
     ours, theirs = (
         mindyolo.load(weight, conf_thres=0.05, ms_jit=False).predict(shapes / "images" / "val")
         for weight in (trained.weights, files[kind])
@@ -99,9 +100,14 @@ def test_an_export_scores_and_predicts_as_its_weights_do(files, trained, shapes,
         np.testing.assert_allclose(one.boxes, other.boxes, atol=1e-2)
 
 
-def test_a_wrong_fold_fails_and_leaves_the_earlier_file(trained, tmp_path, monkeypatch):
-    right = fuse._normalised
-    monkeypatch.setattr(fuse, "_normalised", lambda *parts: (right(*parts)[0], right(*parts)[1] * 0.98))
+def test_a_wrong_fusion_fails_and_leaves_the_earlier_file(trained, tmp_path, monkeypatch):
+    fused_kernel = BatchNorm.fused_kernel
+
+    def with_wrong_bias(norm, weight):
+        kernel = fused_kernel(norm, weight)
+        return kernel._replace(bias=kernel.bias * 0.98)
+
+    monkeypatch.setattr(BatchNorm, "fused_kernel", with_wrong_bias)
     (tmp_path / "tiny.onnx").write_text("earlier")
     with pytest.raises(MindYoloError, match="The export differs from"):
         mindyolo.export(trained.weights, format="onnx", save_dir=tmp_path, ms_jit=False)
@@ -112,7 +118,9 @@ def test_a_registered_layer_exports_or_its_operator_is_named(tmp_path, monkeypat
     class Gated(nn.Cell):
         def __init__(self, conv, c1, c2, odd: bool = False):
             super().__init__()
-            self.body, self.gate, self.odd = conv(c1, c2, 3, 2), conv(c1, c2, plain=True), odd
+            self.body = conv(c1, c2, 3, 2)
+            self.gate = conv(c1, c2, plain=True)
+            self.odd = odd
             self.reduction = 2
 
         def construct(self, x):
@@ -141,7 +149,8 @@ def test_files_that_cannot_be_used(files, shapes, tmp_path, capsys, monkeypatch)
     graph = mindir.parse(files["mindir"].read_bytes())
     graph.graph.node.add(op_type="REF::PyExecute:1")
     (tmp_path / "code.mindir").write_bytes(graph.SerializeToString())
-    image, good = str(shapes / "images/val/shapes-0000.png"), str(files["onnx"])
+    image = str(shapes / "images/val/shapes-0000.png")
+    good = str(files["onnx"])
     for arguments, message in [
         (["predict", "--weight", "cut.onnx", image], "cut.onnx is cut short"),
         (["predict", "--weight", "cut.mindir", image], "cut.mindir is cut short"),
@@ -155,7 +164,8 @@ def test_files_that_cannot_be_used(files, shapes, tmp_path, capsys, monkeypatch)
     ]:
         assert main(arguments) == 2
         assert message in capsys.readouterr().err
-    assert not os.path.exists("runs_infer") and not os.path.exists("export")
+    assert not os.path.exists("runs_infer")
+    assert not os.path.exists("export")
 
 
 def test_format_1_opens(tmp_path):

@@ -26,7 +26,8 @@ OTHERS = [name for name in FAMILIES if name != "yolov5"]
 @pytest.mark.parametrize("name", in_ci(OTHERS, "yolov4", "yolov7", "yolox", "yolov8"))
 def test_compiled_equals_eager_and_a_second_run_the_first(name):
     settings = family(name) | {"optimizer.loss_scale": 20, "loss.use_l1": True}
-    step, eager = stepping.make_step(**settings), stepping.make_step(ms_jit=False, **settings)
+    step = stepping.make_step(**settings)
+    eager = stepping.make_step(ms_jit=False, **settings)
     first = stepping.train(step, plain(step), updates=2)
     np.testing.assert_equal(stepping.train(step, plain(step), updates=2), first)
     assert_close(stepping.train(eager, plain(eager), updates=2), first, atol=1e-4)
@@ -63,30 +64,35 @@ def test_evaluation_refuses_a_config_whose_tensors_fit_but_mean_something_else(s
 
 def refitted(name, old_names, new_names):
     config = load_config(TINY, family(name))
-    old, new = (create_model(config.network, len(names)) for names in (old_names, new_names))
-    rng, fresh = np.random.default_rng(0), new.initial_tensors(0)
+    old = create_model(config.network, len(old_names))
+    new = create_model(config.network, len(new_names))
+    rng = np.random.default_rng(0)
+    initial = new.initial_tensors(0)
     stored = {key: rng.uniform(1, 2, values.shape).astype(np.float32) for key, values in old.initial_tensors(0).items()}
     weights = Weights("old.ckpt", stored | old.constants(), {"names": old_names})
-    return stored, fresh, fit_weights(weights, new, fresh, new_names, strict=True, training=True)
+    return stored, initial, fit_weights(weights, new, initial, new_names, strict=True, training=True)
 
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_fine_tuning_keeps_the_classes_of_the_same_name(name):
-    stored, fresh, fitted = refitted(name, ["cat", "dog", "owl"], ["fox", "cat"])
-    changed = [key for key in stored if stored[key].shape != fresh[key].shape]
-    assert changed and all(np.array_equal(fitted[key], stored[key]) for key in stored.keys() - changed)
-    anchors, lead = (2, 5) if "anchors" in FAMILIES[name].head_arguments else (1, 0)
+    stored, initial, fitted = refitted(name, ["cat", "dog", "owl"], ["fox", "cat"])
+    changed = [key for key in stored if stored[key].shape != initial[key].shape]
+    assert changed
+    assert all(np.array_equal(fitted[key], stored[key]) for key in stored.keys() - changed)
+    has_anchors = "anchors" in FAMILIES[name].head_arguments
+    anchors = 2 if has_anchors else 1
+    box_rows = 5 if has_anchors else 0
     for key in changed:
-        old, (first, new) = stored[key].reshape(anchors, lead + 3, -1), (fresh[key], fitted[key])
-        first, new = first.reshape(anchors, lead + 2, -1), new.reshape(anchors, lead + 2, -1)
-        np.testing.assert_equal(
-            new, np.concatenate([old[:, :lead], first[:, lead : lead + 1], old[:, lead : lead + 1]], 1)
-        )
+        old = stored[key].reshape(anchors, box_rows + 3, -1)
+        expected = initial[key].reshape(anchors, box_rows + 2, -1).copy()
+        expected[:, :box_rows] = old[:, :box_rows]
+        expected[:, box_rows + 1] = old[:, box_rows]  # the cat; the fox is new
+        np.testing.assert_equal(fitted[key].reshape(expected.shape), expected)
 
 
 def test_fine_tuning_resets_a_class_branch_whose_width_changes(caplog):
-    stored, fresh, fitted = refitted("yolov8", [str(number) for number in range(20)], ["0", "1"])
-    np.testing.assert_equal(fitted, {key: (fresh if ".cv3." in key else stored)[key] for key in fresh})
+    stored, initial, fitted = refitted("yolov8", [str(number) for number in range(20)], ["0", "1"])
+    np.testing.assert_equal(fitted, {key: (initial if ".cv3." in key else stored)[key] for key in initial})
     assert "the class branches were reset" in caplog.text
 
 

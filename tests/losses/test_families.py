@@ -15,7 +15,9 @@ from tests.families import target_tensors, tiny_loss
 from tests.losses.test_yolov5 import ciou, entropy, sigmoid
 from tests.running import ROOT
 
-SHAPE, STRIDES, NC = (48, 64), (8, 16), 3
+SHAPE = (48, 64)
+STRIDES = (8, 16)
+NC = 3
 CELLS = [(x + 0.5, y + 0.5, s) for s in STRIDES for y in range(SHAPE[0] // s) for x in range(SHAPE[1] // s)]
 ANCHORS = np.array([[(10, 10), (16, 16)], [(22, 22), (30, 30)]])
 STEPS = np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)])
@@ -24,7 +26,8 @@ few = settings(derandomize=True, max_examples=6, deadline=None)
 
 
 def iou(a, b):
-    low, high = np.maximum(a[:2] - a[2:] / 2, b[:2] - b[2:] / 2), np.minimum(a[:2] + a[2:] / 2, b[:2] + b[2:] / 2)
+    low = np.maximum(a[:2] - a[2:] / 2, b[:2] - b[2:] / 2)
+    high = np.minimum(a[:2] + a[2:] / 2, b[:2] + b[2:] / 2)
     shared = np.maximum(high - low, 0).prod()
     return shared / (a[2:].prod() + b[2:].prod() - shared)
 
@@ -33,9 +36,10 @@ def bce(logits, targets):
     return entropy(logits, targets, 1, 0).sum()
 
 
-def case(name, seed, spread=1.0, counts=(6, 1), **rule):
+def case(name, seed, spread=1.0, counts=(6, 1), **loss_keys):
     """Random outputs and labels, and our loss of them."""
-    rng, (network, loss) = np.random.default_rng(seed), tiny_loss(name, NC, **rule)
+    rng = np.random.default_rng(seed)
+    network, loss = tiny_loss(name, NC, **loss_keys)
     maps = network(Tensor(np.zeros((2, 3, *SHAPE), np.uint8)))
     outputs = [rng.normal(0, spread, each.shape).astype(np.float32) for each in maps]
     labels = [
@@ -54,7 +58,8 @@ def inside(cell, box):
 
 
 def literal_task_aligned(maps, labels, most):
-    totals, weight = np.zeros(3), 0
+    totals = np.zeros(3)
+    weight = 0
     for sides, logits, rows in zip(by_cell(maps[:2]), by_cell(maps[2:]), labels, strict=True):
         probs = np.exp(sides.reshape(-1, 4, 4))
         probs /= probs.sum(2, keepdims=True)
@@ -65,18 +70,20 @@ def literal_task_aligned(maps, labels, most):
         overlaps = np.array(
             [[max(ciou(b, row[1:]), 0) * inside(c, row[1:]) for b, c in zip(boxes, CELLS, strict=True)] for row in rows]
         )
-        merits = np.sqrt(sigmoid(logits[:, rows[:, 0].astype(int)].T)) * overlaps**6
+        align_metrics = np.sqrt(sigmoid(logits[:, rows[:, 0].astype(int)].T)) * overlaps**6
         taken = [
-            [cell for cell in np.argsort(-align_metric)[:most] if align_metric[cell] > 0] for align_metric in merits
+            [cell for cell in np.argsort(-align_metric)[:most] if align_metric[cell] > 0]
+            for align_metric in align_metrics
         ]
         owner = {cell: box for box, cells in enumerate(taken) for cell in cells}
         owner |= {cell: overlaps[:, cell].argmax() for cell in owner if sum(cell in cells for cells in taken) > 1}
         targets = np.zeros_like(logits)
         for cell, box in owner.items():
             own = [other for other in owner if owner[other] == box]
-            score = merits[box, cell] * overlaps[box, own].max() / (merits[box, own].max() + 1e-9)
+            score = align_metrics[box, cell] * overlaps[box, own].max() / (align_metrics[box, own].max() + 1e-9)
             targets[cell, int(rows[box, 0])] = score
-            (x, y, s), (cx, cy, w, h) = CELLS[cell], rows[box, 1:] / CELLS[cell][2]
+            x, y, s = CELLS[cell]
+            cx, cy, w, h = rows[box, 1:] / CELLS[cell][2]
             totals[0] += score * (1 - ciou(boxes[cell] / s, (cx, cy, w, h)))
             for side, far in enumerate(
                 np.clip([x - cx + w / 2, y - cy + h / 2, cx + w / 2 - x, cy + h / 2 - y], 0, 2.99)
@@ -115,7 +122,8 @@ def literal_sim_ota(boxes, objectness, logits, rows, allowed, penalty=0):
 @seeds
 def test_yolox(seed):
     outputs, labels, ours = case("yolox", seed, use_l1=True)
-    totals, count = np.zeros(4), 0
+    totals = np.zeros(4)
+    count = 0
     for raw, objectness, logits, rows in zip(*(by_cell(outputs[n : n + 2]) for n in (0, 2, 4)), labels, strict=True):
         cells = np.array(CELLS)
         boxes = np.c_[raw[:, :2] + cells[:, :2] - 0.5, np.exp(raw[:, 2:])] * cells[:, 2:]
@@ -125,7 +133,8 @@ def test_yolox(seed):
         owner = literal_sim_ota(boxes, objectness, logits, rows, allowed, 1000 * ~(within & near))
         totals[1] += bce(objectness[:, 0], np.isin(np.arange(len(CELLS)), list(owner)).astype(float))
         for cell, box in owner.items():
-            overlap, wanted = iou(boxes[cell], rows[box, 1:]), rows[box, 1:] / cells[cell, 2]
+            overlap = iou(boxes[cell], rows[box, 1:])
+            wanted = rows[box, 1:] / cells[cell, 2]
             l1 = np.abs(raw[cell] - np.r_[wanted[:2] - cells[cell, :2] + 0.5, np.log(wanted[2:])]).sum()
             totals += (1 - overlap**2, 0, bce(logits[cell], (np.arange(NC) == rows[box, 0]) * overlap), l1)
         count += len(owner)
@@ -137,7 +146,8 @@ def test_yolox(seed):
 def test_yolov7(seed):
     outputs, labels, ours = case("yolov7", seed, spread=0.4)
     outputs = [each.reshape(2, 2, 5 + NC, *each.shape[2:]).astype(float) for each in outputs]
-    targets, terms = [np.zeros_like(each[:, :, 4]) for each in outputs], [[], []]
+    targets = [np.zeros_like(each[:, :, 4]) for each in outputs]
+    terms = [[], []]
     for image, rows in enumerate(labels):
         places = sorted(
             (level, anchor, line, column)
@@ -174,14 +184,16 @@ def test_yolov4(seed):
     for level, (output, stride, reach) in enumerate(zip(outputs, STRIDES, (1.2, 1.1), strict=True)):
         output = output.reshape(2, 2, 5 + NC, *output.shape[2:]).astype(float)
         for image, anchor, y, x in np.ndindex(output[:, :, 0].shape):
-            raw, matched = output[image, anchor, :, y, x], False
+            raw = output[image, anchor, :, y, x]
+            matched = False
             centre = (sigmoid(raw[:2]) * reach - (reach - 1) / 2 + (x, y)) * stride
             box = np.r_[centre, np.exp(raw[2:4]) * ANCHORS[level, anchor]]
             for row in labels[image]:
                 fits = [iou(np.r_[0, 0, each], np.r_[0, 0, row[3:]]) for each in ANCHORS.reshape(-1, 2)]
                 own = fits[2 * level + anchor]
                 if (row[1:3] // stride == (x, y)).all() and (own > 0.213 or own == max(fits)):
-                    overlap, matched = iou(box, row[1:]), True
+                    overlap = iou(box, row[1:])
+                    matched = True
                     hull = np.ptp([b[:2] + sign * b[2:] / 2 for b in (box, row[1:]) for sign in (-1, 1)], axis=0).prod()
                     union = (box[2:].prod() + row[3:].prod()) / (1 + overlap)
                     totals += (2 * (2 - overlap - union / hull), 0, bce(raw[5:], np.arange(NC) == row[0]))
@@ -196,7 +208,8 @@ def test_loss_and_gradient_are_finite(name, counts, spread):
     outputs, _, ours = case(name, 0, spread, counts, use_l1=True)
     items, gradients = ms.value_and_grad(ours, tuple(range(len(outputs))))(*map(Tensor, outputs))
     assert all(np.isfinite(tensor.asnumpy()).all() for tensor in (items, *gradients))
-    assert items.asnumpy().sum() > 0 and (sum(counts) or items.asnumpy()[0] == 0)
+    assert items.asnumpy().sum() > 0
+    assert sum(counts) or items.asnumpy()[0] == 0
 
 
 _LARGE = """

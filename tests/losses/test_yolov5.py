@@ -48,15 +48,20 @@ def entropy(logits, targets, weight, gamma):
 
 
 def literal_loss(outputs, labels, config, nc):
-    rule, totals = config.loss, np.zeros(3)
+    keys = config.loss
+    totals = np.zeros(3)
     for output, stride, anchors, balance in zip(outputs, (8, 16, 32), config.network.anchors, (4, 1, 0.4), strict=True):
         output = output.astype(float).reshape(len(labels), 3, 5 + nc, *output.shape[2:])
-        target, boxes, classes = np.zeros_like(output[:, :, 4]), [], []
+        target = np.zeros_like(output[:, :, 4])
+        boxes = []
+        classes = []
         objects = [(image, row) for image, rows in enumerate(labels) for row in rows]
         steps = ((0, 0), (-1, 0), (0, -1), (1, 0), (0, 1))
         for (dx, dy), anchor, (image, row) in itertools.product(steps, range(3), objects):
-            (x, y, w, h), (aw, ah) = row[1:] / stride, np.array(anchors[2 * anchor : 2 * anchor + 2]) / stride
-            column, line = int(x) + dx, int(y) + dy
+            x, y, w, h = row[1:] / stride
+            aw, ah = np.array(anchors[2 * anchor : 2 * anchor + 2]) / stride
+            column = int(x) + dx
+            line = int(y) + dy
             near = abs(x - column - 0.5) < 1 and abs(y - line - 0.5) < 1
             inside = 0 <= column < output.shape[4] and 0 <= line < output.shape[3]
             if near and inside and max(w / aw, aw / w, h / ah, ah / h) < 4:
@@ -65,11 +70,12 @@ def literal_loss(outputs, labels, config, nc):
                 overlap = ciou((s[0] - 0.5 + column, s[1] - 0.5 + line, s[2] ** 2 * aw, s[3] ** 2 * ah), (x, y, w, h))
                 boxes.append(1 - overlap)
                 target[image, anchor, line, column] = max(overlap, 0)
-                wanted = np.where(np.arange(nc) == row[0], 1 - rule.label_smoothing / 2, rule.label_smoothing / 2)
-                classes.append(entropy(raw[5:], wanted, rule.cls_pw, rule.fl_gamma).mean() * (nc > 1))
-        objectness = entropy(output[:, :, 4], target, rule.obj_pw, rule.fl_gamma).mean() * balance
+                wanted = np.where(np.arange(nc) == row[0], 1 - keys.label_smoothing / 2, keys.label_smoothing / 2)
+                if nc > 1:
+                    classes.append(entropy(raw[5:], wanted, keys.cls_pw, keys.fl_gamma).mean())
+        objectness = entropy(output[:, :, 4], target, keys.obj_pw, keys.fl_gamma).mean() * balance
         totals += (np.mean(boxes or [0]), objectness, np.mean(classes or [0]))
-    return totals * (rule.box, rule.obj, rule.cls)
+    return totals * (keys.box, keys.obj, keys.cls)
 
 
 def random_outputs(rng, nc, spread=1.5):
@@ -82,14 +88,16 @@ def random_outputs(rng, nc, spread=1.5):
 @given(
     seed=st.integers(0, 10**6),
     nc=st.sampled_from([1, 4]),
-    rule=st.sampled_from([{}, {"label_smoothing": 0.1, "cls_pw": 2, "obj_pw": 0.5}, {"fl_gamma": 1.5}]),
+    keys=st.sampled_from([{}, {"label_smoothing": 0.1, "cls_pw": 2, "obj_pw": 0.5}, {"fl_gamma": 1.5}]),
 )
-def test_loss_equals_the_literal_one(seed, nc, rule):
-    rng, config = np.random.default_rng(seed), load_config("yolov5n", {"loss": rule})
+def test_loss_equals_the_literal_one(seed, nc, keys):
+    rng = np.random.default_rng(seed)
+    config = load_config("yolov5n", {"loss": keys})
     labels = [
         np.c_[rng.integers(0, nc, n), rng.uniform(0, SHAPE[::-1], (n, 2)), rng.uniform(3, 70, (n, 2))] for n in (12, 1)
     ]
-    outputs, loss = random_outputs(rng, nc), loss_of(config, nc)
+    outputs = random_outputs(rng, nc)
+    loss = loss_of(config, nc)
     items = loss(tuple(map(Tensor, outputs)), target_tensors(loss, labels, SHAPE, BoxCapacity(12))).asnumpy()
     np.testing.assert_allclose(items, literal_loss(outputs, labels, config, nc), rtol=1e-4)
 

@@ -41,12 +41,25 @@ def test_stacked_repeats_keywords_and_activations():
         ([-1, 1, "ConvNormAct", [16, 3, 2, None, 0]], "row 2 (ConvNormAct)"),
         ([-1, 1, "ConvNormAct", [16, 3, 1]], "strides 8, 8, but network.stride is [8, 16]"),
         ([[0, 1], 1, "Concat", [1]], "different strides: 4, 8"),
+        ([-1, 1, "Concat", [1]], "it takes several sources"),
+        ([[0, 1], 1, "C3", [16]], "it takes one source"),
+        ([[1, 1, 1], 1, "Shortcut", []], "it adds two sources"),
+        ([[1, 1], 1, "CBFuse", [[0]]], "must be CBLinear rows"),
+        ([-1, 1, "CBLinear", [[8]]], "row 3 (YOLOv5Head): only CBFuse can take a CBLinear row"),
     ],
 )
 def test_a_wrong_row_is_explained(row, message):
     with pytest.raises(InputError) as caught:
         tiny(row, HEAD)
     assert message in str(caught.value)
+
+
+def test_from_size_m_every_c3k2_holds_c3_blocks():
+    row = [-1, 1, "C3k2", [16, False]]
+    for scale, has_c3 in (("s", False), ("m", True)):
+        settings = {"network.scale": scale, "network.head": [row, [-1, 1, "MP", []], [[2, 3], *HEAD[1:]]]}
+        network = create_model(load_config(TINY, settings).network, 3)
+        assert ("model.model.2.m.0.conv3.conv.weight" in network.named_parameters()) == has_c3
 
 
 def test_initial_weights():
@@ -64,7 +77,7 @@ def test_initial_weights():
 def test_cpu_convolutions_do_not_use_onednns_reference_kernel():
     program = (
         "from tests.engine.stepping import *; step = make_step('yolov5n', ms_jit=False); "
-        "step.accumulate(batch(step, half(step, 0, 0))); step.wait()"
+        "step.accumulate(*batch(step, half(step, 0, 0))); step.wait()"
     )
     done = subprocess.run(
         [sys.executable, "-c", program],

@@ -22,16 +22,18 @@ def reference(shared, name):
 
 def test_every_recipe_is_shipped_with_its_published_address(shared):
     folder = shared / "reference" / "recipes"
-    assert sorted(RECIPES) == sorted(path.stem for path in folder.glob("*.json")) and len(RECIPES) == 45
+    assert sorted(RECIPES) == sorted(path.stem for path in folder.glob("*.json"))
+    assert len(RECIPES) == 45
     _, *rows = (line.split("\t") for line in (folder / "published-weights.tsv").read_text().splitlines())
     assert yaml.safe_load(PUBLISHED.read_text()) == dict(rows)
 
 
-def acting(steps):
+def effective(steps):
+    """The transforms that change the picture, without those that only change its format."""
     formats = ("resample_segments", "label_norm", "label_pad", "image_norm", "image_transpose")
     nested = ("pre_transform", "post_transform")
     return [
-        step | {key: acting(step[key]) for key in nested if key in step}
+        step | {key: effective(step[key]) for key in nested if key in step}
         for step in steps
         if step["func_name"] not in formats
     ]
@@ -45,18 +47,24 @@ def test_recipe_has_upstreams_settings(shared, tmp_path, name):
     described = []
     for config in (load_config(tmp_path / f"{name}.yaml"), load_config(name)):
         settings = plain_settings(config)
-        data, network = settings.pop("data"), settings["network"]
-        settings["steps"] = [*map(acting, data["train_transforms"]["trans_list"]), acting(data["test_transforms"])]
-        settings["stages"], settings["l1"] = config.stages.lengths(config.epochs), config.first_l1_epoch
+        data = settings.pop("data")
+        network = settings["network"]
+        settings["steps"] = [
+            *map(effective, data["train_transforms"]["trans_list"]),
+            effective(data["test_transforms"]),
+        ]
+        settings["stages"] = config.stages.lengths(config.epochs)
+        settings["l1"] = config.first_l1_epoch
         settings["rows"] = [(row.sources, row.repeats, row.layer, row.arguments[:3]) for row in config.network.rows(80)]
         settings["loss"].pop("use_l1", None)
-        settings["optimizer"]["optimizer"] = config.optimizer.adaptive  # sgd and momentum are one rule
+        settings["optimizer"]["optimizer"] = config.optimizer.adaptive  # sgd and momentum are one algorithm
         for key in ("backbone", "head", "replace_rows"):
             del network[key]
         # Ours follow the device, name no backbone file, and leave the times of evaluation to the flags.
         for key in ("ms_amp_level", "ms_loss_scaler", "ms_loss_scaler_value", "precision_mode", "opencv_threads_num"):
             del settings[key]
-        settings["iou_thres"] *= config.exec_nms
+        if not config.exec_nms:
+            del settings["iou_thres"]
         del settings["weight"], settings["callback"]
         described.append(settings)
     assert described[1] == described[0]

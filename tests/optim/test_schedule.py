@@ -16,12 +16,12 @@ def test_yolov5s_schedule_by_hand():
     assert schedule.rates(0) == pytest.approx((0, 0.1, 0.8))
     assert schedule.rates(75) == pytest.approx((0.004505, 0.054505, 0.8685))  # half way, towards epoch 1's 0.00901
     assert schedule.rates(150) == schedule.rates(199) == pytest.approx((0.00703, 0.00703, 0.937))
-    assert schedule.rates(499).rate == pytest.approx(0.00109)
-    assert Schedule(optimizer(), epochs=10, batches=20).warmup == 100
+    assert schedule.rates(499).learning_rate == pytest.approx(0.00109)
+    assert Schedule(optimizer(), epochs=10, batches=20).warmup_batches == 100
 
 
 @pytest.mark.parametrize(
-    ("keys", "progress", "rate"),
+    ("keys", "progress", "learning_rate"),
     [
         ({"lr_scheduler": "cosine"}, 250, 0.00505),
         ({"group_param": "yolov3", "end_factor": 0}, 400, 0.000954915),
@@ -33,13 +33,17 @@ def test_yolov5s_schedule_by_hand():
         ({"lr_scheduler": "yolox", "cooldown_epochs": 2}, 450, 0.0001),
     ],
 )
-def test_other_shapes(keys, progress, rate):
-    assert Schedule(optimizer(**keys), epochs=10, batches=50).rates(progress).rate == pytest.approx(rate)
+def test_other_lr_schedulers(keys, progress, learning_rate):
+    assert Schedule(optimizer(**keys), epochs=10, batches=50).rates(progress).learning_rate == pytest.approx(
+        learning_rate
+    )
 
 
 def test_accumulation_ramps_up_stays_in_its_epoch_and_does_not_stretch_the_schedule():
     config = optimizer(warmup_epochs=1, min_warmup_step=0)
-    schedule, position, counts = Schedule(config, 2, 10, accumulate=4, ramp_accumulation=True), 0, []
+    schedule = Schedule(config, 2, 10, accumulate=4, ramp_accumulation=True)
+    position = 0
+    counts = []
     while position < 20:
         assert schedule.rates(position) == Schedule(config, 2, 10).rates(position)
         counts.append(schedule.batches_in_update(position))
@@ -51,8 +55,8 @@ def test_groups():
     names = ["a.conv.weight", "a.bn.gamma", "a.bn.beta", "m.0.bias"]
 
     def decays(**keys):
-        groups = group_parameters(names, optimizer(**keys), batch_share=4)
-        return [next((group.decay, group.is_bias) for group in groups if name in group.names) for name in names]
+        groups = group_parameters(names, optimizer(**keys), batch_ratio=4)
+        return [next((group.weight_decay, group.is_bias) for group in groups if name in group.names) for name in names]
 
     assert decays() == [(0.002, False), (0, False), (0, True), (0, True)]
     assert decays(group_param="yolov4")[0] == (0.0005, False)
@@ -60,9 +64,10 @@ def test_groups():
 
 
 def test_the_dynamic_scale_halves_down_to_one_and_doubles_after_a_clean_window():
-    scaler, scales = LossScaler(4, dynamic=True, window=2), []
+    scaler = LossScaler(4, dynamic=True, window=2)
+    scales = []
     for finite in (1, 0, 1, 1, 1, 0, 0, 0):
         scaler(Tensor(bool(finite)))
         scales.append(float(scaler.scale))
     assert scales == [4, 2, 2, 4, 4, 2, 1, 1]
-    assert (int(scaler.overflows), int(scaler.streak)) == (4, 3)
+    assert (int(scaler.overflows), int(scaler.overflow_streak)) == (4, 3)

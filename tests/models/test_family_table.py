@@ -7,7 +7,7 @@ import pytest
 from mindyolo.config.families import FAMILIES
 from mindyolo.config.load import load_config
 from mindyolo.config.losses import LossConfig
-from mindyolo.config.recipes import find_recipe, shipped_recipes
+from mindyolo.config.recipes import find_config, shipped_recipes
 from mindyolo.export.fuse import Deployed
 from mindyolo.losses.base import Loss
 from mindyolo.losses.distillation import DistillLoss
@@ -41,7 +41,7 @@ def test_it_has_recipes_in_its_own_folder(name):
 
 
 def test_one_of_its_recipes_is_in_the_checks_of_export_and_overfitting(name):
-    folders = [find_recipe(recipe).parent.name for recipe in SMALLEST]
+    folders = [find_config(recipe).parent.name for recipe in SMALLEST]
     assert name in folders, f"add the smallest {name} recipe to SMALLEST in scripts/check_overfit.py"
 
 

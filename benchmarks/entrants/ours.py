@@ -15,6 +15,7 @@ from mindyolo.checkpoint.weights import load_weights
 from mindyolo.config.load import load_config
 from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
+from mindyolo.config.settings import DeviceSettings
 from mindyolo.data.build import create_loader
 from mindyolo.data.collate import BatchMaker, TargetBuilder
 from mindyolo.data.datasets import open_dataset
@@ -35,7 +36,7 @@ from mindyolo.tasks.detect.targets import padded_labels
 
 def _config(recipe: str, **settings: Any) -> Config:
     config = load_config(recipe, settings)
-    return build.resolve_precision(config, select_device(config, RankInfo()))
+    return build.resolve_precision(config, select_device(DeviceSettings.of(config), RankInfo()))
 
 
 def _network(config: Config, classes: int) -> Network:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from mindyolo.cli.help import add_help_all
 from mindyolo.config.data_paths import ARCHIVE_SUFFIXES
 from mindyolo.config.load import load_config
 from mindyolo.data.datasets import Dataset, inspect_dataset
@@ -28,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mindyolo check",
         description="Report on a dataset and draw some of its images. The exit code is 2 if a run would stop on it.",
+        epilog="Example: mindyolo check datasets/pets --img_size 640",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -37,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--img_size", type=int, metavar="N", help="the input size at which boxes are measured (default: 640)")
     add("--json", type=Path, metavar="F", help="write all figures and problems to this file")
     add("--save_dir", type=Path, metavar="DIR", help=f"where the picture of samples goes (default: {_DEFAULT_FOLDER})")
+    add_help_all(parser)
     return parser
 
 

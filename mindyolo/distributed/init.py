@@ -6,7 +6,6 @@ import socket
 import struct
 from dataclasses import replace
 from multiprocessing.connection import Connection
-from typing import Any
 
 import numpy as np
 
@@ -86,7 +85,3 @@ def init_ranks(settings: DeviceSettings, hang_timeout: float, rank_info: RankInf
         return target, HostGroup(rank_info, hang_timeout)
     rank_info = join_cluster(rank_info, target)
     return target, _open_group(rank_info, hang_timeout)
-
-
-def start_job(config: Any, rank_info: RankInfo) -> tuple[str, HostGroup]:
-    return init_ranks(config, config.hang_timeout, rank_info)

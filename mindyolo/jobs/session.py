@@ -10,12 +10,12 @@ from mindyolo import __version__
 from mindyolo.cloud.save_dir import SaveDir
 from mindyolo.cloud.staging import local_data
 from mindyolo.config.schema import Config
-from mindyolo.config.settings import LEVELS, CloudSettings, RunSettings
+from mindyolo.config.settings import LEVELS, CloudSettings, DeviceSettings, RunSettings
 from mindyolo.config.warnings import retired_notices
 from mindyolo.data.datasets import Dataset, open_dataset
 from mindyolo.distributed.heartbeat import SLOW
 from mindyolo.distributed.host_group import HostGroup
-from mindyolo.distributed.init import start_job
+from mindyolo.distributed.init import init_ranks
 from mindyolo.distributed.launcher_env import cloud_node, detect_rank_info
 from mindyolo.errors import InputError
 from mindyolo.io.logging import Output
@@ -49,7 +49,7 @@ def open_session(config: Config, notices: Sequence[str] = ()) -> Iterator[Sessio
     node = cloud_node() if not rank_info.launcher else None
     if not rank_info.launcher and (len(config.devices) > 1 or (node and node.count > 1)):
         raise InputError("Several devices need a process each. Use the command line, or run this script under mpirun.")
-    target, group = start_job(config, rank_info)
+    target, group = init_ranks(DeviceSettings.of(config), config.hang_timeout, rank_info)
     with Output(group.is_leader, on_terminal(rank_info)) as output, group:
         output.set_level(config.log_level)
         ranks = f"{group.size} ranks" if group.size > 1 else "one rank"
@@ -76,7 +76,7 @@ def one_device(config: Config, job: str, notices: Sequence[str]) -> str:
         raise InputError(f"{job} runs on one device. Start it without a launcher, and name at most one in --devices.")
     for notice in (*retired_notices(config), *notices):
         logger.warning(notice)
-    return select_device(config, rank_info)
+    return select_device(DeviceSettings.of(config), rank_info)
 
 
 def save_dir_of(config: Config) -> SaveDir:

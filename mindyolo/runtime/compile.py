@@ -81,7 +81,7 @@ class Compiler:
 
     def first_call(
         self, compiled: Any, what: str, inputs: tuple[Tensor, ...], on_launch: Callable[[], None]
-    ) -> tuple[Tensor, bool]:
+    ) -> tuple[Any, bool]:
         """The output for new shapes, once it is there, and whether the graph came from the cache.
 
         `on_launch` is called when the host has compiled the graph, and the device is about to run it.
@@ -92,6 +92,7 @@ class Compiler:
         with without_garbage_collection(), caching as cached:
             with before_graph_launch(on_launch):
                 output = compiled(*inputs)
-            output.asnumpy()  # kernels are built on their first run
+            first_output = output[0] if isinstance(output, tuple) else output
+            first_output.asnumpy()  # kernels are built on their first run
         _release_freed_memory()
         return output, cached is not None and cached.hit

@@ -8,7 +8,7 @@ import yaml
 
 from mindyolo.config.load import load_config
 from mindyolo.config.rows import ACTIVATIONS
-from mindyolo.models.layers import PLAIN, POOLS, SCALED
+from mindyolo.models.layers import LAYERS
 from mindyolo.runtime.ms import ms
 from scripts.check_overfit import SMALLEST
 from tests.devices import audit, read_list
@@ -142,7 +142,7 @@ def test_a_recipe_of_each_family(shapes, tmp_path, recipe, device):
 def test_every_layer_names_each_built_in_layer_and_activation():
     network = load_config(EVERY_LAYER).network
     rows = [*network.backbone, *network.head]
-    assert {row[2] for row in rows} >= {*SCALED, *PLAIN, *POOLS, "CBLinear"}
+    assert {row[2] for row in rows} >= set(LAYERS)
     named = set(re.findall(r"nn\.(\w+)\(", str(rows)))
     assert named | {"SiLU", "Identity"} == set(ACTIVATIONS)  # True and False give those two
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mindyolo.config.load import load_config
+from mindyolo.config.settings import DeviceSettings
 from mindyolo.data.box_capacity import BoxCapacity
 from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.jobs import build
@@ -63,10 +64,11 @@ def train(step, batches_of, updates=3):
 
 
 def main(recipe, folder):
-    from mindyolo.distributed.init import start_job
+    from mindyolo.distributed.init import init_ranks
     from mindyolo.distributed.launcher_env import detect_rank_info
 
-    _, group = start_job(load_config(TINY), detect_rank_info())
+    config = load_config(TINY)
+    _, group = init_ranks(DeviceSettings.of(config), config.hang_timeout, detect_rank_info())
     with group:
 
         def save(name, tensors):

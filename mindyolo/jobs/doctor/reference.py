@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mindyolo.config.settings import DeviceSettings
 from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.engine.step import Tensors
 from mindyolo.errors import RunError
@@ -40,7 +41,7 @@ def compute(request: Request, folder: Path) -> Tensors:
 
 
 def _work(request: Request, findings: Findings) -> None:
-    select_device(request.config, RankInfo())
+    select_device(DeviceSettings.of(request.config), RankInfo())
     findings.begin("computing the CPU's gradient")
     expected = gradients.expected_values(request.config)
     expected["rounding"] = np.array([gradients.rounding_error(request.config, expected)])

@@ -1,5 +1,6 @@
 """The part of the doctor that times a step on one device, with one backend."""
 
+from mindyolo.config.settings import DeviceSettings
 from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.jobs import build
@@ -12,7 +13,7 @@ from mindyolo.tasks.base import get_task
 
 def _work(request: Request, findings: Findings) -> None:
     findings.begin("setting the device up")
-    target = select_device(request.config, RankInfo())
+    target = select_device(DeviceSettings.of(request.config), RankInfo())
     config = build.resolve_precision(request.config, target)
     findings.begin("compiling and timing the step")
     step = build.create_step(config, trials.CLASSES, config.per_batch_size, target, 1, no_heartbeat)

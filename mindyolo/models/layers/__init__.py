@@ -43,4 +43,3 @@ LAYERS: dict[str, type[Layer]] = {
     "CBFuse": routing.CBFuse,
 }
 """By their names in layer rows."""
-SCALED = PLAIN = POOLS = LAYERS  # former names

@@ -27,7 +27,7 @@ class Placement:
         """Map predictions from the network's input to the original image."""
         margin = np.array(self.margin)
         scale = np.array(self.scale)
-        return found.warp(lambda points: (points - margin) / scale).clip(0, 0, *self.size)
+        return found.warp(lambda points, _: (points - margin) / scale).clip((0, 0, *self.size))
 
 
 def place_image(

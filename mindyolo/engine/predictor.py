@@ -76,5 +76,5 @@ class Predictor:
 def _in_frame(found: Instances, window: tiling.Window) -> Instances:
     """Shifted from the window's pixels to the frame's, less what lay in the letterbox's margins and so has no area."""
     corner = np.array(window[:2])
-    found = found.warp(lambda points: (points + corner).astype(np.float32))
+    found = found.warp(lambda points, _: (points + corner).astype(np.float32))
     return found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)]

@@ -1,15 +1,15 @@
 """The objects of one image. Ground truth and predictions use the same container."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mindyolo.structures.boxes import to_corners
 from mindyolo.structures.polygons import NO_POLYGONS, Polygons
 
-PointMap = Callable[[np.ndarray], np.ndarray]
-"""Moves points: it takes and gives an array whose last axis is x and y."""
+PointMap = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Moves points, whose last axis is x and y. Its second argument has the number of each point's object."""
 _CORNERS = np.array([(0, 1), (2, 1), (2, 3), (0, 3)])  # the columns of a box that make its four corners
 
 
@@ -71,27 +71,34 @@ class Instances:
 
         A box becomes the upright box around its four moved corners.
         """
-        corners = move(self.boxes.take(_CORNERS, axis=1))
+        objects = np.arange(len(self))[:, None]
+        corners = move(self.boxes.take(_CORNERS, axis=1), objects)
         boxes = np.concatenate([np.minimum.reduce(corners, axis=1), np.maximum.reduce(corners, axis=1)], axis=1)
-        polygons = self.polygons.with_points(move(self.polygons.points)) if self.polygons else NO_POLYGONS
+        polygons = self.polygons
+        if polygons:
+            polygons = polygons.with_points(move(polygons.points, polygons.owners))
         keypoints = self.keypoints
         if keypoints is not None:
-            keypoints = np.concatenate([move(keypoints[..., :2]), keypoints[..., 2:]], axis=-1)
+            keypoints = np.concatenate([move(keypoints[..., :2], objects), keypoints[..., 2:]], axis=-1)
         return Instances(boxes, self.classes, polygons, keypoints, self.scores, self.extra)
 
-    def clip(self, left: float, top: float, right: float, bottom: float) -> "Instances":
-        """Cut the boxes to a window. Keypoints outside it become unlabelled, and polygons stay whole."""
-        low = np.array((left, top, left, top), self.boxes.dtype)
-        high = np.array((right, bottom, right, bottom), self.boxes.dtype)
-        boxes = np.minimum(np.maximum(self.boxes, low), high)
+    def clip(self, window: Sequence[float] | np.ndarray) -> "Instances":
+        """Cut the boxes to a window of x1, y1, x2, y2, or to one window for each object.
+
+        Keypoints outside it become unlabelled, and polygons stay whole.
+        """
+        corners = np.asarray(window, self.boxes.dtype).reshape(-1, 2, 2)
+        low = corners[:, :1]
+        high = corners[:, 1:]
+        boxes = np.minimum(np.maximum(self.boxes.reshape(-1, 2, 2), low), high).reshape(-1, 4)
         keypoints = self.keypoints
         if keypoints is not None:
-            inside = ((keypoints[..., :2] >= low[:2]) & (keypoints[..., :2] <= high[:2])).all(axis=-1)
+            inside = ((keypoints[..., :2] >= low) & (keypoints[..., :2] <= high)).all(axis=-1)
             keypoints = keypoints * inside[..., None]
         return Instances(boxes, self.classes, self.polygons, keypoints, self.scores, self.extra)
 
     def with_boxes(self, boxes: np.ndarray) -> "Instances":
-        return replace(self, boxes=boxes)
+        return Instances(boxes, self.classes, self.polygons, self.keypoints, self.scores, self.extra)
 
 
 NO_INSTANCES = Instances(np.zeros((0, 4), np.float32), np.zeros(0, np.int32))
@@ -101,13 +108,18 @@ def scale_and_shift(scale: Sequence[float] = (1, 1), shift: Sequence[float] | np
     """(x, y) * scale + shift, in float32."""
     factor = np.asarray(scale, np.float32)
     offset = np.asarray(shift, np.float32)
-    return lambda points: points * factor + offset
+    return lambda points, _: points * factor + offset
+
+
+def scale_and_shift_each(scales: np.ndarray, shifts: np.ndarray) -> PointMap:
+    """The same, with an (x, y) row of `scales` and of `shifts` for each object."""
+    return lambda points, objects: points * scales.take(objects, 0) + shifts.take(objects, 0)
 
 
 def homography(matrix: np.ndarray) -> PointMap:
     """The affine or perspective transform of a (3, 3) matrix."""
 
-    def move(points: np.ndarray) -> np.ndarray:
+    def move(points: np.ndarray, _: np.ndarray) -> np.ndarray:
         moved = points[..., :1] * matrix[:, 0] + points[..., 1:] * matrix[:, 1] + matrix[:, 2]
         return (moved[..., :2] / np.maximum(moved[..., 2:], 1e-3)).astype(np.float32)
 

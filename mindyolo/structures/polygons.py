@@ -28,7 +28,9 @@ class Polygons:
         owners = np.arange(len(counts)).repeat(counts).repeat(lengths)
         opens = np.zeros(len(points) + 1, bool)
         opens[lengths.cumsum() - lengths] = True
-        whole = (lengths >= 3).repeat(lengths) if len(lengths) and lengths.min() < 3 else slice(None)
+        if min(lengths.tolist(), default=3) >= 3:
+            return cls(points, owners, opens[:-1])
+        whole = (lengths >= 3).repeat(lengths)
         return cls(points[whole], owners[whole], opens[:-1][whole])
 
     @classmethod

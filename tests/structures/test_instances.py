@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindyolo.structures.instances import Instances, homography, scale_and_shift
+from mindyolo.structures.instances import Instances, homography, scale_and_shift, scale_and_shift_each
 from mindyolo.structures.polygons import Polygons
 
 
@@ -60,5 +60,14 @@ def test_a_mirrored_box_keeps_its_corners_in_order():
 
 
 def test_a_window_cuts_the_box_and_unlabels_the_keypoints_outside_it():
-    cut = flag().clip(0, 0, 4, 9)
+    cut = flag().clip((0, 0, 4, 9))
     assert cut.boxes.tolist() == [[2, 1, 4, 3]] and cut.keypoints.tolist() == [[[0, 0, 0], [2, 3, 1]]]
+
+
+def test_each_object_can_have_its_own_move_and_window():
+    two = Instances.cat([flag(), flag()])
+    moved = two.warp(scale_and_shift_each(np.float32([(1, 1), (2, 2)]), np.float32([(0, 0), (10, 0)])))
+    assert moved.polygons.points.tolist() == [[2, 1], [6, 1], [2, 3], [14, 2], [22, 2], [14, 6]]
+    cut = moved.clip([(0, 0, 4, 9), (15, 0, 30, 9)])
+    assert cut.boxes.tolist() == [[2, 1, 4, 3], [15, 2, 22, 6]]
+    assert cut.keypoints.tolist() == [[[0, 0, 0], [2, 3, 1]], [[22, 2, 2], [0, 0, 0]]]

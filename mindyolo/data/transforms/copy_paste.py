@@ -63,4 +63,4 @@ def paste_in(sample: Sample, donor: Sample, rng: np.random.Generator) -> Sample:
         return sample
     matrix = np.column_stack([np.eye(2) * zoom, shift + (zoom - 1) / 2])  # OpenCV measures from a pixel's centre
     image = cv2.warpAffine(donor.image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
-    return _paste(sample, image, pasted.clip(0, 0, width, height))
+    return _paste(sample, image, pasted.clip((0, 0, width, height)))

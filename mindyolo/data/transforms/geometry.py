@@ -34,7 +34,7 @@ def _warp(sample: Sample, matrix: np.ndarray, shape: Shape) -> Sample:
     else:
         image = cv2.warpAffine(sample.image, for_pixels[:2], shape[::-1], borderValue=(GREY,) * 3)
     height, width = shape
-    return Sample(image, sample.instances.warp(homography(matrix)).clip(0, 0, width, height))
+    return Sample(image, sample.instances.warp(homography(matrix)).clip((0, 0, width, height)))
 
 
 def _keep_visible(sample: Sample, loose: np.ndarray, full_areas: np.ndarray) -> Sample:
@@ -56,7 +56,7 @@ def _keep_visible(sample: Sample, loose: np.ndarray, full_areas: np.ndarray) -> 
     short = np.minimum(widths, heights)
     long = np.maximum(widths, heights)
     keep = (short > TINY_SIDE) & (long < _MAX_ASPECT_RATIO * short) & (widths * heights > _MIN_VISIBLE * full_areas)
-    return Sample(sample.image, instances[keep])
+    return Sample(sample.image, instances if keep.all() else instances[keep])
 
 
 def perspective(canvas: Canvas, step: Perspective, shape: Shape, rng: np.random.Generator) -> Sample:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from mindyolo.data.transforms.sample import GREY, Sample, Shape
-from mindyolo.structures.instances import Instances, scale_and_shift
+from mindyolo.structures.instances import Instances, scale_and_shift_each
 
 TINY_SIDE = 2  # input pixels; boxes that are no wider are dropped
 
@@ -58,8 +58,8 @@ class Canvas:
         height, width = self.shape
         across = (max(x, 0), min(x + width * zoom, shape[1]))
         down = (max(y, 0), min(y + height * zoom, shape[0]))
-        clipped = []
-        unclipped = [np.zeros((0, 4), np.float32)]
+        parts = []
+        places = []
         for tile in self.tiles:
             source = tile.sample.image
             left = x + tile.left * zoom
@@ -70,13 +70,15 @@ class Canvas:
                 cv2.resize(source[v1:v2, u1:u2], (x2 - x1, y2 - y1), image[y1:y2, x1:x2])
                 wider = (x2 - x1) / (u2 - u1)
                 taller = (y2 - y1) / (v2 - v1)
-                moved = tile.sample.instances.warp(
-                    scale_and_shift((wider, taller), (x1 - u1 * wider, y1 - v1 * taller))
-                )
-                clipped.append(moved.clip(x1, y1, x2, y2))
-                unclipped.append(moved.boxes)
-        instances = Instances.cat(clipped) if clipped else self.tiles[0].sample.instances[:0]
-        return Sample(image, instances), np.concatenate(unclipped)
+                parts.append(tile.sample.instances)
+                places.append((wider, taller, x1 - u1 * wider, y1 - v1 * taller, x1, y1, x2, y2))
+        if not parts:
+            nothing = self.tiles[0].sample.instances[:0]
+            return Sample(image, nothing), nothing.boxes
+        # All tiles' objects move in one call, since NumPy's cost here is for each call.
+        by_object = np.array(places, np.float32).repeat([len(part) for part in parts], axis=0)
+        moved = Instances.cat(parts).warp(scale_and_shift_each(by_object[:, 0:2], by_object[:, 2:4]))
+        return Sample(image, moved.clip(by_object[:, 4:])), moved.boxes
 
     def render(self) -> Sample:
         """The whole canvas, less the slivers of objects that its edge cuts."""

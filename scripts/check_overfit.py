@@ -12,12 +12,11 @@ import sys
 import numpy as np
 
 from mindyolo.config.load import load_config
-from mindyolo.config.model_spec import ModelSpec
 from mindyolo.engine.evaluator import Evaluator
 from mindyolo.jobs import auto_config, build, data_setup
 from mindyolo.jobs.session import open_session
 from mindyolo.runtime.ms import Tensor, ms
-from mindyolo.tasks.base import get_task
+from mindyolo.tasks.base import Postprocess, get_task
 
 SMALLEST = ["yolov5n", "yolov8n", "yolo11n", "yolov10n", "yolov9t", "yolox-nano", "yolov7-tiny", "yolov4", "yolov3"]
 IMAGES = 8
@@ -54,8 +53,7 @@ def overfit(recipe: str, data: str, size: int, updates: int) -> bool:
         forward = build.create_forward(config, len(names), group.heartbeat)
         forward.load(step.averaged_weights() or step.weights())
         (images,) = data_setup.create_val_sets(config, dataset, order, 1)
-        iou_thres = ModelSpec.of(config).iou_thres
-        scores = Evaluator(forward, get_task(config.task), names, config.conf_thres, iou_thres, group).evaluate(images)
+        scores = Evaluator(forward, get_task(config.task), names, Postprocess.of(config), group).evaluate(images)
     difference = np.abs(compiled - eager).max() / eager.sum()
     print(
         f"{recipe:<12} mAP50 {scores['map50']:.3f}, mAP {scores['map']:.3f} on {scores['boxes']} boxes, with "

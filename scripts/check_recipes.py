@@ -30,6 +30,7 @@ from mindyolo.models.layers.primitives import Conv2d
 from mindyolo.optim.schedule import Rates
 from mindyolo.runtime.ms import Tensor, ms
 from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Postprocess
 from mindyolo.tasks.detect.nms import detect
 
 Facts = dict[str, Any]
@@ -61,7 +62,7 @@ def check_evaluation(network: Network, config: Config, facts: Facts, images: Ten
             np.testing.assert_allclose(decoded[1, int(row), :8], values, rtol=1e-3, atol=1e-3)
         return
     # Final detections, in the order of nearly equal scores: each must be there, with the score of its place.
-    best, _ = detect(decoded[1], 0, None, objectness=False)
+    best, _ = detect(decoded[1], False, Postprocess(0, None))
     found = np.column_stack([best.boxes, np.asarray(best.scores), best.classes])
     assert [2, *found.shape] == facts["eval"]["shape"]
     for row, values in facts["eval"]["rows"].items():

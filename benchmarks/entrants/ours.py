@@ -30,6 +30,7 @@ from mindyolo.optim.schedule import Rates
 from mindyolo.runtime.device import select_device
 from mindyolo.runtime.ms import Tensor
 from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Postprocess
 from mindyolo.tasks.detect.nms import detect
 from mindyolo.tasks.detect.targets import padded_labels
 
@@ -109,9 +110,8 @@ def early_outputs(weights: str, data: str, outputs: str) -> Figures:
 def nms(outputs: str, boxes: str) -> Figures:
     found = list[Instances]()
     images = np.load(outputs)
-    taken = harness.seconds(
-        lambda: found.extend(detect(image, harness.NMS["conf_thres"], harness.NMS["iou_thres"])[0] for image in images)
-    )
+    settings = Postprocess(harness.NMS["conf_thres"], harness.NMS["iou_thres"])
+    taken = harness.seconds(lambda: found.extend(detect(image, True, settings)[0] for image in images))
     np.savez(boxes, *(np.column_stack([each.boxes, np.asarray(each.scores), each.classes]) for each in found))
     return {"milliseconds": taken / len(images) * 1e3}
 

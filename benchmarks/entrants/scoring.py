@@ -28,8 +28,9 @@ def made_up(rng: np.random.Generator) -> tuple[GroundTruth, np.ndarray]:
     counts = rng.geometric(1 / 7.3, IMAGES)
     places, classes = anywhere(counts.sum())
     corners = boxes.to_corners(places).astype(np.float32)
+    crowd = rng.random(len(classes)) < 0.01
     truth = GroundTruth(
-        np.arange(IMAGES).repeat(counts), corners, classes, boxes.area(corners), rng.random(len(classes)) < 0.01
+        np.arange(IMAGES).repeat(counts), corners, classes, boxes.area(corners), crowd, np.zeros_like(crowd)
     )
     images = np.arange(IMAGES).repeat(DETECTIONS)
     near = (counts.cumsum() - counts)[images] + rng.integers(counts[images])
@@ -56,16 +57,21 @@ def _records(images: np.ndarray, corners: np.ndarray, classes: np.ndarray, **col
     return coco
 
 
-def by_pycocotools(truth: GroundTruth, found: np.ndarray, images: int, classes: int) -> Callable[[], list[float]]:
-    """Builds its records, and returns the scoring itself. A figure with no box behind it is -1."""
+def coco_evaluation(truth: GroundTruth, found: np.ndarray, images: int, classes: int) -> COCOeval:
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(
-            _records(truth.images, truth.boxes, truth.classes, area=truth.areas, iscrowd=truth.ignored.astype(int)),
+            _records(truth.images, truth.boxes, truth.classes, area=truth.areas, iscrowd=truth.crowd.astype(int)),
             _records(found[:, 0], found[:, 1:5], found[:, 6], area=boxes.area(found[:, 1:5]), score=found[:, 5]),
             "bbox",
         )
     evaluation.params.imgIds = list(range(images))
     evaluation.params.catIds = list(range(classes))
+    return evaluation
+
+
+def by_pycocotools(truth: GroundTruth, found: np.ndarray, images: int, classes: int) -> Callable[[], list[float]]:
+    """Builds its records, and returns the scoring itself. A figure with no box behind it is -1."""
+    evaluation = coco_evaluation(truth, found, images, classes)
 
     def work() -> list[float]:
         with contextlib.redirect_stdout(io.StringIO()):
@@ -77,11 +83,11 @@ def by_pycocotools(truth: GroundTruth, found: np.ndarray, images: int, classes: 
     return work
 
 
-def match_rows(truth: GroundTruth, found: np.ndarray, ranks: int = 1) -> Matches:
+def match_rows(truth: GroundTruth, found: np.ndarray, ranks: int = 1, max_det: int | None = None) -> Matches:
     """Matches (n, 7) rows of image, box, score and class as an evaluation does: image by image, on each rank."""
     found = found[np.argsort(found[:, 0], kind="stable")]
     images, firsts = np.unique(found[:, 0].astype(int), return_index=True)
-    matchers = [Matcher(truth, BOX_IOU) for _ in range(ranks)]
+    matchers = [Matcher(truth, BOX_IOU, max_det) for _ in range(ranks)]
     for image, rows in zip(images.tolist(), np.split(found, firsts[1:]), strict=False):
         own = slice(*truth.images.searchsorted([image, image + 1]))
         predictions = Instances(rows[:, 1:5], rows[:, 6].astype(int), scores=rows[:, 5])

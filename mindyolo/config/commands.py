@@ -21,7 +21,7 @@ _ExportFormat = Literal["onnx", "mindir"]
 _MIN_TILE = 32
 # These override a config's values, which are those of training.
 EVAL_DEFAULTS = {"save_dir": "./runs_test"}
-PREDICT_DEFAULTS = {"save_dir": "./runs_infer", "conf_thres": 0.25, "per_batch_size": 8}
+PREDICT_DEFAULTS = {"save_dir": "./runs_infer", "conf_thres": 0.25, "multi_label": False, "per_batch_size": 8}
 EXPORT_DEFAULTS = {"save_dir": "./export", "per_batch_size": 1, "ms_amp_level": "O0", "rect": False}
 
 

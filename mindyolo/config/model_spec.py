@@ -22,8 +22,6 @@ class ModelSpec:
     """The input's channel order; False is BGR."""
     padding: int | tuple[int, int, int]
     """The colour of the letterbox's margins, at inference."""
-    iou_thres: float | None
-    """That of NMS; None for a model that needs none."""
 
     @classmethod
     def of(cls, config: Config) -> "ModelSpec":
@@ -35,7 +33,6 @@ class ModelSpec:
             pixel_scale=config.data.pixel_scale,
             rgb=config.data.rgb,
             padding=letterbox.color,
-            iou_thres=config.iou_thres if config.exec_nms else None,
         )
 
     @classmethod

@@ -205,6 +205,12 @@ class EvalSettings(Section):
     """IoU threshold of non-maximum suppression (NMS)."""
     exec_nms: Annotated[bool, INFERENCE, Role.STORED_WITH_WEIGHTS, Role.DEFINES_MODEL, Role.UPSTREAM_FLAG] = True
     """Run NMS. False keeps the highest-scoring boxes, even if they overlap."""
+    max_det: Annotated[
+        PositiveInt | None, INFERENCE_BUT_EXPORT, Role.STORED_WITH_WEIGHTS, Role.MAY_CHANGE_ON_RESUME
+    ] = None
+    """Maximum detections per image. If not set: 300, and mAP counts 100 of each class, as COCO does."""
+    multi_label: Annotated[bool, INFERENCE_BUT_EXPORT, Role.STORED_WITH_WEIGHTS] = True
+    """Let one box be detected as several classes. False gives each box only its best class."""
 
 
 class ControlSettings(Section):

@@ -1,6 +1,7 @@
 """Scores weights on a split. Each rank predicts and matches a share of the images, and rank 0 computes the scores."""
 
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -13,13 +14,15 @@ from mindyolo.distributed.heartbeat import COLLECTIVE, SLOW, WARM_UP, Phase
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.inference import Forward, each_image
 from mindyolo.io.logging import progress_bar
+from mindyolo.metrics.capping import cap_warning, capped
 from mindyolo.metrics.coco_eval import accumulate
-from mindyolo.metrics.matching import GroundTruth, Matcher, Matches
+from mindyolo.metrics.matching import COCO_MAX_PER_CLASS, GroundTruth, Matcher, Matches
 from mindyolo.metrics.records import MAIN_METRIC
 from mindyolo.runtime.host import core_share
 from mindyolo.structures.instances import Instances
 from mindyolo.tasks.base import Postprocess, Task
 
+logger = logging.getLogger(__name__)
 F = TypeVar("F", bound=Forward)
 _MAX_READERS = 4
 
@@ -39,8 +42,9 @@ class EvalSet:
         split = self.split
         rows = slice(split.starts[self.count])
         images = np.repeat(np.arange(self.count), np.diff(split.starts[: self.count + 1]))
-        ignored = split.crowd[rows] | split.difficult[rows]
-        return GroundTruth(images, split.boxes[rows], split.classes[rows], split.areas[rows], ignored)
+        return GroundTruth(
+            images, split.boxes[rows], split.classes[rows], split.areas[rows], split.crowd[rows], split.difficult[rows]
+        )
 
     @property
     def has_labels(self) -> bool:
@@ -52,14 +56,21 @@ class Evaluator(Generic[F]):
     forward: F
     task: Task
     names: Sequence[str]
-    conf_thres: float
-    iou_thres: float | None
-    """None skips NMS."""
+    settings: Postprocess
     group: HostGroup
     lock_path: Path | None = None
     """Held by rank 0 while it computes the scores."""
     matches: Matches | None = None
     """On rank 0, those of the latest evaluation by the task's first metric. The plots are drawn from them."""
+
+    def _cap(self, truth: GroundTruth) -> dict[str, int] | None:
+        return capped(truth, self.settings.limit, self.settings.max_det or COCO_MAX_PER_CLASS)
+
+    def warn_if_capped(self, eval_sets: Iterable[EvalSet]) -> None:
+        """It needs only the labels, so it can come before any long work."""
+        for eval_set in eval_sets:
+            if cap := self._cap(eval_set.ground_truth()):
+                logger.warning("%s", cap_warning(eval_set.name, cap))
 
     def predict(self, eval_set: EvalSet) -> Iterator[tuple[int, Instances]]:
         """This rank's share of the images: each one's index, and its predictions."""
@@ -72,9 +83,8 @@ class Evaluator(Generic[F]):
                 group.heartbeat("evaluating", COLLECTIVE if number else WARM_UP, Phase.EVALUATING)
                 outputs = each_image(self.forward(images), len(placements))
                 group.heartbeat("evaluating", SLOW, Phase.EVALUATING)
-                settings = Postprocess(self.conf_thres, self.iou_thres, self.forward.has_objectness)
                 for of_image, (index, placement) in zip(outputs, placements.items(), strict=True):
-                    yield index, self.task.postprocess(of_image, settings, placement)
+                    yield index, self.task.postprocess(of_image, self.forward.has_objectness, self.settings, placement)
                 bar.advance(len(placements))
 
     def evaluate(self, eval_set: EvalSet, on_image: Callable[[int, Instances], None] | None = None) -> dict[str, Any]:
@@ -83,7 +93,8 @@ class Evaluator(Generic[F]):
         `on_image` is called with each of this rank's images. Its predictions are not kept after that.
         """
         truth = eval_set.ground_truth()
-        matchers = {name: Matcher(truth, metric) for name, metric in self.task.metrics.items()}
+        max_det = self.settings.max_det
+        matchers = {name: Matcher(truth, metric, max_det) for name, metric in self.task.metrics.items()}
         for index, found in self.predict(eval_set):
             labelled = self.task.read_labels(eval_set.split, index)
             for matcher in matchers.values():
@@ -94,12 +105,16 @@ class Evaluator(Generic[F]):
 
         def score() -> dict[str, Any]:
             matches = {name: Matches.cat([Matches(**own[name]) for own in by_rank]) for name in matchers}
-            scores = {name: accumulate(truth, each, eval_set.count, self.names) for name, each in matches.items()}
+            scores = {
+                name: accumulate(truth, each, eval_set.count, self.names, max_det) for name, each in matches.items()
+            }
             first = next(iter(matches))
             self.matches = matches[first]
             record = scores.pop(first) | scores
             if self.task.main_metric != first:
                 record[MAIN_METRIC] = self.task.main_metric
+            if cap := self._cap(truth):
+                record["capped"] = cap
             return record
 
         return {"split": eval_set.name, **self.group.on_leader("scoring", score, self.lock_path, Phase.EVALUATING)}

@@ -34,6 +34,8 @@ class Predictor:
     tile: int = 0
     """A tile's side in the image's pixels; 0 for no tiles."""
     tile_overlap: float = 0.0
+    at_limit: int = 0
+    """How many frames so far have reached the limit on detections, and so may hold more objects."""
     _batched: bool = False
 
     def _views(self, frames: Iterable[Frame]) -> Iterator[_View]:
@@ -50,15 +52,24 @@ class Predictor:
         return (each_image(self.forward(images[slot : slot + 1]), 1)[0] for slot in range(count))
 
     def _predict(self, views: Sequence[_View]) -> Iterator[Instances]:
-        """Each view's predictions, in the pixels of its frame."""
+        """Each view's predictions, in its own pixels."""
         images = np.zeros((self.batch_size, 3, self.model.img_size, self.model.img_size), np.uint8)
         placements = []
         for view, planes in zip(views, images, strict=False):
             left, top, right, bottom = view.window
             pixels = view.frame.pixels[top:bottom, left:right]
             placements.append(place_image(pixels, planes, self.model.rgb, self.model.padding))
-        for view, placement, outputs in zip(views, placements, self._outputs(images, len(views)), strict=True):
-            yield _in_frame(self.task.postprocess(outputs, self.settings, placement), view.window)
+        for placement, outputs in zip(placements, self._outputs(images, len(views)), strict=True):
+            yield self.task.postprocess(outputs, self.forward.has_objectness, self.settings, placement)
+
+    def _merge(self, of_views: Sequence[Instances], windows: Sequence[tiling.Window]) -> Instances:
+        """A frame's predictions. Tiles together may pass the default limit, but not one that the user has set."""
+        parts = [_in_frame(found, window) for found, window in zip(of_views, windows, strict=True)]
+        merged = self.task.merge_tiles(parts, windows) if len(parts) > 1 else parts[0]
+        found = merged[: self.settings.max_det]
+        finest_views = of_views[1:] or of_views
+        self.at_limit += len(found) < len(merged) or any(len(each) == self.settings.limit for each in finest_views)
+        return found
 
     def __call__(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Instances]]:
         """Each frame, in order, with its predictions."""
@@ -68,8 +79,7 @@ class Predictor:
             for view, found in zip(batch, self._predict(batch), strict=True):
                 of_frame.append(found)
                 if len(of_frame) == len(view.all_windows):
-                    tiled = len(of_frame) > 1
-                    yield view.frame, self.task.merge_tiles(of_frame, view.all_windows) if tiled else found
+                    yield view.frame, self._merge(of_frame, view.all_windows)
                     of_frame = []
 
 

@@ -12,7 +12,6 @@ from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.cloud.save_dir import upload_now
 from mindyolo.config.commands import EVAL_DEFAULTS, EvalOptions
-from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
 from mindyolo.data.datasets import Dataset, Split
 from mindyolo.distributed.heartbeat import SLOW
@@ -27,7 +26,7 @@ from mindyolo.jobs.results import EvalResult
 from mindyolo.jobs.session import Session, open_session, save_dir_of
 from mindyolo.metrics.table import headline, score_table
 from mindyolo.structures.instances import Instances
-from mindyolo.tasks.base import coco_results, get_task
+from mindyolo.tasks.base import Postprocess, coco_results, get_task
 from mindyolo.visualize import plot_files
 from mindyolo.visualize.plot_worker import PlotWorker
 from mindyolo.visualize.run_reader import FORMAT_VERSION
@@ -165,9 +164,9 @@ def run_evaluation(config: Config, weights: Weights, options: EvalOptions, notic
         forward = forward_of(config, weights, dataset.names, group.heartbeat)
         place = group.on_leader("making the output folder", lambda: str(save_dir.output_folder(reuse=True)))
         folder = RunFolder(Path(place))
-        iou_thres = ModelSpec.of(config).iou_thres
         task = get_task(config.task)
-        evaluator = Evaluator(forward, task, dataset.names, config.conf_thres, iou_thres, group, folder.wait_lock)
+        evaluator = Evaluator(forward, task, dataset.names, Postprocess.of(config), group, folder.wait_lock)
+        evaluator.warn_if_capped(eval_sets)
 
         records = []
         plots = []

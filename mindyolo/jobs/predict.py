@@ -68,7 +68,7 @@ def load_model(settings: dict[str, Any], tiles: TileOptions) -> Loaded:
         task=get_task(model.task),
         model=model,
         batch_size=config.per_batch_size,
-        settings=Postprocess(config.conf_thres, model.iou_thres, forward.has_objectness),
+        settings=Postprocess.of(config),
         tile=model.img_size if tiles.tile is True else int(tiles.tile),
         tile_overlap=tiles.tile_overlap,
     )

@@ -13,7 +13,6 @@ from mindyolo.checkpoint.state import prefixed, section
 from mindyolo.checkpoint.transfer import fit_weights, load_momentum
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.load import plain_settings
-from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.multi_model import Job
 from mindyolo.config.schema import Config
 from mindyolo.config.settings import OutputSettings
@@ -40,7 +39,7 @@ from mindyolo.jobs.session import Session
 from mindyolo.jobs.teachers import Teacher
 from mindyolo.jobs.train_config import TrainInputs, settle_config
 from mindyolo.jobs.weight_sources import WeightSources
-from mindyolo.tasks.base import get_task
+from mindyolo.tasks.base import Postprocess, get_task
 from mindyolo.visualize.plot_worker import PlotWorker
 
 logger = logging.getLogger(__name__)
@@ -195,11 +194,12 @@ def _create_model_run(
         forward=build.create_forward(config, len(dataset.names), group.heartbeat),
         task=get_task(config.task),
         names=dataset.names,
-        conf_thres=config.conf_thres,
-        iou_thres=ModelSpec.of(config).iou_thres,
+        settings=Postprocess.of(config),
         group=group,
         lock_path=context.folder.wait_lock,
     )
+    test_sets = data_setup.create_eval_sets(config, dataset, "test", group.size) if config.run_test else []
+    evaluator.warn_if_capped([*val_sets, *test_sets])
     built_in = _built_in_hooks(name, step, evaluator, val_sets[0] if val_sets else None, context)
     progress = Progress()
     run = Run(
@@ -221,7 +221,7 @@ def _create_model_run(
         schedule=data_setup.create_schedule(config, context.order),
         evaluator=evaluator,
         val_sets=val_sets,
-        test_sets=data_setup.create_eval_sets(config, dataset, "test", group.size) if config.run_test else [],
+        test_sets=test_sets,
         hooks=Hooks([*built_in, *users_hooks], group.heartbeat),
         intervals=_intervals(config, context.order.batches),
         policy=_checkpoint_policy(config, teacher, context),

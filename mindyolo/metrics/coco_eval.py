@@ -9,7 +9,6 @@ from mindyolo.metrics.matching import (
     AREA_RANGES,
     IGNORED,
     IOU_THRESHOLDS,
-    MAX_PER_CLASS,
     TRUE_POSITIVE,
     GroundTruth,
     Matches,
@@ -21,7 +20,7 @@ FIGURES = (
     *("mar1", "mar10", "mar100", "mar_small", "mar_medium", "mar_large"),
 )
 RECALLS = np.linspace(0, 1, 101)
-_DETECTION_LIMITS = (1, 10, MAX_PER_CLASS)
+_DETECTION_LIMITS = {"mar1": 1, "mar10": 10, "mar100": 100, "mar": np.inf}  # per image and class
 _ANY_AREA = 0
 _AREAS = {"small": 1, "medium": 2, "large": 3}
 _IOU_50 = 0
@@ -41,8 +40,13 @@ def _mean(values: np.ndarray) -> float | None:
     return float(values[values >= 0].mean()) if (values >= 0).any() else None
 
 
-def accumulate(truth: GroundTruth, matches: Matches, images: int, names: Sequence[str]) -> dict[str, Any]:
-    """The 12 COCO figures and a score for each class. A figure with no labelled object behind it is None."""
+def accumulate(
+    truth: GroundTruth, matches: Matches, images: int, names: Sequence[str], max_det: int | None = None
+) -> dict[str, Any]:
+    """The 12 COCO figures and a score for each class. A figure with no labelled object behind it is None.
+
+    With `max_det`, `mar` is added: the recall with that many detections.
+    """
     counts = np.zeros((len(names), len(AREA_RANGES)), np.int64)
     np.add.at(counts, truth.classes[~truth.ignored], ~outside_ranges(truth.areas[~truth.ignored]))
     precision = np.full((*counts.shape, len(IOU_THRESHOLDS)), -1.0)
@@ -53,7 +57,7 @@ def accumulate(truth: GroundTruth, matches: Matches, images: int, names: Sequenc
         count = counts[number, area]
         by_threshold = np.ascontiguousarray(matches.verdicts[own, area].T)
         precision[number, area] = [precisions(verdicts, count).mean() for verdicts in by_threshold]
-        for column, limit in enumerate(_DETECTION_LIMITS):
+        for column, limit in enumerate(_DETECTION_LIMITS.values()):
             found = (by_threshold == TRUE_POSITIVE) & (matches.places[own] < limit)
             recall[number, area, column] = np.count_nonzero(found, axis=1) / count
 
@@ -62,12 +66,15 @@ def accumulate(truth: GroundTruth, matches: Matches, images: int, names: Sequenc
         "map50": precision[:, _ANY_AREA, _IOU_50, None],
         "map75": precision[:, _ANY_AREA, _IOU_75, None],
         **{f"map_{name}": precision[:, area] for name, area in _AREAS.items()},
-        **{f"mar{limit}": recall[:, _ANY_AREA, column] for column, limit in enumerate(_DETECTION_LIMITS)},
+        **{key: recall[:, _ANY_AREA, column] for column, key in enumerate(_DETECTION_LIMITS)},
         **{f"mar_{name}": recall[:, area, -1] for name, area in _AREAS.items()},
     }
+    added = ["mar"] if max_det else []
     classes = {}
     for number, name in enumerate(names):
-        figures = {key: _mean(tables[key][number]) for key in ("map", "map50", "map75", "mar100")}
+        figures = {key: _mean(tables[key][number]) for key in ("map", "map50", "map75", "mar100", *added)}
         classes[name] = {"boxes": int(counts[number, _ANY_AREA]), **figures}
-    overall = {key: _mean(tables[key]) for key in FIGURES}
+    overall: dict[str, Any] = {key: _mean(tables[key]) for key in (*FIGURES, *added)}
+    if max_det:
+        overall["max_det"] = max_det
     return {**overall, "images": images, "boxes": int(counts[:, _ANY_AREA].sum()), "classes": classes}

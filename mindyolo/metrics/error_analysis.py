@@ -1,11 +1,12 @@
 """Error analysis at an IoU of 0.5: precision-recall and F1 curves, the best threshold, and the confusion matrix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mindyolo.metrics.coco_eval import precisions
-from mindyolo.metrics.matching import FALSE_POSITIVE, TRUE_POSITIVE, GroundTruth, Matches
+from mindyolo.metrics.matching import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE, GroundTruth, Matches
 from mindyolo.structures import boxes
 
 THRESHOLDS = np.arange(1, 1000) / 1000
@@ -34,32 +35,45 @@ class ErrorAnalysis:
     """For each image, its false negatives."""
 
 
+def _pair_up(found: Matches, corners: np.ndarray, classes: np.ndarray) -> Iterator[tuple[int | None, int]]:
+    """For one image's detections, best first: the object that each takes, or None, and its predicted class.
+
+    The best detection on an object takes it, whatever its class. A box's further classes are not mistakes of their own:
+    they count only where the image has another object of that class in the same place.
+    """
+    free = np.ones(len(corners), bool)
+    boxes_seen = set()
+    for box, predicted, overlaps in zip(found.boxes, found.classes, boxes.iou(found.boxes, corners), strict=True):
+        is_best_class = box.tobytes() not in boxes_seen
+        boxes_seen.add(box.tobytes())
+        in_reach = free & (overlaps >= _IOU)
+        of_its_class = in_reach & (classes == predicted)
+        choices = of_its_class if of_its_class.any() or not is_best_class else in_reach
+        if choices.any():
+            taken = int(np.where(choices, overlaps, -1).argmax())
+            free[taken] = False
+            yield taken, predicted
+        elif is_best_class:
+            yield None, predicted
+
+
 def _confusion(truth: GroundTruth, kept: Matches, verdicts: np.ndarray, classes: int) -> np.ndarray:
-    """True positives lie on the diagonal. A false one is a confusion if it lies on a missed box of another class."""
     no_box = classes
     table = np.zeros((classes + 1, classes + 1), np.int64)
-    np.add.at(table, (truth.classes[~truth.ignored], no_box), 1)
+    counted = np.flatnonzero(~truth.ignored)
+    np.add.at(table, (truth.classes[counted], no_box), 1)
+    kept = kept[verdicts != IGNORED]
     images, firsts = np.unique(kept.images, return_index=True)
-    spans = np.searchsorted(truth.images, np.stack([images, images + 1], axis=1))
-    for own, (start, end) in zip(np.split(np.arange(len(verdicts)), firsts[1:]), spans, strict=False):
-        rows = start + np.flatnonzero(~truth.ignored[start:end])
-        own = own[np.lexsort((-kept.scores[own], verdicts[own] != TRUE_POSITIVE))]
-        free = np.ones(len(rows), bool)
-        for detection, overlaps in zip(own, boxes.iou(kept.boxes[own], truth.boxes[rows]), strict=True):
-            predicted = kept.classes[detection]
-            same_class = truth.classes[rows] == predicted
-            is_false = verdicts[detection] == FALSE_POSITIVE
-            if verdicts[detection] == TRUE_POSITIVE:
-                allowed = free & same_class
-            else:
-                allowed = free & ~same_class & is_false & (overlaps >= _IOU)
-            if allowed.any():
-                best = np.where(allowed, overlaps, -1).argmax()
-                free[best] = False
-                table[truth.classes[rows[best]], predicted] += 1
-                table[truth.classes[rows[best]], no_box] -= 1
-            elif is_false:
+    spans = np.searchsorted(truth.images[counted], np.stack([images, images + 1], axis=1))
+    for own, (start, end) in zip(np.split(np.arange(len(kept.images)), firsts[1:]), spans, strict=False):
+        true_classes = truth.classes[counted[start:end]]
+        best_first = kept[own[np.argsort(-kept.scores[own], kind="stable")]]
+        for taken, predicted in _pair_up(best_first, truth.boxes[counted[start:end]], true_classes):
+            if taken is None:
                 table[no_box, predicted] += 1
+            else:
+                table[true_classes[taken], predicted] += 1
+                table[true_classes[taken], no_box] -= 1
     return table
 
 

@@ -3,6 +3,7 @@
 Each rank matches its own images. The result is a few small arrays, whatever shapes were compared.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
@@ -13,7 +14,7 @@ from mindyolo.structures.instances import Instances
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 AREA_RANGES = np.array([(0, 1e10), (0, 32**2), (32**2, 96**2), (96**2, 1e10)])  # any, small, medium, large
-MAX_PER_CLASS = 100  # the detections of a class in an image that count
+COCO_MAX_PER_CLASS = 100  # the detections of a class in an image that count, unless max_det is set
 FALSE_POSITIVE, TRUE_POSITIVE, IGNORED = range(3)
 
 
@@ -22,18 +23,18 @@ class Metric:
     """How a detection is compared with a labelled object."""
 
     similarity: Callable[[Instances, Instances, np.ndarray], np.ndarray]
-    """(detections, objects) values from 0 to 1, such as IoU. Its last argument marks the objects that are ignored."""
+    """(detections, objects) values from 0 to 1, such as IoU. Its last argument marks the crowd regions."""
     area: Callable[[Instances], np.ndarray] = lambda found: boxes.area(found.boxes.astype(np.float64))
     """Of each detection. It decides whether a false positive counts as small, medium or large."""
 
 
-def _box_iou(found: Instances, labelled: Instances, ignored: np.ndarray) -> np.ndarray:
-    """With an ignored region, the share of the detection that lies inside it."""
+def _box_iou(found: Instances, labelled: Instances, crowd: np.ndarray) -> np.ndarray:
+    """With a crowd region, the share of the detection that lies inside it."""
     own = found.boxes.astype(np.float64)
     other = labelled.boxes.astype(np.float64)
     shared = boxes.intersection(own, other)
     own_area = boxes.area(own)[:, None]
-    union = np.where(ignored, own_area, own_area + boxes.area(other) - shared)
+    union = np.where(crowd, own_area, own_area + boxes.area(other) - shared)
     return shared / np.maximum(union, 1e-300)
 
 
@@ -49,8 +50,15 @@ class GroundTruth:
     classes: np.ndarray
     areas: np.ndarray
     """Decides whether an object is small, medium or large."""
-    ignored: np.ndarray
-    """Regions where a detection is neither right nor wrong."""
+    crowd: np.ndarray
+    """COCO's crowd regions. A detection inside one is neither right nor wrong."""
+    difficult: np.ndarray
+    """VOC's difficult objects. A detection that matches one is neither right nor wrong."""
+
+    @functools.cached_property
+    def ignored(self) -> np.ndarray:
+        """The rows that need not be found."""
+        return self.crowd | self.difficult
 
 
 @dataclass(frozen=True)
@@ -109,10 +117,19 @@ def _assign(found: np.ndarray, labelled: np.ndarray, overlap: np.ndarray, truth:
         free[objects] &= (preference != best[owners]) | (preference == 0) | truth.ignored[objects, None, None]
 
 
+def _by_vocs_rule(may_match: np.ndarray, overlaps: np.ndarray, crowd: np.ndarray, difficult: np.ndarray) -> np.ndarray:
+    """A detection matches a difficult object if it overlaps no other object more, and then it matches no other."""
+    closest = np.where(may_match & ~crowd, overlaps, -1).argmax(axis=1)
+    is_closest = np.arange(len(difficult)) == closest[:, None]
+    closest_is_difficult = (may_match & is_closest & difficult).any(axis=1, keepdims=True)
+    return may_match & np.where(closest_is_difficult, is_closest | crowd, ~difficult)
+
+
 class Matcher:
     """Takes one image at a time, and keeps only its boxes, its scores and the pairs that overlap enough to match."""
 
-    def __init__(self, truth: GroundTruth, metric: Metric) -> None:
+    def __init__(self, truth: GroundTruth, metric: Metric, max_det: int | None = None) -> None:
+        self._max_per_class = max_det or COCO_MAX_PER_CLASS
         self._truth = truth
         self._metric = metric
         self._count = 0
@@ -125,8 +142,14 @@ class Matcher:
         """`labelled` has the image's rows of the ground truth, in their order."""
         assert found.scores is not None
         first = int(self._truth.images.searchsorted(image))
-        overlaps = self._metric.similarity(found, labelled, self._truth.ignored[first : first + len(labelled)])
-        rows, columns = np.nonzero((overlaps >= IOU_THRESHOLDS[0]) & (found.classes[:, None] == labelled.classes))
+        own = slice(first, first + len(labelled))
+        crowd = self._truth.crowd[own]
+        difficult = self._truth.difficult[own] & ~crowd
+        overlaps = self._metric.similarity(found, labelled, crowd)
+        may_match = (overlaps >= IOU_THRESHOLDS[0]) & (found.classes[:, None] == labelled.classes)
+        if difficult.any():
+            may_match = _by_vocs_rule(may_match, overlaps, crowd, difficult)
+        rows, columns = np.nonzero(may_match)
         self._pairs.append((rows + self._count, columns + first, overlaps[rows, columns]))
         images = np.full(len(found), image)
         self._detections.append((images, found.boxes, found.scores, found.classes, self._metric.area(found)))
@@ -138,8 +161,8 @@ class Matcher:
         groups = images << 32 | classes
         order = np.lexsort((-scores, groups))
         places = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-        order = order[places < MAX_PER_CLASS]
-        places = places[places < MAX_PER_CLASS]
+        order = order[places < self._max_per_class]
+        places = places[places < self._max_per_class]
         unmatched = np.where(outside_ranges(areas[order]), IGNORED, FALSE_POSITIVE).astype(np.uint8)
         verdicts = unmatched[..., None].repeat(len(IOU_THRESHOLDS), axis=2)
         matches = Matches(images[order], corners[order], scores[order], classes[order], places, verdicts)

@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from mindyolo.metrics.capping import lifting_flag
 from mindyolo.metrics.records import MAIN_METRIC
 
 _COLUMNS = {"map": "mAP", "map50": "mAP50", "map75": "mAP75", "mar100": "mAR100"}
@@ -18,16 +19,21 @@ def headline(scores: Mapping[str, Any]) -> str:
     figures = [f"mAP {_figure(scores['map'])}", f"mAP50 {_figure(scores['map50'])}"]
     if main := scores.get(MAIN_METRIC):
         figures.append(f"{main} mAP {_figure(scores[main]['map'])}")
-    return f"{', '.join(figures)} on {scores['images']} images"
+    note = f" (capped: pass {lifting_flag(scores['capped'])})" if "capped" in scores else ""
+    return f"{', '.join(figures)} on {scores['images']} images{note}"
 
 
 def score_table(scores: Mapping[str, Any]) -> str:
     """A row per class, then the other COCO figures."""
     named = [("all", scores), *scores["classes"].items()]
-    rows = [["class", "boxes", *_COLUMNS.values()]]
+    columns = dict(_COLUMNS)
+    if "max_det" in scores:
+        del columns["mar100"]
+        columns["mar"] = f"mAR{scores['max_det']}"
+    rows = [["class", "boxes", *columns.values()]]
     for name, row in named:
         shown = "".join(letter if letter.isprintable() else "?" for letter in name)
-        rows.append([shown, str(row["boxes"]), *(_figure(row[key]) for key in _COLUMNS)])
+        rows.append([shown, str(row["boxes"]), *(_figure(row[key]) for key in columns)])
     width = max(cell_len(row[0]) for row in rows)
     lines = [f"  {name}{' ' * (width - cell_len(name))}" + "".join(f"{c:>9}" for c in cells) for name, *cells in rows]
     for kind, label in (("map", "mAP"), ("mar", "mAR")):

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from mindyolo.config import registry
+from mindyolo.config.settings import EvalSettings
 from mindyolo.data.datasets import Split
 from mindyolo.data.letterbox import Placement
 from mindyolo.data.tiling import Window
@@ -24,6 +25,7 @@ from mindyolo.structures.instances import Instances
 
 Outputs = Mapping[str, np.ndarray]
 """A network's decoded outputs, under the names in `Task.outputs`."""
+DEFAULT_MAX_DET = 300
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,20 @@ class Postprocess:
     conf_thres: float
     iou_thres: float | None
     """None skips NMS."""
-    has_objectness: bool
+    max_det: int | None = None
+    """As the user gave it. See `limit`."""
+    multi_label: bool = True
+    """Whether one box may be detected as several classes."""
+
+    @classmethod
+    def of(cls, settings: EvalSettings) -> "Postprocess":
+        iou_thres = settings.iou_thres if settings.exec_nms else None
+        return cls(settings.conf_thres, iou_thres, settings.max_det, settings.multi_label)
+
+    @property
+    def limit(self) -> int:
+        """The most detections in one input of the network."""
+        return self.max_det or DEFAULT_MAX_DET
 
 
 class Task(abc.ABC):
@@ -59,7 +74,9 @@ class Task(abc.ABC):
         """Made-up labels of this task around made-up boxes, for `doctor` and for measuring memory."""
 
     @abc.abstractmethod
-    def postprocess(self, outputs: Outputs, settings: Postprocess, placement: Placement) -> Instances:
+    def postprocess(
+        self, outputs: Outputs, has_objectness: bool, settings: Postprocess, placement: Placement
+    ) -> Instances:
         """One image's predictions, best first, in the pixels of the original image."""
 
     @abc.abstractmethod

@@ -82,7 +82,7 @@ def confusion(analysis: ErrorAnalysis, annotator: Annotator) -> bytes:
         image = axes.imshow(np.ma.masked_equal(shares, 0), cmap="YlGnBu", vmin=0, vmax=1)
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if counted else {"rotation": 90}
         axes.set_xticks(range(len(counts)), [*names, "(missed)"], fontsize=size, **slant)
-        axes.set_yticks(range(len(counts)), [*names, "(no object)"], fontsize=size)
+        axes.set_yticks(range(len(counts)), [*names, "(extra box)"], fontsize=size)
         axes.set(xlabel="found as", ylabel="truth")
         figure.suptitle(f"Confusions at a threshold of {analysis.threshold:g}{which}", fontsize=10, fontweight="bold")
         if counted:

@@ -40,7 +40,7 @@ class Spin(nn.Cell):
 def evaluate(forward, batches):
     reader = types.SimpleNamespace(read=lambda *share: batches)
     eval_set = types.SimpleNamespace(name="val", count=2, batches=reader)
-    Evaluator(forward, [], (0.5, None), group).detect(eval_set)
+    list(Evaluator(forward, None, [], None, group).predict(eval_set))
 
 group = HostGroup(RankInfo(), timeout=2)
 graph = Graph("the wait", Spin(), Compiler(), group.heartbeat)

@@ -38,9 +38,7 @@ class Rectangles:
 
 
 def found(images, forward=None, **tiles):
-    predictor = Predictor(
-        forward or Rectangles(), get_task("detect"), MODEL, 4, Postprocess(0.25, 0.65, False), **tiles
-    )
+    predictor = Predictor(forward or Rectangles(), get_task("detect"), MODEL, 4, Postprocess(0.25, 0.65), **tiles)
     results = list(predictor(Frame(image, number) for number, image in enumerate(images)))
     assert [frame.source for frame, _ in results] == list(range(len(images)))
     return [sorted(each.boxes.round().astype(int).tolist()) for _, each in results]
@@ -98,3 +96,13 @@ def test_tiles_cover_the_image(width, height, side, overlap):
     assert whole == (0, 0, width, height) and bool(tiles) == (max(width, height) > side)
     assert scene(width, height, *(tiles or [whole])).all()
     assert all((x2 - x1, y2 - y1) == (min(side, width), min(side, height)) for x1, y1, x2, y2 in tiles)
+
+
+@pytest.mark.parametrize(
+    ("max_det", "tile", "count", "at_limit"), [(None, 0, 8, 0), (9, 0, 8, 0), (5, 0, 5, 1), (7, 32, 7, 1)]
+)
+def test_max_det_limits_an_image_with_or_without_tiles_and_that_is_counted(max_det, tile, count, at_limit):
+    image = scene(64, 64, *((x, y, x + 6, y + 6) for x in (4, 20, 36, 52) for y in (4, 52)))
+    predictor = Predictor(Rectangles(), get_task("detect"), MODEL, 4, Postprocess(0.25, 0.65, max_det), tile)
+    ((_, detections),) = predictor([Frame(image, 0)])
+    assert (len(detections), predictor.at_limit) == (count, at_limit)

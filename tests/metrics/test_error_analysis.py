@@ -12,7 +12,9 @@ from tests.metrics.test_scoring import score
 def truth_of(rows):
     """Each is image, box, class, ignored."""
     rows = np.array(sorted(rows, key=lambda row: row[0]), float)
-    return GroundTruth(rows[:, 0].astype(int), rows[:, 1:5], rows[:, 5].astype(int), np.ones(len(rows)), rows[:, 6] > 0)
+    return GroundTruth(
+        rows[:, 0].astype(int), rows[:, 1:5], rows[:, 5].astype(int), np.ones(len(rows)), rows[:, 6] > 0, rows[:, 6] < 0
+    )
 
 
 def test_a_worked_case():
@@ -57,5 +59,33 @@ def test_curves_agree_with_the_scores_and_the_matrix_counts_everything_once(seed
     assert errors.precision.mean(axis=1) == pytest.approx([each["map50"] for each in classes])
     table = errors.confusion
     assert table[errors.classes].sum(axis=1).tolist() == [each["boxes"] for each in classes] and table.min() >= 0
-    assert table.trace() == 18 - errors.missed.sum()
-    assert table[:, :-1].sum() - table.trace() == errors.false.sum()
+    assert table.trace() <= 18 and table[:, :-1].sum() <= len(errors.verdicts)
+
+
+def confusion(objects, found):
+    """Of one image, with every detection kept: a sure one far away sets the threshold below them all."""
+    truth = truth_of([(0, *box, number, 0) for box, number in objects] + [(1, 0, 0, 9, 9, 2, 0)])
+    rows = [(0, *box, score, number) for box, number, score in found] + [(1, 0, 0, 9, 9, 0.05, 2)]
+    table = analyse_errors(truth, match_rows(truth, np.array(rows)), 2, 3).confusion
+    table[2, 2] -= 1
+    return {(int(true), int(predicted)): table[true, predicted] for true, predicted in np.argwhere(table)}
+
+
+BOX = (0, 0, 10, 10)
+NEAR = (0, 0, 10, 9)
+NONE = 3
+
+
+@pytest.mark.parametrize(
+    ("objects", "found", "cells"),
+    [
+        ([(BOX, 0)], [(BOX, 1, 0.9), (BOX, 0, 0.4)], {(0, 1): 1}),
+        ([(BOX, 0)], [(BOX, 1, 0.9), (NEAR, 0, 0.4)], {(0, 1): 1, (NONE, 0): 1}),
+        ([(BOX, 0)], [(BOX, 0, 0.9), (BOX, 1, 0.4)], {(0, 0): 1}),
+        ([(BOX, 0), (NEAR, 1)], [(BOX, 1, 0.9), (BOX, 0, 0.4)], {(0, 0): 1, (1, 1): 1}),
+        ([(BOX, 0)], [((50, 50, 60, 60), 0, 0.9), ((50, 50, 60, 60), 1, 0.4)], {(0, NONE): 1, (NONE, 0): 1}),
+    ],
+    ids=["wrong class first", "in another box", "right class first", "two objects in one place", "on nothing"],
+)
+def test_an_object_counts_under_its_best_scoring_class(objects, found, cells):
+    assert confusion(objects, found) == cells

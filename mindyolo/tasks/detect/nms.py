@@ -9,9 +9,10 @@ import numpy as np
 
 from mindyolo.structures import boxes
 from mindyolo.structures.instances import Instances
+from mindyolo.tasks.base import Postprocess
 
-MAX_CANDIDATES = 30_000
-MAX_DETECTIONS = 300
+_MIN_CANDIDATES = 30_000
+_CANDIDATES_PER_DETECTION = 100
 _BLOCK = 256
 _LARGEST_SIDE = 1e6  # pixels; an untrained head can give sizes whose areas would overflow
 Overlap = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -44,30 +45,34 @@ def nms(
     return kept[:limit]
 
 
-def _best_first(scores: np.ndarray) -> np.ndarray:
+def _best_first(scores: np.ndarray, count: int) -> np.ndarray:
     order = np.arange(len(scores))
-    if len(scores) > MAX_CANDIDATES:
-        order = np.flatnonzero(scores >= np.partition(scores, -MAX_CANDIDATES)[-MAX_CANDIDATES])
-    return order[np.argsort(-scores[order], kind="stable")][:MAX_CANDIDATES]
+    if len(scores) > count:
+        order = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    return order[np.argsort(-scores[order], kind="stable")][:count]
 
 
-def detect(
-    output: np.ndarray, conf_thres: float, iou_thres: float | None, objectness: bool = True
-) -> tuple[Instances, np.ndarray]:
-    """The detections, best first, and the row of `output` that each came from. An `iou_thres` of None skips NMS.
+def detect(output: np.ndarray, has_objectness: bool, settings: Postprocess) -> tuple[Instances, np.ndarray]:
+    """The detections, best first, and the row of `output` that each came from.
 
-    `output` has a row for each box: centre, size, `objectness` and class scores. A box may be found as several classes.
+    `output` has a row for each box: centre, size, objectness if it has that, and class scores.
     """
-    confidence = output[:, 4] if objectness else output[:, 4:].max(axis=1)
-    candidates = np.flatnonzero(confidence > conf_thres)
+    confidence = output[:, 4] if has_objectness else output[:, 4:].max(axis=1)
+    candidates = np.flatnonzero(confidence > settings.conf_thres)
     candidates = candidates[np.isfinite(output[candidates]).all(axis=1)]
     output = output[candidates]
-    table = output[:, 5:] * output[:, 4:5] if objectness else output[:, 4:]
-    rows, classes = np.nonzero(table > conf_thres)
+    table = output[:, 5:] * output[:, 4:5] if has_objectness else output[:, 4:]
+    passes = table > settings.conf_thres
+    if not settings.multi_label:
+        passes &= np.arange(table.shape[1]) == table.argmax(axis=1)[:, None]
+    rows, classes = np.nonzero(passes)
     scores = table[rows, classes]
-    order = _best_first(scores)
+    order = _best_first(scores, max(_MIN_CANDIDATES, _CANDIDATES_PER_DETECTION * settings.limit))
     rows = rows[order]
     corners = boxes.to_corners(np.minimum(output[rows, :4], _LARGEST_SIDE))
     found = Instances(corners.astype(np.float32), classes[order], scores=scores[order].astype(np.float32))
-    kept = slice(MAX_DETECTIONS) if iou_thres is None else nms(corners, found.classes, iou_thres, MAX_DETECTIONS)
+    if settings.iou_thres is None:
+        kept = np.arange(len(found))[: settings.limit]
+    else:
+        kept = nms(corners, found.classes, settings.iou_thres, settings.limit)
     return found[kept], candidates[rows[kept]]

@@ -39,8 +39,10 @@ class Detect(Task):
     def dummy_labels(self, boxes: Instances) -> Instances:
         return boxes
 
-    def postprocess(self, outputs: Outputs, settings: Postprocess, placement: Placement) -> Instances:
-        found, _ = detect(outputs["output"], settings.conf_thres, settings.iou_thres, settings.has_objectness)
+    def postprocess(
+        self, outputs: Outputs, has_objectness: bool, settings: Postprocess, placement: Placement
+    ) -> Instances:
+        found, _ = detect(outputs["output"], has_objectness, settings)
         return placement.to_original(found)
 
     def merge_tiles(self, found: Sequence[Instances], windows: Sequence[Window]) -> Instances:

@@ -15,10 +15,10 @@ from mindyolo.tasks.detect.task import Detect
 TOLERANCE = 0.05
 
 
-def similarity(found, labelled, ignored):
+def similarity(found, labelled, crowd):
     """The boxes' IoU, or 0 where the size is wrong."""
     right_size = np.abs(found.extra["size"][:, None] - labelled.extra["size"]) < TOLERANCE
-    return BOX_IOU.similarity(found, labelled, ignored) * right_size
+    return BOX_IOU.similarity(found, labelled, crowd) * right_size
 
 
 @register_task
@@ -38,8 +38,8 @@ class Toy(Detect):
     def dummy_labels(self, boxes):
         return replace(boxes, extra={"size": np.full(len(boxes), 0.5)})
 
-    def postprocess(self, outputs, settings, placement):
-        found, rows = detect(outputs["output"], settings.conf_thres, settings.iou_thres, settings.has_objectness)
+    def postprocess(self, outputs, has_objectness, settings, placement):
+        found, rows = detect(outputs["output"], has_objectness, settings)
         return placement.to_original(replace(found, extra={"size": outputs["sizes"][0, rows]}))
 
     def to_json(self, found, names):

@@ -1,11 +1,14 @@
 import errno
 import fcntl
+import os
+import re
 import subprocess
 import sys
 
 import pytest
 
-from mindyolo.io.files import Lock, atomic_path, link_atomic, write_atomic
+from mindyolo.errors import RunError
+from mindyolo.io.files import Lock, atomic_path, link_atomic, write_atomic, writing
 from tests.running import ROOT
 
 
@@ -53,3 +56,36 @@ def test_a_mount_that_cannot_lock_falls_back_to_the_local_disk(tmp_path, monkeyp
     with Lock(mount / "lock") as lock:
         assert not Lock(mount / "lock").try_acquire()
     assert not lock.path.exists() and not list(mount.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        (errno.ENOSPC, "disk space"),
+        (errno.EDQUOT, "larger quota"),
+        (errno.EACCES, "permissions"),
+        (errno.EROFS, "can be written"),
+        (errno.EMFILE, "ulimit -n"),
+        (errno.ESTALE, "network disk"),
+        (errno.EXDEV, "link."),
+    ],
+)
+def test_an_os_error_gets_the_advice_of_its_errno(code, advice):
+    with pytest.raises(RunError) as caught, writing():
+        raise OSError(code, os.strerror(code), "out.json")
+    assert f"out.json failed: {os.strerror(code)}." in str(caught.value)
+    assert advice in str(caught.value)
+    assert ("disk space" in str(caught.value)) == (code == errno.ENOSPC)
+
+
+def test_the_advice_for_too_many_open_files_works(tmp_path):
+    program = "import mindyolo.io.files as f\nwith f.writing(): files = [open(f'{n}.txt', 'w') for n in range(100)]"
+
+    def run_after(command):
+        line = f'ulimit -Sn 64; {command}; "$0" -c "$1"'
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        words = ["sh", "-c", line, sys.executable, program]
+        return subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    advice = re.search("may open 64 files.*`(.*)`", run_after("true").stderr)[1]
+    assert run_after(advice).returncode == 0

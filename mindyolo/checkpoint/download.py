@@ -15,6 +15,7 @@ from mindyolo.checkpoint.weights import load_weights
 from mindyolo.errors import InputError
 from mindyolo.io.files import Lock, atomic_path
 from mindyolo.io.logging import progress_bar
+from mindyolo.io.os_errors import cause_and_advice
 
 logger = logging.getLogger(__name__)
 
@@ -114,6 +115,6 @@ def download(url: str, cache: Path) -> Path:
                     _verify(partial, url, name)
     except OSError as error:
         raise InputError(
-            f"{path} cannot be written: {error.strerror}. Free some space, or set data.cache_dir."
+            f"{path} cannot be written: {cause_and_advice(error)} data.cache_dir chooses the cache's folder."
         ) from None
     return path

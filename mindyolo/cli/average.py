@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mindyolo.cli.help import add_help_all
 from mindyolo.errors import InputError
+from mindyolo.io.os_errors import cause_and_advice
 
 logger = logging.getLogger(__name__)
 
@@ -43,5 +44,5 @@ def main(argv: list[str]) -> None:
     try:
         average(paths, output)
     except OSError as error:
-        raise InputError(f"{output} cannot be written: {error.strerror}. Choose another --output.") from None
+        raise InputError(f"{output} cannot be written: {cause_and_advice(error)}") from None
     logger.info("The average of %d files is %s", len(paths), output)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mindyolo.cli.help import add_help_all
 from mindyolo.errors import InputError
+from mindyolo.io.os_errors import cause_and_advice
 
 logger = logging.getLogger(__name__)
 _COMPARISON = "comparison.html"
@@ -40,5 +41,5 @@ def main(argv: list[str]) -> None:
     try:
         write_page(runs, path, keep_curves=in_place)
     except OSError as error:
-        raise InputError(f"{error.filename} cannot be written: {error.strerror}. Choose another --output.") from None
+        raise InputError(f"{error.filename} cannot be written: {cause_and_advice(error)}") from None
     logger.info("The report is %s", path)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mindyolo.errors import RunError
+from mindyolo.io.os_errors import cause_and_advice
 
 PARTIAL_SUFFIX = ".partial"
 _CANNOT_LOCK = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL}
@@ -41,7 +42,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # which would hide the first error, as on a read-only disk
+            partial.unlink()
 
 
 def write_atomic(path: Path, content: bytes | str) -> None:
@@ -135,5 +137,4 @@ def writing() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        message = f"Writing {error.filename} failed: {error.strerror}. Free some disk space, or choose another place."
-        raise RunError(message) from None
+        raise RunError(f"Writing {error.filename or 'a file'} failed: {cause_and_advice(error)}") from None

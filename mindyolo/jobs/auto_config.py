@@ -26,6 +26,7 @@ _COCO_IMAGES = 50_000
 _COCO_SAMPLES = 2_000_000
 _LEAST_ANCHORS_PER_BOX = 2.0
 _RATES = {"muon": 0.004, "adamw": 0.002}  # from scratch, for a run of up to a thousand updates
+_SHOWN_NAMES = {"muon": "Muon", "adamw": "AdamW"}
 _TUNED_TO_THE_RULE = ("lr_init", "gp_weight_decay", "warmup_bias_lr")
 _FINE_TUNING = 0.25  # of those rates
 
@@ -45,30 +46,48 @@ def _affords_muon(config: Config, length: RunLength) -> bool:
     return length.batch_size * length.accumulate * config.img_size**2 >= 250 * widest
 
 
-def _rule(config: Config, length: RunLength, published: bool) -> str:
+def _rate(name: str, config: Config, updates: int) -> float:
+    rate = _RATES[name] * min(max((1000 / updates) ** 0.25, 0.25), 1) * (_FINE_TUNING if config.weight else 1)
+    return float(f"{rate:.2g}")
+
+
+def _warn_of_kept_optimizer(config: Config, given_key: str, better: str, updates: int) -> None:
+    kept = config.optimizer.optimizer
+    logger.warning(
+        "This run uses %s, not %s, because optimizer.%s is set and is taken to be tuned for the recipe's optimizer. "
+        "To use %s with your value, add --optimizer.optimizer %s; its usual learning rate for this run is %g. "
+        "To keep %s without this warning, add --optimizer.optimizer %s.",
+        _SHOWN_NAMES.get(kept, "SGD"),
+        _SHOWN_NAMES[better],
+        given_key,
+        _SHOWN_NAMES[better],
+        better,
+        _rate(better, config, updates),
+        _SHOWN_NAMES.get(kept, "SGD"),
+        kept,
+    )
+
+
+def _rule(config: Config, length: RunLength, updates: int, published: bool) -> str:
     optimizer = config.optimizer
     if "optimizer.optimizer" not in config.auto_keys or published:
         return optimizer.optimizer
+    if optimizer.checkpoint_path:
+        logger.info("This run uses SGD, because optimizer.checkpoint_path holds SGD's momentum.")
+        return optimizer.optimizer
     better = "muon" if _affords_muon(config, length) else "adamw"
     given = [key for key in _TUNED_TO_THE_RULE if f"optimizer.{key}" not in config.auto_keys]
-    if optimizer.checkpoint_path:
-        given.append("checkpoint_path")
-    if given:
-        logger.info(
-            "The optimizer stays %s, which optimizer.%s was given for. To change it, add --optimizer.optimizer %s.",
-            optimizer.optimizer,
-            given[0],
-            better,
-        )
-    return optimizer.optimizer if given else better
+    if not given or optimizer.optimizer == better:
+        return better
+    _warn_of_kept_optimizer(config, given[0], better, updates)
+    return optimizer.optimizer
 
 
 def _optimizer(config: Config, length: RunLength, updates: int, published: bool) -> dict[str, Any]:
-    name = _rule(config, length, published)
+    name = _rule(config, length, updates, published)
     if name not in _RATES:
         return {}
-    rate = _RATES[name] * min(max((1000 / updates) ** 0.25, 0.25), 1) * (_FINE_TUNING if config.weight else 1)
-    values = {"optimizer.optimizer": name, "optimizer.lr_init": float(f"{rate:.2g}")}
+    values: dict[str, Any] = {"optimizer.optimizer": name, "optimizer.lr_init": _rate(name, config, updates)}
     if config.optimizer.group_param:
         values["optimizer.gp_weight_decay"] = 0.05
     if config.optimizer.warmup_bias_lr:

@@ -1,5 +1,6 @@
 """The values that `auto` takes."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -83,6 +84,25 @@ def test_what_the_user_wrote_stands_even_where_it_equals_the_recipe(written, lef
     for values in (chosen(**written), chosen(tmp_path / "mine.yaml")):
         assert not set(values) & set(left_alone)
         assert values.items() <= expected.items() and len(values) >= len(expected) - 1
+
+
+@pytest.mark.parametrize(
+    ("recipe", "size", "better", "rate"), [("yolov5n", 640, "Muon", 0.004), ("yolov3", 128, "AdamW", 0.002)]
+)
+def test_a_given_rate_keeps_sgd_with_a_warning_whose_advice_works(recipe, size, better, rate, caplog):
+    given = {"optimizer.lr_init": 0.003, "img_size": size}
+    assert "optimizer.optimizer" not in chosen(recipe, **given)
+    (warning,) = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert f"uses SGD, not {better}, because optimizer.lr_init is set" in warning
+    assert f"rate for this run is {rate}." in warning
+    caplog.clear()
+    names = re.findall(r"--optimizer\.optimizer (\w+)", warning)
+    assert names == [better.lower(), "momentum"]
+    for name in names:
+        settings = given | {"optimizer.optimizer": name}
+        optimizer = load_config(recipe, settings).with_values(chosen(recipe, **settings)).optimizer
+        assert (optimizer.optimizer, optimizer.lr_init) == (name, 0.003)
+    assert "WARNING" not in caplog.text
 
 
 def test_the_rate_follows_a_named_optimizer_at_any_scale():

@@ -1,11 +1,13 @@
 """The Python API. Settings are the config's keys; a nested one is a dict, or a dotted key in `**{...}`."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mindyolo.engine.hook import Hook
+from mindyolo.errors import InputError
 from mindyolo.jobs.results import EvalResult, ExportResult, Prediction, PredictResult, TrainResult
 
 if TYPE_CHECKING:  # the rest is imported where it is used, so that `import mindyolo` stays quick
@@ -25,6 +27,19 @@ def _widen_affinity() -> None:
     widen_affinity(detect_rank_info())
 
 
+@contextlib.contextmanager
+def _named_in_errors(function: str) -> Iterator[None]:
+    """An error names the source of a wrong setting. Here that is a function's arguments, not a command line."""
+    from mindyolo.config.errors import COMMAND_LINE
+
+    try:
+        yield
+    except InputError as error:
+        error.args = (str(error).replace(f"{COMMAND_LINE}:", f"mindyolo.{function}():"),)
+        raise
+
+
+@_named_in_errors("train")
 def train(
     config: str | Path | Sequence[str | Path],
     *,
@@ -35,8 +50,10 @@ def train(
 
     With several models, a list of hooks is attached to each, and a dict names the members that get them.
     """
+    from mindyolo.config.commands import refuse_inference_options
     from mindyolo.config.multi_model import load_job
 
+    refuse_inference_options(settings)
     job = load_job([config] if isinstance(config, str | os.PathLike) else config, settings)
     _widen_affinity()
     from mindyolo.jobs.train import run_training
@@ -44,6 +61,7 @@ def train(
     return run_training(job, hooks)
 
 
+@_named_in_errors("evaluate")
 def evaluate(weight: str | Path, **settings: Any) -> EvalResult:
     """Score weights as `eval.py --weight WEIGHT` does."""
     from mindyolo.config.commands import EVAL_KEYS, EvalOptions, check_keys, take_options
@@ -57,6 +75,7 @@ def evaluate(weight: str | Path, **settings: Any) -> EvalResult:
     return run_evaluation(*open_for_evaluation(settings | {"weight": weight}), options, ignored_flag_warnings(settings))
 
 
+@_named_in_errors("predict")
 def predict(weight: str | Path, source: "Source | Iterable[Source]", **settings: Any) -> PredictResult:
     """Predict and write the results, as `mindyolo predict --weight WEIGHT SOURCE` does. `load` writes nothing."""
     from mindyolo.config.commands import PREDICT_KEYS, PredictOptions, TileOptions, check_keys, take_options
@@ -71,6 +90,7 @@ def predict(weight: str | Path, source: "Source | Iterable[Source]", **settings:
     return PredictResult(run_prediction(source, settings | {"weight": weight}, options, tiles, found.append), found)
 
 
+@_named_in_errors("export")
 def export(weight: str | Path, **settings: Any) -> ExportResult:
     """Write and check a file, as `mindyolo export --weight WEIGHT` does."""
     from mindyolo.config.commands import EXPORT_KEYS, ExportOptions, check_keys, take_options
@@ -109,6 +129,7 @@ class Model:
         return list(self.stream(source))
 
 
+@_named_in_errors("load")
 def load(weight: str | Path, **settings: Any) -> Model:
     """Open weights or an exported file. The settings are `predict`'s, less those of its output."""
     from mindyolo.config.commands import LOAD_KEYS, TileOptions, check_keys, take_options

@@ -1,7 +1,7 @@
 """Errors that are shown to the user as one message, with no traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class MindYoloError(Exception):
@@ -28,10 +28,10 @@ class Reported(MindYoloError):
         self.exit_code = exit_code
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that is spelt most like `word`, or None if none is close."""
-    by_folded_case = {choice.casefold(): choice for choice in choices}
-    matches = difflib.get_close_matches(word.casefold(), by_folded_case, n=1, cutoff=0.6)
+def nearest(word: str, choices: Iterable[str], similarity: float = 0.6) -> str | None:
+    """The other choice that is spelt most like `word`, or None if none is close."""
+    by_folded_case = {choice.casefold(): choice for choice in choices if choice != word}
+    matches = difflib.get_close_matches(word.casefold(), by_folded_case, n=1, cutoff=similarity)
     return by_folded_case[matches[0]] if matches else None
 
 
@@ -39,6 +39,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the choice nearest to `word`, or "" if none is close."""
     choice = nearest(word, choices)
     return "" if choice is None else f" Did you mean '{choice}'?"
+
+
+def listing(words: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def check_format(path: object, kind: str, found: int, newest: int) -> None:

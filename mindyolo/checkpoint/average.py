@@ -35,9 +35,9 @@ def _similarity(first: Weights, other: Weights) -> float:
     cosines = []
     for name, values in first.tensors.items():
         if name.endswith(".weight"):
-            a = values.ravel()
-            b = other.tensors[name].ravel()
-            cosines.append(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-30))
+            a = values.ravel().astype(np.float32)  # float16 and integers would overflow
+            b = other.tensors[name].ravel().astype(np.float32)
+            cosines.append(a @ b / max(float(np.linalg.norm(a) * np.linalg.norm(b)), 1e-30))
     return float(np.median(cosines)) if cosines else 1.0
 
 
@@ -69,7 +69,8 @@ def average(paths: Sequence[Path], output: Path) -> None:
         _check_compatible(reference, weights)
         if not reference.description:
             reference = weights
-        sums = {name: sums.get(name, 0) + values.astype(np.float64) for name, values in weights.tensors.items()}
+        for name, values in weights.tensors.items():
+            sums[name] = sums.get(name, 0) + values.astype(np.promote_types(values.dtype, np.float64))
     means = {name: np.asarray(total / len(paths), reference.tensors[name].dtype) for name, total in sums.items()}
     if reference.description:
         description = {key: value for key, value in reference.description.items() if key in _KEPT_DESCRIPTION}

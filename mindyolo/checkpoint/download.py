@@ -12,6 +12,7 @@ from pathlib import Path
 import tenacity
 
 from mindyolo.checkpoint.weights import load_weights
+from mindyolo.checkpoint.wrong_files import refuse_other_kinds
 from mindyolo.errors import InputError
 from mindyolo.io.files import Lock, atomic_path
 from mindyolo.io.logging import progress_bar
@@ -73,22 +74,26 @@ def _fetch(url: str, path: Path) -> None:
         ) from None
 
 
-def _verify(path: Path, url: str, name: str) -> None:
-    """Check the checksum that published names end in, and that the file holds weights."""
-    shown = _without_secrets(url)
+def _check_checksum(path: Path, name: str) -> None:
+    """Published names end in a checksum."""
     if checksum := _CHECKSUM_IN_NAME.search(name):
         content = path.read_bytes()
         sha256 = hashlib.sha256(content).hexdigest()[:8]
         md5 = hashlib.md5(content, usedforsecurity=False).hexdigest()[:8]
         if checksum[1] not in (sha256, md5):  # the name does not say which kind it is
             raise InputError(
-                f"{shown} is not the file that its name states: its SHA-256 begins {sha256}. "
+                f"{path} is not the file that its name states: its SHA-256 begins {sha256}. "
                 "Try again; or, if you trust it, fetch it yourself and give its path as --weight."
             )
+
+
+def _verify(path: Path, url: str, name: str) -> None:
     try:
+        refuse_other_kinds(path)
+        _check_checksum(path, name)
         load_weights(path)
-    except InputError as error:
-        raise InputError(str(error).replace(str(path), shown)) from None  # the temporary path means nothing to a user
+    except InputError as error:  # the temporary path means nothing to a user
+        raise InputError(str(error).replace(str(path), _without_secrets(url))) from None
 
 
 def _safe_file_name(url: str) -> str:

@@ -18,6 +18,7 @@ from mindyolo.models.network import ROW_PREFIX, Network
 logger = logging.getLogger(__name__)
 
 Tensors = Mapping[str, np.ndarray]
+_MOMENTUM_PREFIXES = ("moments.", "accum.")  # in upstream's optim_*.ckpt
 
 
 def class_count(weights: Weights, config: NetworkConfig) -> int | None:
@@ -123,6 +124,10 @@ def _describe_mismatches(offered: Tensors, initial: Tensors, allow_missing: bool
 
 
 def _mismatch_error(weights: Weights, mismatches: str, can_load_part: bool) -> InputError:
+    if any(name.startswith(_MOMENTUM_PREFIXES) for name in weights.tensors):
+        return InputError(
+            f"{weights.path} is an optimizer's checkpoint, not a network's. Give the weights that were saved beside it."
+        )
     recipe = weights.description.get("settings", {}).get("recipe_name")
     hint = f"It holds {recipe}: use that config" if recipe else "Use the config that it was trained with"
     if can_load_part:
@@ -175,9 +180,8 @@ def load_momentum(path: Path, like: Tensors) -> dict[str, np.ndarray]:
     """The momentum in one of upstream's optim_*.ckpt files, for each tensor of `like`."""
     momenta = {}
     for stored_name, values in read_ckpt(path).items():
-        prefix, _, name = stored_name.partition(".")
-        if prefix in ("moments", "accum"):
-            momenta[name] = values
+        if stored_name.startswith(_MOMENTUM_PREFIXES):
+            momenta[stored_name.partition(".")[2]] = values
     missing = [name for name, values in like.items() if name not in momenta or momenta[name].shape != values.shape]
     if missing:
         which = _first_and_count(missing)

@@ -32,6 +32,10 @@ def _checksum(description: Mapping[str, Any], tensors: Mapping[str, np.ndarray])
     return checksum(json.dumps(description, sort_keys=True), tensors)
 
 
+def _looks_like_description(values: np.ndarray) -> bool:
+    return values.dtype == np.uint8 and values.tobytes().startswith(b'{"format_version"')
+
+
 def save_weights(path: Path, tensors: Mapping[str, np.ndarray], description: Mapping[str, Any]) -> None:
     tensors = dict(sorted(tensors.items()))
     manifest = {name: list(values.shape) for name, values in tensors.items()}
@@ -45,7 +49,7 @@ def load_weights(path: Path) -> Weights:
     tensors = read_ckpt(path)
     hint = "Copy it again, or use another of the run's weight files."
     if DESCRIPTION not in tensors:
-        if any(values.dtype == np.uint8 for values in tensors.values()):
+        if any(_looks_like_description(values) for values in tensors.values()):
             raise InputError(f"{path} is damaged: its description has lost its name. {hint}")
         return Weights(path, {name.removeprefix("ema."): values for name, values in tensors.items()}, {})
     try:

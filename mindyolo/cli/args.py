@@ -8,10 +8,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mindyolo.cli.flag_values import flag_value, is_unfinished
 from mindyolo.cli.flags import ALIASES, Flag, config_flags
-from mindyolo.config.errors import nearest_key
+from mindyolo.cli.unknown_flags import assignments_error, is_assignment, unknown_flag
+from mindyolo.config.hints import foreign_meaning
+from mindyolo.config.paths import is_path_key
+from mindyolo.config.vocabulary import ABBREVIATION_VALUES
 from mindyolo.errors import InputError
-from mindyolo.io.text import parse_yaml
 
 _FLAG = re.compile(r"--?(?P<name>[A-Za-z][\w.-]*)(=(?P<value>.*))?", re.DOTALL)
 _BOOLEANS = ("true", "false", "yes", "no", "on", "off")
@@ -31,45 +34,54 @@ def _find_flag(written: str, flags: Mapping[str, Flag]) -> Flag:
         return flags[name]
     parent = name.rpartition(".")[0]
     if "." in parent and parent in flags:  # a key inside a setting, such as data.val_set.night
-        return Flag(name, annotation=Any)
+        return Flag(name, annotation=str | list[str] if is_path_key(name) else Any)
     if any(flag.name == name for flag in config_flags()):
-        raise InputError(f"--{name} is not a flag of this command. Leave it out.")
+        raise unknown_flag(written, name, flags)
     matches = [flag for flag in flags.values() if flag.name.startswith(name)]
     if "." not in name:
         matches = [flag for flag in matches if "." not in flag.name]
     matches = [flag for flag in matches if flag.upstream] or matches
     if len(matches) == 1:
         return matches[0]
-    if matches:
+    if matches and not foreign_meaning(name, flags):
         names = " or ".join(f"--{flag.name}" for flag in matches)
         raise InputError(f"--{written} could be {names}. Write the full name.")
-    meant = nearest_key(name, flags)
-    hint = f" Did you mean '--{meant}'?" if meant in flags else ""
-    raise InputError(f"Unknown flag --{written}.{hint} --help_all lists every flag.")
+    raise unknown_flag(written, name, flags)
 
 
-def _starts_yaml(text: str) -> bool:
-    return text.lstrip().startswith(("[", "{"))
+def _check_abbreviation(written: str, values: Sequence[str], flags: Mapping[str, Flag]) -> None:
+    """`--device CPU` is short for --device_target. `--device 0` is another tool's flag."""
+    pattern = ABBREVIATION_VALUES.get(written)
+    if pattern and written not in flags and not re.fullmatch(pattern, " ".join(values), re.IGNORECASE | re.DOTALL):
+        raise unknown_flag(written, written, flags)
 
 
-def _value(flag: Flag, words: Sequence[str]) -> Any:
-    types = flag.types
-    if not words:
-        if bool in types:
-            return True
-        raise InputError(f"--{flag.name} needs a value.")
-    text = " ".join(words)
-    if types != {str} and _starts_yaml(text):
-        return parse_yaml(text, f"--{flag.name}")
-    if len(words) > 1:
-        if list not in types:
-            raise InputError(f"--{flag.name} takes one value, but got {len(words)}: {text}. Quote a value with spaces.")
-        return list(words)
-    if type(None) in types and text.lower() in ("none", "null"):
-        return None
-    if list in types and str not in types:
-        return text.split(",")
-    return text
+def _refuse_assignments(arguments: Sequence[str], flags: Mapping[str, Flag]) -> None:
+    """Refuse words such as epochs=3, unless they are a flag's value."""
+    assignments = []
+    flag = None
+    values: list[str] = []
+    for word in arguments:
+        if word == "--":
+            break
+        if match := _FLAG.fullmatch(word):
+            flag = _find_flag(match["name"], flags)
+            values = [] if match["value"] is None else [match["value"]]
+            continue
+        is_value = flag is not None and (flag.name == "data.names" or _takes_word(flag, values, word))
+        if not is_value and is_assignment(word, flags):
+            assignments.append(word)
+        values.append(word)
+    if assignments:
+        raise assignments_error(assignments, flags)
+
+
+def _joined_paths(flag: Flag, occurrences: Sequence[Sequence[str]]) -> str | list[str]:
+    paths: list[str] = []
+    for words in occurrences:
+        value = flag_value(flag, words)
+        paths += [value] if isinstance(value, str) else value
+    return paths[0] if len(paths) == 1 else paths
 
 
 def _without_prefix(word: str) -> str:
@@ -79,7 +91,9 @@ def _without_prefix(word: str) -> str:
 def parse_flags(arguments: Sequence[str], flags: Sequence[Flag]) -> dict[str, Any]:
     """Values by key. Takes `--key value`, `--key=value`, `--key a b c`, and a bare `--key` for True."""
     known = {flag.name: flag for flag in flags}
+    _refuse_assignments(arguments, known)
     given: dict[str, Flag] = {}
+    spellings: dict[str, list[str]] = {}
     words = []
     for word in arguments:
         match = _FLAG.fullmatch(word)
@@ -88,6 +102,7 @@ def parse_flags(arguments: Sequence[str], flags: Sequence[Flag]) -> dict[str, An
             continue
         flag = _find_flag(match["name"], known)
         given[flag.name] = flag
+        spellings.setdefault(flag.name, []).append(match["name"])
         words.append(f"--{flag.name}")
         if match["value"] is not None:
             words.append(_VALUE_PREFIX + match["value"])
@@ -98,22 +113,28 @@ def parse_flags(arguments: Sequence[str], flags: Sequence[Flag]) -> dict[str, An
     parsed, stray = parser.parse_known_args(words)
     if stray:
         word = _without_prefix(stray[0])
-        raise InputError(f"'{word}' belongs to no flag. Write flags as --config yolov5s.yaml; see --help.")
+        example = "--config yolov5s.yaml" if "epochs" in known or "weight" not in known else "--weight best.ckpt"
+        raise InputError(f"'{word}' belongs to no flag. Write flags as {example}; see --help.")
 
     settings = {}
     for name, flag in given.items():
         occurrences = getattr(parsed, name)
+        for written, occurrence in zip(spellings[name], occurrences, strict=True):
+            _check_abbreviation(written, occurrence, known)
+        if flag.repeatable and is_path_key(name):
+            settings[name] = _joined_paths(flag, occurrences)
+            continue
         if flag.repeatable and all(occurrences):
             occurrences = [[word for occurrence in occurrences for word in occurrence]]
         for occurrence in occurrences:  # each is checked, and the last is kept
-            settings[name] = _value(flag, occurrence)
+            settings[name] = flag_value(flag, occurrence)
     return settings
 
 
 def _takes_word(flag: Flag, values: Sequence[str], word: str) -> bool:
     """Whether `word` is a value of `flag`, which already has `values`, and not an operand."""
-    if values:  # only an unfinished YAML list or mapping has more than one word
-        return _starts_yaml(values[0]) and not values[-1].rstrip().endswith(("]", "}"))
+    if values:
+        return is_unfinished(flag, values)
     if bool in flag.types:
         return word.isdigit() or word.lower() in _BOOLEANS
     return True
@@ -126,6 +147,7 @@ def split_operands(arguments: Sequence[str], flags: Sequence[Flag]) -> tuple[lis
     operands. argparse cannot do this, because it would read `--tile photo.jpg` as a flag and its value.
     """
     known = {flag.name: flag for flag in flags}
+    _refuse_assignments(arguments, known)
     flag_words: list[str] = []
     operands: list[str] = []
     flag = None

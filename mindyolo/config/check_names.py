@@ -1,10 +1,13 @@
 """Checks the names of a config's loss and transforms, which may be built in or registered by a plugin."""
 
-from mindyolo.config import registry
+from collections.abc import Mapping
+
+from mindyolo.config import registry, vocabulary
 from mindyolo.config.families import FAMILY_BY_LOSS
+from mindyolo.config.hints import name_hint
 from mindyolo.config.schema import Config
 from mindyolo.config.transforms import BUILT_IN_STEPS, Registered
-from mindyolo.errors import InputError, suggest
+from mindyolo.errors import InputError
 
 Problem = tuple[tuple[str, str], str]
 """The section and key that are wrong, and the message."""
@@ -12,8 +15,10 @@ _LOSS_ARGUMENTS = 3  # self, nc, strides
 _TRANSFORM_ARGUMENTS = 4  # image, boxes, classes, rng
 
 
-def _unknown_name(key: str, name: str, known: list[str]) -> str:
-    hint = suggest(name, known) or f" {registry.HOW_TO_LOAD}"
+def _unknown_name(key: str, name: str, known: list[str], foreign: Mapping[str, str]) -> str:
+    if name in foreign:
+        return f"{key}: there is no '{name}'. {foreign[name]}"
+    hint = name_hint(name, known, foreign) or f" {registry.HOW_TO_LOAD}"
     return f"{key}: '{name}' is not one of {', '.join(known)}.{hint}"
 
 
@@ -22,7 +27,7 @@ def _loss_problems(config: Config) -> list[Problem]:
     if name in FAMILY_BY_LOSS:
         return []
     if name not in registry.LOSSES:
-        message = _unknown_name("loss.name", name, [*FAMILY_BY_LOSS, *registry.LOSSES])
+        message = _unknown_name("loss.name", name, [*FAMILY_BY_LOSS, *registry.LOSSES], vocabulary.LOSSES)
         return [(("loss", "name"), message)]
     mismatch = registry.key_mismatch(name, registry.LOSSES[name].__init__, _LOSS_ARGUMENTS, config.loss.options)
     return [(("loss", "options"), mismatch)] if mismatch else []
@@ -31,7 +36,7 @@ def _loss_problems(config: Config) -> list[Problem]:
 def _transform_problem(step: Registered) -> str:
     name = step.func_name
     if name not in registry.TRANSFORMS:
-        return _unknown_name("data.train_transforms", name, [*BUILT_IN_STEPS, *registry.TRANSFORMS])
+        return _unknown_name("data.train_transforms", name, [*BUILT_IN_STEPS, *registry.TRANSFORMS], vocabulary.STEPS)
     return registry.key_mismatch(name, registry.TRANSFORMS[name], _TRANSFORM_ARGUMENTS, step.model_extra or {})
 
 

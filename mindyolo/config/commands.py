@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from mindyolo.config.base import Section
-from mindyolo.config.errors import COMMAND_LINE, explain, nearest_key
-from mindyolo.config.roles import Role, keys_used_by
+from mindyolo.config.errors import COMMAND_LINE, explain
+from mindyolo.config.hints import has_equivalent, key_hint
+from mindyolo.config.roles import Role, all_keys, keys_in, keys_used_by
 from mindyolo.config.values import Text, any_case, as_list
-from mindyolo.errors import InputError
+from mindyolo.errors import InputError, listing
 
 LOAD_KEYS = keys_used_by("load") | {"config"}
 PREDICT_KEYS = keys_used_by("predict") | {"config"}
@@ -117,12 +118,37 @@ def _dotted_keys(settings: Mapping[str, Any]) -> list[str]:
     return keys
 
 
+def _keywords() -> dict[str, set[str]]:
+    """The keyword arguments of each function of the Python API."""
+    return {
+        "train": set(all_keys()) - {"network", "optimizer", "loss"},
+        "evaluate": {*EVAL_KEYS, *keys_in(EvalOptions)},
+        "predict": {*PREDICT_KEYS, *keys_in(PredictOptions), *keys_in(TileOptions)},
+        "export": {*EXPORT_KEYS, *keys_in(ExportOptions)},
+        "load": {*LOAD_KEYS, *keys_in(TileOptions)},
+    }
+
+
+def _not_a_setting(key: str, job: str) -> InputError:
+    keywords = _keywords()
+    known = keywords[job]
+    others = [name for name in keywords if key in keywords[name]]
+    if not others:
+        return InputError(f"'{key}' is not a setting of {job}.{key_hint(key, known) or ' Leave it out.'}")
+    hint = key_hint(key, known) if has_equivalent(key, known) else " Leave it out."
+    return InputError(f"'{key}' is not a setting of {job}, but of {listing(others)}.{hint}")
+
+
 def check_keys(settings: Mapping[str, Any], known: Collection[str], job: str) -> None:
     """Refuse a key that the config would accept, but that `job` would ignore."""
     for key in _dotted_keys(settings):
         setting = ".".join(key.split(".")[:2])  # data.val_set, for data.val_set.night
-        if setting in known or setting == "gpu_ids":
-            continue
-        meant = nearest_key(key, known)
-        hint = f"Did you mean '{meant}'?" if meant in known else "Leave it out."
-        raise InputError(f"'{key}' is not a setting of {job}. {hint}")
+        if setting not in known and setting != "gpu_ids":
+            raise _not_a_setting(key, job)
+
+
+def refuse_inference_options(settings: Mapping[str, Any]) -> None:
+    """For `train`, whose other keys the config checks."""
+    for options in (EvalOptions, PredictOptions, TileOptions, ExportOptions):
+        for key in keys_in(options).keys() & settings.keys() - all_keys().keys():
+            raise _not_a_setting(key, "train")

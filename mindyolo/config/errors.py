@@ -1,13 +1,17 @@
 """Turns the schema's validation errors into messages that name the file, the key and the fix."""
 
+import os
 import typing
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from mindyolo.config.roles import all_keys
-from mindyolo.errors import InputError, nearest, suggest
+from mindyolo.config import upstream_run
+from mindyolo.config.hints import key_hint, name_hint, value_hint
+from mindyolo.config.roles import SECTIONS, all_keys
+from mindyolo.errors import InputError, suggest
 
 Overlay = tuple[str, dict[str, Any]]
 """Where settings were written (a file, or the command line), and those settings. Later overlays override earlier."""
@@ -15,7 +19,6 @@ COMMAND_LINE = "The command line"
 
 _Location = Sequence[str | int]
 _MAX_ERRORS_SHOWN = 8
-_NAMES_IN_OTHER_TOOLS = {"lr": "lr_init", "lr0": "lr_init", "workers": "num_parallel_workers", "imgsz": "img_size"}
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -44,36 +47,13 @@ def _sibling_keys(schema: type[BaseModel], location: _Location) -> list[str]:
     return [key for model in models for key in model.model_fields]
 
 
-def _full_keys() -> dict[str, str]:
-    """The dotted key for each last part, such as `optimizer.lr_init` for `lr_init`. A top-level key wins."""
-    full_keys: dict[str, str] = {}
-    for key in all_keys().values():
-        section, _, name = key.name.rpartition(".")
-        if not (section and key.field.exclude):
-            full_keys.setdefault(name, key.name)
-    return full_keys
-
-
-def nearest_key(key: str, siblings: Collection[str]) -> str | None:
-    """The key that was probably meant: one of `siblings`, or a key of another section by its full name."""
-    full_keys = _full_keys()
-    name = _NAMES_IN_OTHER_TOOLS.get(key, key)
-    if name in full_keys and key not in siblings:
-        return full_keys[name]
-    if sibling := nearest(key, siblings):
-        return sibling
-    similar = nearest(key, full_keys)
-    return full_keys[similar] if similar else None
-
-
 def _unknown_key_hint(schema: type[BaseModel], location: _Location) -> str:
+    name = ".".join(map(str, location))
+    is_in_section = len(location) == 2 and location[0] in SECTIONS
+    if len(location) == 1 or is_in_section:
+        return key_hint(name, {*all_keys(), "__BASE__"} - set(SECTIONS) | {"data"})
     siblings = _sibling_keys(schema, location)
-    meant = nearest_key(str(location[-1]), siblings)
-    if meant is None:
-        return ""
-    if meant in siblings or "." in meant:
-        return f" Did you mean '{meant}'?"
-    return f" Did you mean '{meant}', at the top level?"
+    return name_hint(str(location[-1]), siblings, {}) or f" The keys here are {', '.join(siblings)}."
 
 
 def source_of(location: _Location, overlays: Sequence[Overlay]) -> str:
@@ -117,23 +97,39 @@ def _cause(schema: type[BaseModel], problem: Any) -> str:
         return f"{key}: '{context['tag']}' is not one of {', '.join(choices)}.{suggest(context['tag'], choices)}"
     if kind == "union_tag_not_found":
         return f"{key} needs the key {context['discriminator']}."
+    hint = value_hint(key.partition("[")[0], problem["input"])
     if kind == "value_error":
         reason = str(context["error"]).rstrip(".")
-        return f"{key}: {reason}." if key else f"{reason}."
+        return f"{key}: {reason}.{hint}" if key else f"{reason}."
+    if kind == "model_type" and key in SECTIONS:
+        hint = _unknown_key_hint(schema, location)
+        return f"{key} is a section of several keys, and cannot be {problem['input']!r:.80}.{hint}"
     expected = problem["msg"].replace("Input should", "it should", 1)
-    return f"{key} is {problem['input']!r:.80}, but {expected}."
+    return f"{key} is {problem['input']!r:.80}, but {expected}.{hint}"
+
+
+def _blamed(location: _Location, overlays: Sequence[Overlay]) -> str:
+    """A section that nothing wrote is missing from the config file, not from the flags."""
+    files = [source for source, _ in overlays if os.path.isfile(source)]
+    is_written = any(location[0] in values for _, values in overlays)
+    return files[-1] if files and not is_written else source_of(location, overlays)
 
 
 def explain(error: ValidationError, schema: type[BaseModel], overlays: Sequence[Overlay] = ()) -> InputError:
     """One line for each problem that `schema` found, after the file that caused it."""
     lines = []
+    sources = set()
     for problem in error.errors():
         line = _cause(schema, problem)
         if problem["loc"] and overlays:
-            line = f"{source_of(problem['loc'], overlays)}: {line}"
+            source = _blamed(problem["loc"], overlays)
+            sources.add(source)
+            line = f"{source}: {line}"
         if line not in lines:
             lines.append(line)
     hidden = len(lines) - _MAX_ERRORS_SHOWN
     if hidden > 0:
         lines[_MAX_ERRORS_SHOWN:] = [f"... and {hidden} more."]
+    if any(upstream_run.is_upstream_run_config(Path(source)) for source in sources):
+        lines.append(f"A run of upstream MindYOLO saved that file. {upstream_run.ADVICE}")
     return InputError("\n".join(lines))

@@ -13,12 +13,25 @@ from mindyolo.config.cloud_flags import apply_cloud_paths
 from mindyolo.config.data_paths import map_paths
 from mindyolo.config.errors import COMMAND_LINE, Overlay, explain, source_of
 from mindyolo.config.merge import expand, merge_overlays
-from mindyolo.config.recipes import find_config, is_local
+from mindyolo.config.paths import paths_as_text, with_paths_as_written
+from mindyolo.config.recipes import find_config, is_local, is_shipped
 from mindyolo.config.roles import Role, keys_with
 from mindyolo.config.schema import FORMAT_VERSION, Config
+from mindyolo.config.upstream_run import is_upstream_run_config, read_upstream_run_config
+from mindyolo.config.wrong_files import refuse_other_contents, refuse_other_formats
 from mindyolo.errors import InputError, check_format
 from mindyolo.io.addresses import is_remote
-from mindyolo.io.text import read_yaml
+from mindyolo.io.text import read_decoded, read_yaml
+from mindyolo.io.yaml_parser import parse_yaml_as_text
+
+
+def _read_values(path: Path) -> dict[str, Any]:
+    refuse_other_formats(path)
+    if is_upstream_run_config(path):
+        return read_upstream_run_config(path)
+    values = read_yaml(path)
+    refuse_other_contents(path, values)
+    return with_paths_as_written(values, parse_yaml_as_text(read_decoded(path).text, str(path)))
 
 
 def read_layers(path: Path, included_by: tuple[Path, ...] = ()) -> list[Overlay]:
@@ -26,13 +39,7 @@ def read_layers(path: Path, included_by: tuple[Path, ...] = ()) -> list[Overlay]
     if path in included_by:
         chain = " -> ".join(str(file) for file in (*included_by, path))
         raise InputError(f"__BASE__ files include each other in a circle: {chain}. Remove one of these entries.")
-    values = read_yaml(path)
-    if not isinstance(values, dict):
-        raise InputError(f"{path}: a config must be a mapping of keys to values.")
-    if "names" in values and "train" in values:
-        raise InputError(
-            f"{path} describes a dataset. Give it as --data, and a recipe such as yolov5s.yaml as --config."
-        )
+    values = read_yaml(path) if is_shipped(str(path)) else _read_values(path)
     return with_bases(values, path, included_by)
 
 
@@ -64,7 +71,7 @@ def _turn_on_evaluation(config: Config, flags: Mapping[str, Any]) -> Config:
 
 def build_config(layers: Sequence[Overlay], check_names: bool = True) -> Config:
     """Merge `layers` and validate the result. Later ones override earlier ones, and the last holds the flags."""
-    overlays = [(source, expand(values)) for source, values in layers]
+    overlays = [(source, expand(paths_as_text(values))) for source, values in layers]
     try:
         config = Config.model_validate(merge_overlays(overlays))
     except ValidationError as error:

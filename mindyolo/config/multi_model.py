@@ -13,7 +13,7 @@ from mindyolo.config.errors import COMMAND_LINE, Overlay
 from mindyolo.config.load import leaves, load_config, named_config, plain_settings, read_layers, with_bases
 from mindyolo.config.merge import expand
 from mindyolo.config.recipes import find_config, is_shipped
-from mindyolo.config.roles import Role, keys_with
+from mindyolo.config.roles import Role, all_keys, keys_with
 from mindyolo.config.schema import FORMAT_VERSION, Config
 from mindyolo.config.upstream_compat import ProfilerCallback
 from mindyolo.errors import InputError
@@ -31,6 +31,8 @@ class Job:
     mode: str = MODES[0]
     name: str = ""
     """With several models: the name of the run's folder under `--resume auto`, if `--name` gives none."""
+    taken_from_first: tuple[str, ...] = ()
+    """The shared keys in which the recipes of several --config files differ. All use the first one's values."""
 
     @property
     def is_joint(self) -> bool:
@@ -63,13 +65,19 @@ def _shared_values(config: Config) -> dict[str, Any]:
     return shared
 
 
+def _differing_keys(first: Config, other: Config) -> list[str]:
+    first_values = _shared_values(first)
+    other_values = _shared_values(other)
+    return [key for key in first_values | other_values if first_values.get(key) != other_values.get(key)]
+
+
 def check_agreement(members: Mapping[str, Config]) -> None:
     """Refuse members that differ in a setting which belongs to the whole run or its batches."""
     first_name, *other_names = members
     first = _shared_values(members[first_name])
     for name in other_names:
         other = _shared_values(members[name])
-        differing = [key for key in first | other if first.get(key) != other.get(key)]
+        differing = _differing_keys(members[first_name], members[name])
         if not differing:
             continue
         key, *more_keys = differing
@@ -159,15 +167,35 @@ def _member_config(
     return named_config(overlays, recipe_name)
 
 
-def _members_from_files(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> dict[str, Config]:
+def _on_batches_of(first_path: str | Path, path: str | Path, flags: Mapping[str, Any]) -> Config:
+    """The config `path`, with the shared settings of `first_path` in place of those of its own recipe."""
+    per_model = keys_with(Role.PER_MODEL)
+    file = find_config(path)
+    overlays = [
+        _filtered(overlay, lambda key: key not in per_model) for overlay in read_layers(find_config(first_path))
+    ]
+    for source, values in read_layers(file):
+        if is_shipped(source):
+            overlays.append(_filtered((source, values), lambda key: key in per_model))
+        else:
+            overlays.append((source, values))
+    return named_config([*overlays, (COMMAND_LINE, dict(flags))], file.stem)
+
+
+def _members_from_files(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> tuple[dict[str, Config], list[str]]:
+    """Also gives the shared keys that a later config has taken from the first."""
+    configs = [load_config(path, flags) for path in paths]
     members: dict[str, Config] = {}
-    for path in paths:
-        config = load_config(path, flags)
+    taken: list[str] = []
+    for path, config in zip(paths, configs, strict=True):
+        if differing := _differing_keys(configs[0], config):
+            config = _on_batches_of(paths[0], path, flags)
+            taken += [key for key in differing if key in all_keys() and key not in taken]
         name = re.sub(r"[^\w+-]|^\W", "_", config.recipe_name)
         if name in members or name in _RUN_SUBFOLDERS:
             name = f"{name}-{len(members) + 1}"
         members[name] = config
-    return members
+    return members, taken
 
 
 def _pop_job_key(key: str, overlays: Sequence[Overlay]) -> tuple[str, Any]:
@@ -206,6 +234,7 @@ def load_job(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = 
     name_source, job_name = _pop_job_key("recipe_name", overlays)
     if "/" in str(job_name) or job_name in (".", ".."):
         raise InputError(f"{name_source}: recipe_name must be a plain name, not a path.")
+    taken: list[str] = []
     if models_source:
         # An entry's `__BASE__` is relative to the file that lists it, or else to the working directory.
         listed_in = Path("models").absolute() if models_source == COMMAND_LINE else Path(models_source)
@@ -215,9 +244,9 @@ def load_job(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = 
         }
         default_name = path.stem
     else:
-        members = _members_from_files(paths, flags)
+        members, taken = _members_from_files(paths, flags)
         default_name = "+".join(members)
     check_agreement(members)
     if any(_uses_profiler(config) for config in members.values()):
         raise InputError("The profiler takes one model at a time. Profile each model's config alone.")
-    return Job(members, mode or MODES[0], str(job_name or default_name))
+    return Job(members, mode or MODES[0], str(job_name or default_name), tuple(taken))

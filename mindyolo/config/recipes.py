@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
-from mindyolo.errors import InputError, suggest
+from mindyolo.config import vocabulary
+from mindyolo.config.hints import first_match, mistyped
+from mindyolo.errors import InputError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the recipes inside the package; a checkout holds them beside it.
@@ -36,6 +38,11 @@ def _normalised_name(name: str) -> str:
     return re.sub(r"[-_]|\.ya?ml$", "", name.lower().replace("yolov", "yolo"))
 
 
+def recipe_named(name: str) -> Path | None:
+    """The shipped recipe that has this name, in any usual spelling."""
+    return next((path for path in shipped_recipes() if _normalised_name(path.name) == _normalised_name(name)), None)
+
+
 def _matches(written: Path, shipped: Path) -> bool:
     """The names must agree, and any folders in `written` must be the last ones of the shipped file."""
     if _normalised_name(written.name) != _normalised_name(shipped.name):
@@ -43,6 +50,31 @@ def _matches(written: Path, shipped: Path) -> bool:
     folders = [part for part in written.parent.parts if part != ".."]
     shipped_folders = ["configs", *shipped.parent.relative_to(SHIPPED).parts]
     return not folders or folders == shipped_folders[-len(folders) :]
+
+
+def _hint(missing: Path, shipped: list[Path]) -> str:
+    """For a config that does not exist."""
+    is_weights = missing.suffix in (".pt", ".ckpt")
+    stem = missing.stem if is_weights else missing.name
+    name = _normalised_name(stem)
+    if advice := first_match(name, vocabulary.RECIPES):
+        return f"{advice} docs/models.md lists the recipes."
+    if recipe := recipe_named(stem):
+        weights = " For its COCO weights, add --weight coco." if is_weights else ""
+        return f" For the shipped recipe, write only {recipe.stem}.{weights}"
+    sizes = [recipe.stem for recipe in shipped_recipes() if _normalised_name(recipe.stem)[:-1] == name]
+    if sizes:
+        return f" Name a size: {', '.join(sizes)}."
+    nearby = {file.stem: file for file in missing.parent.glob("*.y*ml")}
+    choices = {file.stem: file.name for file in shipped} | {stem: str(file) for stem, file in nearby.items()}
+    meant = missing.stem if missing.stem in nearby else mistyped(missing.stem, choices)
+    return f" Did you mean '{choices[meant]}'?" if meant else ""
+
+
+def _folder_advice(folder: Path) -> str:
+    if (folder / "cfg.yaml").is_file():
+        return f"To repeat that run, give {folder / 'cfg.yaml'}."
+    return "Give a recipe such as yolov5s, or a YAML file. A dataset goes in --data."
 
 
 def find_config(written: str | Path, included_by: Path | None = None) -> Path:
@@ -61,9 +93,11 @@ def find_config(written: str | Path, included_by: Path | None = None) -> Path:
         raise InputError(f"{included_by or '--config'}: {written} could be {names}. Give its folder too.")
     if found:
         return found[0]
-    nearby = list(on_disk.parent.glob("*.y*ml"))
-    hint = suggest(path.name, [file.name for file in shipped + nearby])
     if included_by:
-        raise InputError(f"{included_by}: its __BASE__ file {on_disk} does not exist.{hint}")
+        problem = "is a folder" if on_disk.is_dir() else "does not exist"
+        raise InputError(f"{included_by}: its __BASE__ file {on_disk} {problem}.{_hint(on_disk, shipped)}")
+    if on_disk.is_dir():
+        raise InputError(f"The config {written} is a folder. {_folder_advice(on_disk)}")
     names = ", ".join(recipe.stem for recipe in shipped_recipes())
-    raise InputError(f"The config {written} does not exist.{hint} The shipped recipes are {names}.")
+    hint = _hint(on_disk, shipped) or f" The shipped recipes are {names}."
+    raise InputError(f"The config {written} does not exist.{hint}")

@@ -69,6 +69,28 @@ _Loader.add_implicit_resolver(_TAG + "float", _FLOAT, "-+.0123456789")
 _Loader.add_constructor(_TAG + "int", _Loader.construct_integer)
 
 
+class _TextLoader(_Loader):
+    """Every plain value is text."""
+
+    yaml_implicit_resolvers: ClassVar[dict[str, list[tuple[str, re.Pattern[str]]]]] = {
+        "<": _Loader.yaml_implicit_resolvers["<"]  # the merge key
+    }
+
+
+class _TagIgnoringLoader(_Loader):
+    """A value with a `!!python/` tag is read as the mapping, list or text that it is written as."""
+
+    def construct_untagged(self, _: str, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            return self.construct_mapping(node, deep=True)
+        if isinstance(node, yaml.SequenceNode):
+            return self.construct_sequence(node, deep=True)
+        return node.value
+
+
+_TagIgnoringLoader.add_multi_constructor(_TAG + "python/", _TagIgnoringLoader.construct_untagged)
+
+
 def _check_limits(text: str, source: str) -> None:
     """Measure the first document from the parser's events, before anything is built or expanded."""
     values = 0
@@ -103,10 +125,10 @@ def _check_limits(text: str, source: str) -> None:
             raise InputError(f"{where}: with its aliases, the YAML is over the limit of {MAX_YAML_VALUES:,} values.")
 
 
-def _load(text: str, source: str) -> tuple[Any, dict[int, str]]:
+def _load(text: str, source: str, loader_class: type[_Loader]) -> tuple[Any, dict[int, str]]:
     """The values of the first document, and its repeated keys by line."""
     _check_limits(text, source)
-    loader = _Loader(text)
+    loader = loader_class(text)
     try:
         values = loader.get_data() if loader.check_data() else None
         return values, loader.repeated
@@ -122,13 +144,13 @@ def _expand_indentation(line: str, tab_width: int) -> str:
     return indentation.expandtabs(tab_width) + content
 
 
-def _load_with_tabs(text: str, source: str) -> tuple[Any, dict[int, str]] | None:
+def _load_with_tabs(text: str, source: str, loader_class: type[_Loader]) -> tuple[Any, dict[int, str]] | None:
     """Read text that is indented with tabs, if every usual tab width that parses gives the same values."""
     readings = []
     for width in (2, 4, 8):
         spaced = "\n".join(_expand_indentation(line, width) for line in text.split("\n"))
         try:
-            readings.append(_load(spaced, source))
+            readings.append(_load(spaced, source, loader_class))
         except yaml.YAMLError:
             continue
     if readings and all(reading == readings[0] for reading in readings):
@@ -165,21 +187,39 @@ def _explain(error: yaml.YAMLError, text: str, source: str) -> InputError:
     return InputError(f"{source}, line {number + 1}: not valid YAML: {cause}, at {line.strip()[:60]!r}. {hint}")
 
 
-def parse_yaml(text: str, source: str) -> Any:
-    """Return the plain values of the first YAML document in `text`. `source` names the text in errors."""
+def _parse(text: str, source: str, loader_class: type[_Loader]) -> tuple[Any, dict[int, str]]:
     if len(text) > MAX_YAML_BYTES:
         raise InputError(f"{source} is over the limit of {MAX_YAML_BYTES >> 20} MB for YAML.")
     # Text that is pasted from a web page has no-break spaces, which YAML would take as part of a key.
     text = text.replace("\xa0", " ")
     try:
-        value, repeated = _load(text, source)
+        return _load(text, source, loader_class)
     except UnicodeEncodeError:
         raise InputError(f"{source} is not valid Unicode text.") from None
     except yaml.YAMLError as error:
-        reading = _load_with_tabs(text, source) if "\t" in text else None
+        reading = _load_with_tabs(text, source, loader_class) if "\t" in text else None
         if reading is None:
             raise _explain(error, text, source) from None
-        value, repeated = reading
+        return reading
+
+
+def parse_yaml(text: str, source: str, *, ignore_python_tags: bool = False) -> Any:
+    """Return the plain values of the first YAML document in `text`. `source` names the text in errors."""
+    value, repeated = _parse(text, source, _TagIgnoringLoader if ignore_python_tags else _Loader)
     for line, key in repeated.items():
         logger.warning("%s, line %d: '%s' is given twice, and the later value is used.", source, line, key)
     return value
+
+
+def parse_yaml_as_text(text: str, source: str) -> Any:
+    """Like `parse_yaml`, but 007, 1.10, no and null stay text."""
+    value, _ = _parse(text, source, _TextLoader)
+    return value
+
+
+def is_one_yaml_value(text: str) -> bool:
+    """False for text such as `[b]/val`, of which `parse_yaml` would read only the start."""
+    try:
+        return sum(isinstance(event, yaml.DocumentStartEvent) for event in yaml.parse(text, _Loader)) == 1
+    except (yaml.YAMLError, UnicodeEncodeError):
+        return False

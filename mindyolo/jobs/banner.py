@@ -12,6 +12,7 @@ from mindyolo.data.sampler import EpochOrder
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.model_run import ModelRun
 from mindyolo.engine.step import TrainStep
+from mindyolo.errors import listing
 from mindyolo.runtime.device import has_float32_products
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,13 @@ def _show(lines: Mapping[str, str]) -> None:
     logger.info("\n".join(f"  {label:<9}{text}" for label, text in lines.items() if text))
 
 
+def _shared_line(job: Job) -> str:
+    if not job.taken_from_first:
+        return ""
+    keys = ["augmentation" if key == "data.train_transforms" else key for key in job.taken_from_first]
+    return f"all models use the {listing(keys)} of {next(iter(job.members))}, the first config"
+
+
 def describe_run(job: Job, order: EpochOrder, maker: BatchMaker, workers: int, group: HostGroup, folder: str) -> None:
     names = maker.images.split.names
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
@@ -42,6 +50,7 @@ def describe_run(job: Job, order: EpochOrder, maker: BatchMaker, workers: int, g
         {
             "Run": folder,
             "Models": f"{', '.join(job.members)}, in {job.mode} mode" if job.is_joint else "",
+            "Shared": _shared_line(job),
             "Classes": ", ".join(names[:_NAMES_SHOWN]) + more,
             "Batches": f"{order.batches} per epoch, of {order.batch_size} images{per_rank}, at {sizes} px",
             "Loader": f"{of_workers} per rank, at most {maker.capacity.per_image} boxes per image",

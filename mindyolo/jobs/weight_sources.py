@@ -6,10 +6,11 @@ from pathlib import Path
 
 from mindyolo.checkpoint.download import download
 from mindyolo.checkpoint.weights import Weights, load_weights
+from mindyolo.checkpoint.wrong_files import refuse_other_kinds
 from mindyolo.cloud.staging import local_weights
 from mindyolo.config.cloud_flags import is_archive
 from mindyolo.config.load import load_config
-from mindyolo.config.recipes import COCO_WEIGHTS, PUBLISHED, is_url, shipped_recipes
+from mindyolo.config.recipes import COCO_WEIGHTS, PUBLISHED, is_url, recipe_named, shipped_recipes
 from mindyolo.config.schema import Config
 from mindyolo.config.sections import NetworkConfig
 from mindyolo.config.settings import CloudSettings
@@ -17,7 +18,10 @@ from mindyolo.errors import InputError
 from mindyolo.export.backends import is_exported, load_exported
 from mindyolo.io.addresses import is_remote
 from mindyolo.io.cache_dir import cache_folder
+from mindyolo.io.file_kinds import Kind, kind_of
 from mindyolo.io.text import read_yaml
+
+_MAY_HOLD_WEIGHTS = (Kind.ZIP, Kind.NUMPY, Kind.ARCHIVE, Kind.FOLDER)  # an .npz file is a zip archive
 
 
 def _layers(network: NetworkConfig) -> object:
@@ -42,6 +46,26 @@ def _published(network: NetworkConfig) -> tuple[str, list[str] | None]:
             url = f"{mirror.rstrip('/')}/{url.rpartition('/')[2]}"
         return url, recipe.data.names
     raise InputError("--weight coco needs the layers of a shipped recipe, and this config has others. Give a file.")
+
+
+def _refuse_recipe_name(written: str) -> None:
+    """Ultralytics takes a name such as yolov8n.pt for the COCO weights that it downloads."""
+    path = Path(written)
+    if os.path.lexists(written) or path.name != written or path.suffix not in ("", ".pt", ".ckpt"):
+        return
+    if recipe := recipe_named(path.stem):
+        raise InputError(
+            f"The weight file {written} cannot be read: it does not exist. "
+            f"For the published COCO weights of that recipe, use `--config {recipe.stem} --weight coco`."
+        )
+
+
+def _load_export(path: Path) -> Weights:
+    try:
+        return load_exported(path)
+    except InputError:
+        refuse_other_kinds(path, Kind.ONNX if path.suffix.lower() == ".onnx" else Kind.MINDIR)
+        raise
 
 
 @dataclass(frozen=True)
@@ -73,13 +97,16 @@ class WeightSources:
                 raise InputError("Only .ckpt files are downloaded. Fetch an exported file yourself, and give its path.")
             return self._download(written)
         if is_remote(written) or is_archive(written) or is_archive(written.rpartition("/")[0]):
+            if kind_of(Path(written)) not in _MAY_HOLD_WEIGHTS:  # such as PyTorch's model.pth.tar
+                refuse_other_kinds(Path(written))
             path = local_weights(written, self.cloud, self.cache_dir)
         elif "://" in written:
             scheme = written.partition("://")[0]
             raise InputError(f"{scheme}:// cannot be read. Give a file, or an http, obs or s3 address.")
         else:
             path = Path(written).expanduser()
-        return load_exported(path) if is_exported(path.name) else load_weights(path)
+            _refuse_recipe_name(written)
+        return _load_export(path) if is_exported(path.name) else load_weights(path)
 
     def open_weights(self, written: str) -> Weights:
         if is_exported(written):

@@ -2,10 +2,10 @@
 
 import pkgutil
 
-from mindyolo.config import registry
+from mindyolo.config import registry, vocabulary
 from mindyolo.config.families import FAMILIES
+from mindyolo.config.hints import name_hint
 from mindyolo.config.sections import NetworkConfig
-from mindyolo.errors import suggest
 from mindyolo.models.heads import Head
 from mindyolo.models.layers import LAYERS
 from mindyolo.models.layers.base import BuiltRow, RowContext, scaled_width
@@ -18,6 +18,10 @@ __all__ = ["create_model", "head_class", "scaled_width"]
 _IMAGE = BuiltRow(cell=None, channels=3, stride=1)
 
 
+def _heads() -> dict[str, str]:
+    return {family.head_name: family.head for family in FAMILIES.values()} | registry.TASK_HEADS
+
+
 def _build_row(context: RowContext) -> BuiltRow:
     row = context.row
     built_in = LAYERS.get(row.layer)
@@ -28,8 +32,10 @@ def _build_row(context: RowContext) -> BuiltRow:
         return build_plugin_row(custom, context)
     if not built_in:
         known = [*LAYERS, *registry.LAYERS]
-        hint = suggest(row.layer, known) or f" The layers are {', '.join(known)}. {registry.HOW_TO_LOAD}"
-        raise row.error(f"there is no such layer here.{hint}")
+        if row.layer in _heads():
+            raise row.error("a head must be the last row.")
+        hint = name_hint(row.layer, known, vocabulary.LAYERS) or f" The layers are {', '.join(known)}."
+        raise row.error(f"there is no such layer here.{hint} {registry.HOW_TO_LOAD}")
     built_in.check_sources(context)
     return built_in.from_row(context)
 
@@ -37,9 +43,10 @@ def _build_row(context: RowContext) -> BuiltRow:
 def head_class(config: NetworkConfig) -> type[Head]:
     """The class that the last row names."""
     last = config.rows(nc=1)[-1]
-    heads = {family.head_name: family.head for family in FAMILIES.values()} | registry.TASK_HEADS
+    heads = _heads()
     if last.layer not in heads:
-        raise last.error(f"the last row must be a head: {', '.join(heads)}.")
+        hint = name_hint(last.layer, heads, vocabulary.LAYERS)
+        raise last.error(f"the last row must be a head: {', '.join(heads)}.{hint}")
     head: type[Head] = pkgutil.resolve_name(heads[last.layer])
     return head
 

@@ -83,8 +83,36 @@ def test_wrong_members(tmp_path, models, message):
         job_of(tmp_path, f"__BASE__: yolov5n\nmodels: {models}")
 
 
-def test_recipes_with_other_augmentation_are_refused_and_so_is_a_mode_for_one_model():
-    with pytest.raises(InputError, match=r"disagree about data\.train_transforms"):
-        load_job(["yolov5n", "yolov8n"], {"per_batch_size": 8, "epochs": 3})
+@pytest.mark.parametrize(
+    ("recipes", "taken"),
+    [
+        (("yolo11n", "yolo11s"), {"data.train_transforms"}),
+        (("yolov5n", "yolov8n"), {"data.train_transforms", "epochs", "per_batch_size"}),
+        (("yolov10n", "yolox-nano"), {"data.train_transforms", "epochs", "per_batch_size", "img_size"}),
+        (("yolov5n", "yolov5s"), set()),
+    ],
+    ids=str,
+)
+def test_several_recipes_train_on_the_batches_of_the_first(recipes, taken, tmp_path):
+    job = load_job(recipes, {"data": "pets"})
+    first, second = job.members.values()
+    first_alone, second_alone = (load_config(recipe, {"data": "pets"}) for recipe in recipes)
+    assert first == first_alone
+    assert (second.data.train_transforms, second.epochs) == (first.data.train_transforms, first.epochs)
+    for key in ("network", "loss", "optimizer", "exec_nms", "iou_thres", "recipe_name", "auto_keys"):
+        assert getattr(second, key) == getattr(second_alone, key)
+    assert set(job.taken_from_first) == taken
+    assert job_of(tmp_path, as_yaml(job.settings())).settings() == job.settings()
+
+
+def test_what_the_user_wrote_for_a_later_config_is_never_replaced(tmp_path):
+    (tmp_path / "mine.yaml").write_text("__BASE__: yolo11s\nepochs: 7")
+    with pytest.raises(InputError, match=r"disagree about epochs \(600 and 7\)\. Give one value as a flag"):
+        load_job(["yolo11n", tmp_path / "mine.yaml"])
+    assert load_job(["yolo11n", tmp_path / "mine.yaml"], {"epochs": 7}).shared.epochs == 7
+    assert load_job([tmp_path / "mine.yaml", "yolo11n"]).members["yolov11-n"].epochs == 7
+
+
+def test_a_mode_for_one_model_is_refused():
     with pytest.raises(InputError, match="needs several models"):
         load_job(["yolov5n"], {"models_interact_mode": "sequential"})

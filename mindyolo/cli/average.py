@@ -5,7 +5,9 @@ import logging
 from pathlib import Path
 
 from mindyolo.cli.help import add_help_all
+from mindyolo.cli.unknown_flags import parse_with_hints
 from mindyolo.errors import InputError
+from mindyolo.io.files import user_path
 from mindyolo.io.os_errors import cause_and_advice
 
 logger = logging.getLogger(__name__)
@@ -32,9 +34,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str]) -> None:
-    arguments = _parser().parse_args(argv)
-    paths = [path.expanduser() for path in arguments.weights]
-    output = arguments.output.expanduser()
+    arguments = parse_with_hints(_parser(), argv)
+    paths = [user_path(path) for path in arguments.weights]
+    output = user_path(arguments.output)
     if len(paths) < 2:
         raise InputError("An average needs two or more weight files.")
     if output.exists() or output.suffix != ".ckpt":

@@ -5,7 +5,9 @@ import logging
 from pathlib import Path
 
 from mindyolo.cli.help import add_help_all
+from mindyolo.cli.unknown_flags import parse_with_hints
 from mindyolo.errors import InputError
+from mindyolo.io.files import user_path
 from mindyolo.io.os_errors import cause_and_advice
 
 logger = logging.getLogger(__name__)
@@ -27,13 +29,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str]) -> None:
-    arguments = _parser().parse_args(argv)
+    arguments = parse_with_hints(_parser(), argv)
     from mindyolo.visualize.run_reader import PAGE, read_runs
 
     runs = read_runs(arguments.runs)
     in_place = len(arguments.runs) == 1 and not arguments.output
     default_path = Path(arguments.runs[0], PAGE) if in_place else Path(_COMPARISON)
-    path = (arguments.output or default_path).expanduser()
+    path = user_path(arguments.output or default_path)
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {path} must name an .html file.")
     from mindyolo.visualize.html import write_page

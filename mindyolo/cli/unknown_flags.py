@@ -1,5 +1,6 @@
 """The errors for words that a command does not take: unknown flags, other commands' flags, and `key=value`."""
 
+import argparse
 import importlib
 import os
 import re
@@ -29,6 +30,19 @@ def unknown_flag(written: str, name: str, known: Collection[str]) -> InputError:
         return InputError(f"--{written} is not a flag of this command, but of {owners}.{hint}")
     hint = key_hint(name, known, as_flag=True) or " --help_all lists every flag."
     return InputError(f"Unknown flag --{written}.{hint}")
+
+
+def parse_with_hints(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> argparse.Namespace:
+    """For a command with few flags, which are not config keys."""
+    parsed, unknown = parser.parse_known_args(arguments)
+    for word in unknown:
+        if word.startswith("--"):
+            written = word.removeprefix("--").partition("=")[0]
+            known = re.findall(r"--(\w+)", parser.format_help())
+            raise unknown_flag(written, written.replace("-", "_"), known)
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return parsed
 
 
 def is_assignment(word: str, known: Collection[str]) -> bool:

@@ -101,6 +101,8 @@ def _cause(schema: type[BaseModel], problem: Any) -> str:
     if kind == "value_error":
         reason = str(context["error"]).rstrip(".")
         return f"{key}: {reason}.{hint}" if key else f"{reason}."
+    if kind == "model_type" and problem["input"] is None:
+        return f"{key} is empty. Write its keys under it, indented, or remove it."
     if kind == "model_type" and key in SECTIONS:
         hint = _unknown_key_hint(schema, location)
         return f"{key} is a section of several keys, and cannot be {problem['input']!r:.80}.{hint}"

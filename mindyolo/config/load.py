@@ -21,6 +21,7 @@ from mindyolo.config.upstream_run import is_upstream_run_config, read_upstream_r
 from mindyolo.config.wrong_files import refuse_other_contents, refuse_other_formats
 from mindyolo.errors import InputError, check_format
 from mindyolo.io.addresses import is_remote
+from mindyolo.io.files import user_path
 from mindyolo.io.text import read_decoded, read_yaml
 from mindyolo.io.yaml_parser import parse_yaml_as_text
 
@@ -100,7 +101,7 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
 
 
 def _absolute(path: str) -> str:
-    return path if is_remote(path) else str(Path(path).expanduser().absolute())
+    return path if is_remote(path) else str(user_path(path).absolute())
 
 
 def _without_secrets(url: str) -> str:

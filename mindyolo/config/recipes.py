@@ -6,6 +6,8 @@ from pathlib import Path
 from mindyolo.config import vocabulary
 from mindyolo.config.hints import first_match, mistyped
 from mindyolo.errors import InputError
+from mindyolo.io.files import user_path
+from mindyolo.io.os_errors import cause_and_advice
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the recipes inside the package; a checkout holds them beside it.
@@ -82,10 +84,13 @@ def find_config(written: str | Path, included_by: Path | None = None) -> Path:
 
     A file on disk wins. Otherwise a shipped file is found by any usual spelling of its name, with its folders or not.
     """
-    path = Path(written).expanduser()
+    path = user_path(written)
     on_disk = included_by.parent / path if included_by else path
-    if on_disk.is_file():
-        return on_disk.resolve()
+    try:
+        if on_disk.is_file():
+            return on_disk.resolve()
+    except OSError as error:
+        raise InputError(f"The config {on_disk} cannot be read: {cause_and_advice(error)}") from None
     shipped = sorted(file for file in SHIPPED.rglob("*.yaml") if file != PUBLISHED)
     found = [file for file in shipped if _matches(path, file)]
     if len(found) > 1:

@@ -5,11 +5,11 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 from mindyolo.errors import InputError
+from mindyolo.io.files import user_path
 
 LAYERS: dict[str, Any] = {}
 LOSSES: dict[str, Any] = {}
@@ -44,7 +44,7 @@ def import_file_or_module(where: str) -> ModuleType:
         if not all(part.isidentifier() for part in where.split(".")):
             raise ImportError("it is neither a module's name nor a file that ends in .py")
         return importlib.import_module(where)
-    path = Path(where).expanduser().resolve()
+    path = user_path(where).resolve()
     name = f"mindyolo_user_{path.stem}"
     if getattr(sys.modules.get(name), "__file__", None) != str(path):
         spec = importlib.util.spec_from_file_location(name, path)

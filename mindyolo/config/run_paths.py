@@ -1,5 +1,6 @@
 """Finds a run's folder from its settings, without loading MindSpore."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from mindyolo.config.settings import RunSettings
 from mindyolo.config.upstream_run import is_upstream_run_config
 from mindyolo.errors import InputError
 from mindyolo.io.file_kinds import DOWNLOAD_ADVICE, Kind, kind_of
+from mindyolo.io.files import user_path
 
 _GIVE_STATE = "Give 'auto', a run's folder, or a file in its state/."
 
@@ -41,10 +43,10 @@ def _check_folder(resume: str, path: Path) -> None:
 
 def state_folder(resume: str) -> Path:
     """The run folder of a `--resume` path: a state file, a run's state/, or the run itself."""
-    path = Path(resume).expanduser().absolute()
+    path = user_path(resume).absolute()
     if path.suffix == ".ckpt":
         raise InputError(f"--resume {resume} is a weight file. Give the run's folder; to fine-tune, use --weight.")
-    if not path.exists():
+    if not os.path.exists(path):
         raise InputError(f"--resume {resume} does not exist. {_GIVE_STATE}")
     if path.is_dir():
         _check_folder(resume, path)
@@ -59,7 +61,7 @@ def state_folder(resume: str) -> Path:
 def run_folder(run: RunSettings) -> Path | None:
     """The run's folder, or None if it is to be named with a timestamp."""
     if run.name or run.resume == "auto":
-        return Path(run.save_dir).expanduser() / (run.name or run.recipe_name)
+        return user_path(run.save_dir) / (run.name or run.recipe_name)
     if not run.resume:
         return None
     source = state_folder(run.resume)

@@ -1,6 +1,7 @@
 """Reads the cfg.yaml that a run of upstream MindYOLO saves. It is a dump of Python objects; none is created."""
 
 import logging
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ _COPIED_TO_OPTIMIZER = ("epochs", "nbs", "accumulate", "total_batch_size")
 
 
 def is_upstream_run_config(path: Path) -> bool:
-    return path.is_file() and _SECTION_TAG.search(peek_text(str(path))) is not None
+    return os.path.isfile(path) and _SECTION_TAG.search(peek_text(str(path))) is not None
 
 
 def _unwrapped(value: Any) -> Any:

@@ -97,7 +97,8 @@ KEYS = _by_word(
         "network": _key("config", "__BASE__"),
         "noautoanchor": _key("network.anchors", note="Anchors that you give are never refitted."),
         # The run and its output
-        "project output out output_dir out_dir work_dir result_folder": _key("save_dir"),
+        "project output out output_dir out_dir work_dir result_folder": _key("save_dir", "output"),
+        "save_dir": _key("output"),
         "experiment_name run_name": _key("name"),
         "exist_ok": _no_key("A run is never overwritten. Choose another name, or continue it with resume set to auto."),
         "time": _key("max_time", note="Write the unit, as in 2h: a plain number is seconds."),

@@ -61,6 +61,11 @@ def link_atomic(source: Path, path: Path) -> None:
             shutil.copyfile(source, partial)
 
 
+def user_path(written: str | Path) -> Path:
+    """With a leading ~ or ~USER expanded. `Path.expanduser` raises for a name such as ~old, which is no user's."""
+    return Path(os.path.expanduser(written))
+
+
 def can_be_file(path: Path) -> bool:
     """False for a folder, and for a path that leads through a file."""
     return not path.is_dir() and not any(parent.is_file() for parent in path.parents)

@@ -19,6 +19,7 @@ from mindyolo.export.backends import is_exported, load_exported
 from mindyolo.io.addresses import is_remote
 from mindyolo.io.cache_dir import cache_folder
 from mindyolo.io.file_kinds import Kind, kind_of
+from mindyolo.io.files import user_path
 from mindyolo.io.text import read_yaml
 
 _MAY_HOLD_WEIGHTS = (Kind.ZIP, Kind.NUMPY, Kind.ARCHIVE, Kind.FOLDER)  # an .npz file is a zip archive
@@ -104,7 +105,7 @@ class WeightSources:
             scheme = written.partition("://")[0]
             raise InputError(f"{scheme}:// cannot be read. Give a file, or an http, obs or s3 address.")
         else:
-            path = Path(written).expanduser()
+            path = user_path(written)
             _refuse_recipe_name(written)
         return _load_export(path) if is_exported(path.name) else load_weights(path)
 

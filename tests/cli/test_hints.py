@@ -118,7 +118,7 @@ def test_every_hint_of_the_table_names_another_flag_that_the_command_accepts(com
 
 
 def test_every_key_of_the_table_exists():
-    names = {flag.name for command in COMMANDS for flag in flags_of(command)} | {"__BASE__"}
+    names = {flag.name for command in COMMANDS for flag in flags_of(command)} | {"__BASE__", "output"}
     for meaning in (*vocabulary.KEYS.values(), *vocabulary.KEYS_IN_TRAINING.values()):
         assert {key.split()[0] for key in meaning.keys} <= names
         assert set(re.findall(r"\b[a-z]+(?:_[a-z]+)+\b", re.sub(r"\w+\.\w+|step \w+", "", meaning.note))) <= names
@@ -148,6 +148,19 @@ def test_settings_with_an_equals_sign_are_turned_into_a_command_that_works(capsy
     assert "--weight best.ckpt --image_path a.jpg --conf_thres 0.5" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("average a.ckpt b.ckpt --out c.ckpt", "Did you mean '--output'?"),
+        ("average --weight a.ckpt b.ckpt", "but of `mindyolo train`"),
+        ("report runs/a --save_dir=b", "Did you mean '--output'?"),
+    ],
+)
+def test_a_command_with_few_flags_gives_hints_too(line, said, capsys):
+    assert main(line.split()) == 2
+    assert said in capsys.readouterr().err
+
+
 def test_a_value_may_hold_an_equals_sign():
     settings = parse_flags(["--name", "lr=0.1", "--data.names", "small", "size=big"], flags_of("train"))
     assert settings == {"name": "lr=0.1", "data.names": ["small", "size=big"]}
@@ -160,6 +173,7 @@ def test_a_value_may_hold_an_equals_sign():
         ("model: yolov8n.pt", "Did you mean '__BASE__'?"),
         ("_BASE_: [a.yaml]", "Did you mean '__BASE__'?"),
         ("cos_lr: true", "Set 'optimizer.lr_scheduler' to cosine."),
+        ("optimizer:", "optimizer is empty"),
         ("optimizer: AdamW", "Did you mean 'optimizer.optimizer'?"),
         ("optimizer: {lr0: 0.1}", "Did you mean 'lr_init'?"),
         ("data: {train: a}", "Did you mean 'train_set'?"),

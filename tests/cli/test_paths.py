@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mindyolo.cli import predict, train
 from mindyolo.cli.args import parse_flags, split_operands
+from mindyolo.config.load import load_config, plain_settings
 from mindyolo.errors import InputError
 
 ODD_PATHS = [
@@ -82,6 +83,16 @@ def test_a_pattern_or_a_path_inside_another_folder_is_taken_whole(path):
 )
 def test_the_ways_to_write_a_list(line, value):
     assert list(parse_flags(line.split(), train.COMMAND.flags).values()) == [value]
+
+
+def test_a_name_that_begins_with_a_tilde_and_is_no_users_is_a_plain_name():
+    Path("~old copy.yaml").write_text("__BASE__: yolov5n\nweight: ~old copy.ckpt")
+    assert plain_settings(load_config("~old copy.yaml"))["weight"] == str(Path.cwd() / "~old copy.ckpt")
+
+
+def test_a_name_that_the_disk_refuses_gets_a_message():
+    with pytest.raises(InputError, match="Use a shorter name"):
+        load_config("a" * 300)
 
 
 def test_text_after_a_list_is_not_dropped():

@@ -75,7 +75,7 @@ def test_many_ranks_download_once_and_a_broken_connection_is_tried_again(server,
         ("absent.ckpt", 0, "could not be downloaded: HTTP Error 404"),
         ("w.ckpt", 3, "the connection ended after"),
         ("w-0123abcd.ckpt", 0, "is not the file that its name states"),
-        ("page.ckpt", 0, r"page\.ckpt is cut short, damaged, or not a MindSpore"),
+        ("page.ckpt", 0, r"page\.ckpt is an HTML page"),
     ],
 )
 def test_a_bad_download_is_explained_and_not_kept(server, content, tmp_path, name, cuts, message):

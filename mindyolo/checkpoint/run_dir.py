@@ -5,6 +5,7 @@ import logging
 import time
 from pathlib import Path
 
+from mindyolo.checkpoint.false_start import has_progress, leftovers
 from mindyolo.checkpoint.state import DamagedState, State, load_state, states_in
 from mindyolo.errors import InputError
 from mindyolo.io.files import Lock
@@ -55,8 +56,27 @@ class RunFolder:
     def log(self, rank: int) -> Path:
         return self.path / "logs" / f"rank_{rank}.log"
 
+    def _sizes(self) -> dict[str, int]:
+        """Of the files that are not hidden. A link that leads nowhere counts as a file with content."""
+        paths = (path for path in self.path.rglob("[!.]*") if not path.is_dir())
+        return {str(path.relative_to(self.path)): path.lstat().st_size for path in paths}
+
+    def holds_false_start(self) -> bool:
+        """Whether a run began here, and ended with no progress. A cfg.yaml alone may be the user's own file."""
+        began = self.log(0).exists() or bool(states_in(self.states))
+        return began and not self.holds_weights() and not has_progress(self._sizes())
+
+    def clear_false_start(self) -> None:
+        for name in leftovers(self._sizes()):
+            (self.path / name).unlink()
+            for parent in Path(name).parents[:-1]:
+                with contextlib.suppress(OSError):
+                    (self.path / parent).rmdir()  # if it is empty
+
     def holds_run(self) -> bool:
-        return self.config.exists() or self.holds_weights() or bool(states_in(self.states))
+        """Whether there is a run that a new one must not replace."""
+        has_files = self.config.exists() or self.holds_weights() or bool(states_in(self.states))
+        return has_files and not self.holds_false_start()
 
     def holds_weights(self) -> bool:
         if any(self.weights.glob("*.ckpt")):

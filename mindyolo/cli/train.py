@@ -83,7 +83,7 @@ def _supervise(arguments: list[str], config: Config, node: Node) -> int:
             return command
         if is_remote(config.save_dir):
             return [*command, "--resume=auto"]
-        if folder is None or not (folder / "cfg.yaml").exists():
+        if folder is None or not any(folder.glob("state/step-*")):
             return command
         return [*command, f"--save_dir={folder.parent}", f"--name={folder.name}", "--resume=auto"]
 

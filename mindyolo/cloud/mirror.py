@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from mindyolo.checkpoint.false_start import has_progress, leftovers
 from mindyolo.checkpoint.retention import expired_files
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.state import DamagedState, load_state, state_step, states_in
@@ -64,6 +65,10 @@ class Mirror:
         self._outbox = folder.path.parent / f".{folder.path.name}.outbox-{scope}"
         self._uploaded: dict[str, Stamp] = {}
         self._remote_names: set[str] = set()
+        self._leftovers: set[str] = set()
+        self.found_progress = False
+        """Whether the store held a run that a new one must not replace."""
+        self.found_false_start = False
         self.others: set[Path] = set()
         """Files that other ranks upload."""
         self._wake = threading.Event()
@@ -101,7 +106,7 @@ class Mirror:
         return {name for name in needed if not (folder.path / name).exists()}
 
     def restore(self, fetch: bool = True) -> None:
-        """Download what a resume needs. Without `fetch`, only what shows that a run is there."""
+        """See what the store holds, and with `fetch`, download what a resume needs."""
         folder = self._folder
         files = listing(self._store, self.address)
         self._remote_names = set(files)
@@ -114,9 +119,16 @@ class Mirror:
         else:
             if folder.config.name in files:
                 get(folder.config.name, self._outbox / "settings")
-            if folder.holds_run() and not _same_text(folder.config, self._outbox / "settings"):
-                self._set_aside()
-            wanted = self._to_resume() if fetch else {folder.config.name}
+            if not _same_text(folder.config, self._outbox / "settings"):
+                self._make_way()
+            sizes = {name: entry.size for name, entry in files.items()}
+            self.found_progress = has_progress(sizes)
+            self.found_false_start = folder.config.name in files and not self.found_progress
+            if self.found_false_start and not folder.holds_run():  # the disk may be ahead of the store
+                self._leftovers = set(leftovers(sizes))
+                wanted = {"logs/rank_0.log"}
+            else:
+                wanted = self._to_resume() if fetch else set()
         for name in sorted(wanted & self._remote_names):
             get(name, folder.path / name)
             self._uploaded[name] = _stamp(folder.path / name)
@@ -125,6 +137,13 @@ class Mirror:
             if name in files and files[name].size == path.stat().st_size:
                 self._uploaded[name] = _stamp(path)
         shutil.rmtree(self._outbox, ignore_errors=True)
+
+    def _make_way(self) -> None:
+        """For a disk whose run, if it has one, is not the store's."""
+        if self._folder.holds_false_start():
+            self._folder.clear_false_start()
+        elif self._folder.holds_run():
+            self._set_aside()
 
     def _set_aside(self) -> None:
         aside = self._folder.path.with_name(f"{self._folder.path.name}.{time.time_ns()}")
@@ -246,6 +265,7 @@ class Mirror:
         """Upload cfg.yaml first. By it, a later start knows that the disk and the store hold the same run."""
         if not self._only_file:
             settings = self._folder.config
+            self._remove(self._leftovers - {settings.name})
             retry(lambda: self._store.put(settings, join(self.address, settings.name)))
             self._uploaded[settings.name] = _stamp(settings)
         self._thread.start()

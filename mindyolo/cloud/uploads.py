@@ -38,11 +38,14 @@ class Uploads:
             self._mirror.restore(fetch=bool(resume))
         except OSError as error:
             raise RunError(f"{address} cannot be copied to {folder.path}: {error.strerror}.") from None
-        if group.is_leader and not resume and folder.holds_run():
+        if not group.is_leader:
+            return
+        holds_run = self._mirror.found_progress or folder.holds_run()
+        if holds_run and not resume:
             raise InputError(
                 f"{address} already holds a run. Continue it with --resume auto, or choose another --name."
             )
-        if group.is_leader and is_remote(resume) and not folder.holds_run():
+        if is_remote(resume) and not (holds_run or self._mirror.found_false_start):
             raise InputError(f"{address} holds no run to resume. Check the address.")
 
     def start(self) -> None:

@@ -29,8 +29,9 @@ class Trainer:
     group: HostGroup
     _redrawn: int = 0
 
-    def train(self) -> None:
-        self._start()
+    def train(self, has_state: bool) -> None:
+        """`has_state` is whether the run's own folder holds a state already."""
+        self._start(has_state)
         while not (self.done or self.stop.raised):
             models = self._models_in_turn()
             for model in models:
@@ -50,7 +51,7 @@ class Trainer:
     def done(self) -> bool:
         return all(model.finished and not model.progress.evaluation_due for model in self.models)
 
-    def _start(self) -> None:
+    def _start(self, has_state: bool) -> None:
         for model in self.models:
             model.hooks.call(Hook.on_train_start, model.run)
         not_yet_scored = [model for model in self.models if model.progress.evaluation_due]
@@ -58,7 +59,7 @@ class Trainer:
             self._evaluate_and_save(not_yet_scored)
             return
         self._sync_stop_flags()
-        if not any(model.progress.step for model in self.models):
+        if not has_state:
             self.checkpointer.save()  # from here on, a folder with weights always has a state too
 
     def _models_in_turn(self) -> list[ModelRun]:

@@ -1,6 +1,7 @@
 """The train job, from a config to a result: open the run's folder, set up or resume the models, train, and finish."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import Any
 
 from mindyolo.checkpoint.retention import tidy
 from mindyolo.checkpoint.run_dir import RunFolder
-from mindyolo.checkpoint.state import State, member_documents, member_states
+from mindyolo.checkpoint.state import State, member_documents, member_states, states_in
 from mindyolo.checkpoint.writer import CheckpointWriter
 from mindyolo.cloud.save_dir import SaveDir
 from mindyolo.cloud.uploads import Uploads
 from mindyolo.config.check_names import load_registered
 from mindyolo.config.load import as_yaml
 from mindyolo.config.multi_model import Job
+from mindyolo.config.settings import RunSettings
 from mindyolo.data.build import create_loader, worker_count
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.checkpointer import Checkpointer, share_tensors
@@ -36,6 +38,7 @@ from mindyolo.jobs.train_setup import RunContext, set_up_models
 from mindyolo.runtime.host import core_share
 from mindyolo.tasks.base import get_task
 
+logger = logging.getLogger(__name__)
 GivenHooks = Sequence[Hook] | Mapping[str, Sequence[Hook]]
 
 
@@ -52,6 +55,13 @@ def _load_users_code(job: Job, given: GivenHooks) -> dict[str, list[Hook]]:
     return {name: [*map(load_hook, config.hooks), *by_model.get(name, ())] for name, config in job.members.items()}
 
 
+def _starts_again(run: RunSettings, folder: RunFolder) -> bool:
+    """A false start is not resumed, since its settings may be what made it fail."""
+    if not folder.holds_false_start():
+        return False
+    return run.resume in ("", "auto") or Path(run.resume).expanduser().resolve() == folder.path.resolve()
+
+
 def _claim_folder(
     save_dir: SaveDir, group: HostGroup, uploads: Uploads, cleanup: contextlib.ExitStack
 ) -> tuple[RunFolder, State | None]:
@@ -65,7 +75,7 @@ def _claim_folder(
         folder = resume.claim_folder(local)
         cleanup.callback(folder.release)
         uploads.restore(folder)
-        state = resume.find_state(local, folder)
+        state = None if _starts_again(local, folder) else resume.find_state(local, folder)
         return str(folder.path), state.document if state else None
 
     path, document = group.on_leader("opening the run's folder", on_leader)
@@ -82,6 +92,10 @@ def _write_folder(context: RunContext, models: Sequence[ModelRun], state: State 
     folder = context.folder
     group = context.group
     with writing():
+        if group.is_leader and folder.holds_false_start():
+            logger.info("The earlier run of this name ended before it had trained. This run replaces it.")
+            folder.clear_false_start()
+        session.output.log_to(folder.log(group.rank))
         if group.is_leader:
             write_atomic(folder.config, as_yaml(context.job.settings()))
             for model in models if context.job.is_joint else ():
@@ -89,7 +103,6 @@ def _write_folder(context: RunContext, models: Sequence[ModelRun], state: State 
             if state:
                 resume.take_over(save_dir_of(context.job.shared).run_on_this_disk(), folder, state.document)
                 tidy(folder, state.document)
-        session.output.log_to(folder.log(group.rank))
     group.watch_files(folder.log(group.rank), [folder.run_lock, folder.wait_lock, folder.save_lock, folder.stop_lock])
 
 
@@ -134,6 +147,7 @@ def _train(
     )
     for model in models:
         describe_model(context.job.members[model.name], model)
+    has_state = group.broadcast(bool(states_in(context.folder.states)))
     position = min(model.position for model in models)
     loader = create_loader(config.data, context.maker, context.order, group, position, config.opencv_threads_num)
     with contextlib.closing(loader):
@@ -149,7 +163,7 @@ def _train(
         if group.is_leader:
             signals.on_signal = context.folder.announce_stop
         signals.install()
-        trainer.train()
+        trainer.train(has_state)
     return trainer
 
 

@@ -14,7 +14,7 @@ from mindyolo.cli import main
 from mindyolo.runtime.host import free_port
 from tests.cloud.moxing_stand_in import moxing
 from tests.cloud.serving import KEY, SECRET
-from tests.running import EAGER, ROOT, TINY, Job, outcome, run, train, train_command
+from tests.running import EAGER, ROOT, TINY, Job, in_ci, outcome, run, train, train_command
 
 pytestmark = pytest.mark.slow
 SHORT = {"epochs": 4, "limit_train_batches": 2, "run_eval": True, "keep_checkpoint_max": 2, "keep_best_max": 2}
@@ -225,3 +225,23 @@ def test_a_descriptor_as_data_url_and_predictions_beside_a_run(bucket, shapes, t
         mindyolo.predict(result.weights, shapes / "images" / "test", name="tiny", **options)
     mindyolo.predict(result.weights, shapes / "images" / "test", name="found", **options)
     assert len(list(bucket.get_folder("out/found", tmp_path / "copy").glob("detect_results/*"))) == 5
+
+
+class FailsToStart(mindyolo.Hook):
+    def on_epoch_start(self, run):
+        raise ValueError("a planted fault")
+
+
+@pytest.mark.parametrize(
+    ("disk", "resume"), in_ci([("wiped", "auto"), ("kept", ""), ("wiped again", ""), ("kept again", "auto")], "wiped")
+)
+def test_the_corrected_command_replaces_a_false_start_in_the_store(bucket, shapes, unbroken, tmp_path, disk, resume):
+    settings = {"data": shapes, "save_dir": f"{bucket.url}/out", "name": "a", "ms_jit": False, **SHORT}
+    with pytest.raises(ValueError, match="planted"):
+        mindyolo.train(TINY, hooks=[FailsToStart()], models=[{"name": "one"}, {"name": "two"}], **settings)
+    assert "state/step-000000000.safetensors" in bucket.names("out/a")
+    if "wiped" in disk:
+        shutil.rmtree(tmp_path / "disk")
+    mindyolo.train(TINY, resume=resume, **settings)
+    copy = bucket.get_folder("out/a", tmp_path / "copy")
+    assert outcome(copy) == outcome(unbroken.folder) and not (copy / "one").exists()

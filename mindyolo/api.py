@@ -50,10 +50,10 @@ def train(
 
     With several models, a list of hooks is attached to each, and a dict names the members that get them.
     """
-    from mindyolo.config.commands import refuse_inference_options
+    from mindyolo.config.commands import check_training_keys
     from mindyolo.config.multi_model import load_job
 
-    refuse_inference_options(settings)
+    check_training_keys(settings)
     job = load_job([config] if isinstance(config, str | os.PathLike) else config, settings)
     _widen_affinity()
     from mindyolo.jobs.train import run_training

@@ -56,6 +56,11 @@ def _check_abbreviation(written: str, values: Sequence[str], flags: Mapping[str,
         raise unknown_flag(written, written, flags)
 
 
+def _takes_any_names(flag: Flag) -> bool:
+    """Class names, and paths inside a dataset's folder, may look like anything."""
+    return flag.name.startswith("data.") and list in flag.types
+
+
 def _refuse_assignments(arguments: Sequence[str], flags: Mapping[str, Flag]) -> None:
     """Refuse words such as epochs=3, unless they are a flag's value."""
     assignments = []
@@ -68,7 +73,7 @@ def _refuse_assignments(arguments: Sequence[str], flags: Mapping[str, Flag]) -> 
             flag = _find_flag(match["name"], flags)
             values = [] if match["value"] is None else [match["value"]]
             continue
-        is_value = flag is not None and (flag.name == "data.names" or _takes_word(flag, values, word))
+        is_value = flag is not None and (_takes_any_names(flag) or _takes_word(flag, values, word))
         if not is_value and is_assignment(word, flags):
             assignments.append(word)
         values.append(word)

@@ -1,6 +1,7 @@
 """The errors for words that a command does not take: unknown flags, other commands' flags, and `key=value`."""
 
 import argparse
+import glob
 import importlib
 import os
 import re
@@ -48,7 +49,7 @@ def parse_with_hints(parser: argparse.ArgumentParser, arguments: Sequence[str]) 
 def is_assignment(word: str, known: Collection[str]) -> bool:
     """Whether `word` is a setting as Ultralytics takes it, such as epochs=3, and not a file of that name."""
     match = _ASSIGNMENT.fullmatch(word)
-    if match is None or os.path.lexists(word.partition("/")[0]):
+    if match is None or os.path.lexists(word.partition("/")[0]) or glob.glob(word):
         return False
     name = match["name"]
     return name in known or name in ALIASES or name in all_keys() or meaning_of(name, known) is not None

@@ -121,7 +121,7 @@ def _dotted_keys(settings: Mapping[str, Any]) -> list[str]:
 def _keywords() -> dict[str, set[str]]:
     """The keyword arguments of each function of the Python API."""
     return {
-        "train": set(all_keys()) - {"network", "optimizer", "loss"},
+        "train": {"config", *all_keys()} - {"network", "optimizer", "loss"},
         "evaluate": {*EVAL_KEYS, *keys_in(EvalOptions)},
         "predict": {*PREDICT_KEYS, *keys_in(PredictOptions), *keys_in(TileOptions)},
         "export": {*EXPORT_KEYS, *keys_in(ExportOptions)},
@@ -147,8 +147,10 @@ def check_keys(settings: Mapping[str, Any], known: Collection[str], job: str) ->
             raise _not_a_setting(key, job)
 
 
-def refuse_inference_options(settings: Mapping[str, Any]) -> None:
-    """For `train`, whose other keys the config checks."""
-    for options in (EvalOptions, PredictOptions, TileOptions, ExportOptions):
-        for key in keys_in(options).keys() & settings.keys() - all_keys().keys():
+def check_training_keys(settings: Mapping[str, Any]) -> None:
+    """Refuse the keywords of `train` for which a config file's hints would be wrong. The config checks the others."""
+    options = (EvalOptions, PredictOptions, TileOptions, ExportOptions)
+    wrong = {"model", "cfg", "hyp", *(key for group in options for key in keys_in(group))} - all_keys().keys()
+    for key in settings:
+        if key in wrong:
             raise _not_a_setting(key, "train")

@@ -47,7 +47,7 @@ KEYS = _by_word(
         "model": _key("weight", "config"),
         "pretrained pretrain pretrain_weights": _key("weight", note="Give a .ckpt file, or coco for the COCO weights."),
         "cfg config_file exp_file arch": _key("config", "__BASE__"),
-        "_base_ base extends": _key("__BASE__"),
+        "_base_ base extends config": _key("__BASE__"),
         "hyp": _key("config", "__BASE__", note="The hyperparameters are keys of the config, and also flags."),
         "model_type backend": _key("weight", note="Give it the model's file, whose extension says the type."),
         "resume_from": _key("resume"),

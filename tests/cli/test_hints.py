@@ -8,7 +8,7 @@ import pytest
 
 import mindyolo
 from mindyolo.cli import main
-from mindyolo.cli.args import parse_flags
+from mindyolo.cli.args import parse_flags, split_operands
 from mindyolo.config import vocabulary
 from mindyolo.config.commands import EvalOptions, ExportOptions, PredictOptions, TileOptions, take_options
 from mindyolo.config.families import FAMILY_BY_LOSS
@@ -161,7 +161,11 @@ def test_a_command_with_few_flags_gives_hints_too(line, said, capsys):
     assert said in capsys.readouterr().err
 
 
-def test_a_value_may_hold_an_equals_sign():
+def test_a_value_may_hold_an_equals_sign(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "time=1.jpg").touch()
+    assert split_operands(["time=*.jpg"], flags_of("predict")) == ([], ["time=*.jpg"])
+    assert parse_flags(["--data.val_set", "a", "split=val"], flags_of("train")) == {"data.val_set": ["a", "split=val"]}
     settings = parse_flags(["--name", "lr=0.1", "--data.names", "small", "size=big"], flags_of("train"))
     assert settings == {"name": "lr=0.1", "data.names": ["small", "size=big"]}
 
@@ -171,6 +175,7 @@ def test_a_value_may_hold_an_equals_sign():
     [
         ("imgsz: 320", "Did you mean 'img_size'?"),
         ("model: yolov8n.pt", "Did you mean '__BASE__'?"),
+        ("config: yolov8n", "Did you mean '__BASE__'?"),
         ("_BASE_: [a.yaml]", "Did you mean '__BASE__'?"),
         ("cos_lr: true", "Set 'optimizer.lr_scheduler' to cosine."),
         ("optimizer:", "optimizer is empty"),
@@ -227,6 +232,7 @@ def test_a_hint_for_a_layer(row, layer, said):
         ("train", {"epochs": -1}, "mindyolo.train(): epochs is -1"),
         ("train", {"imgsz": 320}, "mindyolo.train(): unknown key 'imgsz'. Did you mean 'img_size'?"),
         ("train", {"split": "val"}, "not a setting of train, but of evaluate"),
+        ("train", {"model": "yolov8n"}, "Did you mean 'config'?"),
         ("evaluate", {"split": "valid"}, "mindyolo.evaluate(): split"),
         ("evaluate", {"batch": 4}, "Did you mean 'batch_size'?"),
         ("export", {"format": "engine"}, "mindyolo.export(): format is 'engine'"),

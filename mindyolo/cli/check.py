@@ -5,11 +5,15 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
-from mindyolo.cli.help import add_help_all
-from mindyolo.config.data_paths import ARCHIVE_SUFFIXES
+from mindyolo.cli.args import parse_flags
+from mindyolo.cli.flags import Flag, config_flags
+from mindyolo.cli.help import describe
+from mindyolo.config.data_paths import ARCHIVE_SUFFIXES, SOURCE_KEYS
+from mindyolo.config.dataset import DatasetConfig
 from mindyolo.config.load import load_config
 from mindyolo.data.datasets import Dataset, inspect_dataset
 from mindyolo.data.datasets.discovery.resolve_images import dataset_folder
@@ -25,7 +29,39 @@ _DEFAULT_RECIPE = "yolov5s.yaml"
 _DEFAULT_FOLDER = "runs_check"
 
 
-def _parser() -> argparse.ArgumentParser:
+def _data_flags() -> dict[str, Flag]:
+    """The flags of `train` that say where a dataset is and how to read it."""
+    names = {f"data.{name}" for name in DatasetConfig.model_fields}
+    return {flag.name: flag for flag in config_flags() if flag.name in names}
+
+
+class _CollectWords(argparse.Action):
+    """Keeps a flag and its values as written, for the parser that `train` uses."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        words = [values] if isinstance(values, str) else values or []
+        namespace.data_words = [*namespace.data_words, option, *words]
+
+
+def _add_data_flags(parser: argparse.ArgumentParser, argv: list[str]) -> None:
+    flags = _data_flags()
+    show_all = "--help_all" in argv
+    group = parser.add_argument_group("dataset flags, as train.py takes them") if show_all else parser
+    # Those that are written are added too: a named set such as --data.val_set.night, or a typo that needs a hint.
+    written = [word[2:].partition("=")[0] for word in argv if word.startswith("--data.")]
+    for name in dict.fromkeys([*flags, *written]):
+        flag = flags.get(name)
+        count = None
+        if flag is None or list in flag.types:
+            count = "+"
+        elif bool in flag.types:
+            count = "?"
+        text = describe(flag).replace("%", "%%") if flag and show_all else argparse.SUPPRESS
+        group.add_argument(f"--{name}", action=_CollectWords, nargs=count, dest="data_words", metavar="V", help=text)
+    parser.set_defaults(data_words=[])
+
+
+def _parser(argv: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mindyolo check",
         description="Report on a dataset and draw some of its images. The exit code is 2 if a run would stop on it.",
@@ -33,13 +69,14 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("dataset", nargs="?", metavar="D", help="a dataset folder or archive, a YOLO data.yaml or a COCO JSON file")
+    add("dataset", nargs="?", metavar="D", help="a dataset folder or archive, a YOLO data.yaml or an annotation file")
     add("--data", metavar="D", help="the same, as train.py takes it")
     add("-c", "--config", metavar="C", help="take the anchors, the image size and, without D, the dataset from here")
     add("--img_size", type=int, metavar="N", help="the input size at which boxes are measured (default: 640)")
     add("--json", type=Path, metavar="F", help="write all figures and problems to this file")
     add("--save_dir", type=Path, metavar="DIR", help=f"where the picture of samples goes (default: {_DEFAULT_FOLDER})")
-    add_help_all(parser)
+    add("--help_all", action="help", help="also show the --data.* flags, such as --data.train_set and --data.format")
+    _add_data_flags(parser, argv)
     return parser
 
 
@@ -82,15 +119,25 @@ def _save_samples(console: Console, dataset: Dataset, file: Path) -> None:
 
 
 def main(argv: list[str]) -> None:
-    arguments = _parser().parse_args(argv)
+    arguments = _parser(argv).parse_args(argv)
+    data_settings = parse_flags(arguments.data_words, list(_data_flags().values()))
     path = arguments.dataset or arguments.data
     given_twice = arguments.dataset and arguments.data
-    if given_twice or not (path or arguments.config):
-        raise InputError("Give one dataset: `mindyolo check PATH`, or --config for the one that a config names.")
+    names_a_split = any(key.split(".")[1] in (*SOURCE_KEYS, "dataset_dir") for key in data_settings)
+    if given_twice or not (path or arguments.config or names_a_split):
+        raise InputError(
+            "Give one dataset: `mindyolo check PATH`, --data.train_set and --data.val_set for its splits, "
+            "or --config for the one that a config names."
+        )
     overrides = {"img_size": arguments.img_size, "data": path}
     overrides = {key: value for key, value in overrides.items() if value is not None}
-    config = load_config(arguments.config or _DEFAULT_RECIPE, overrides)
-    dataset = inspect_dataset(config.data)
+    config = load_config(arguments.config or _DEFAULT_RECIPE, overrides | data_settings)
+    if not arguments.config and not path and "data.path" not in data_settings:
+        given = {key.split(".")[1] for key in data_settings}  # the recipe is here for its anchors, not for COCO
+        data = DatasetConfig(**{key: getattr(config.data, key) for key in given})
+    else:
+        data = config.data
+    dataset = inspect_dataset(data)
     summary = summarise(dataset, config.img_size, config.network.anchors, config.loss.anchor_t)
     if arguments.json:
         text = json.dumps(summary, indent=1, ensure_ascii=False) + "\n"
@@ -98,9 +145,11 @@ def main(argv: list[str]) -> None:
 
     console = Console()
     print_report(console, summary, dataset.findings)
-    name = _dataset_name(config.data.path or config.data.dataset_name)
-    folder = arguments.save_dir or _samples_folder(dataset, config.data.path, config.data.cache_dir)
+    name = _dataset_name(data.path or data.dataset_name)
+    folder = arguments.save_dir or _samples_folder(dataset, data.path, data.cache_dir)
     _save_samples(console, dataset, folder / f"{name}.jpg")
     if errors := dataset.findings.errors():
         raise InputError(f"A run would stop on this dataset. {errors[0]}")
-    say(console, "No errors." if summary["problems"] else "No problems.", "bold green")
+    has_thin_boxes = any(figures["box_sizes"]["too_thin"] for figures in summary["splits"].values())
+    is_clean = dataset.findings.are_harmless() and not has_thin_boxes
+    say(console, "No problems." if is_clean else "No errors.", "bold green")

@@ -1,13 +1,14 @@
 """The keys under `data` that say where a dataset is and what its classes are."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import PositiveInt, ValidationInfo, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from mindyolo.config.base import Section
 from mindyolo.config.roles import EVAL, INFERENCE, Except, Role
 
 Sources = str | list[str]
+LabelFormat = Literal["auto", "coco", "yolo", "voc", "labelme", "kitti", "visdrone", "via", "cvat", "createml", "csv"]
 
 
 class DatasetConfig(Section):
@@ -18,11 +19,11 @@ class DatasetConfig(Section):
     default_roles = (EVAL, Role.MAY_CHANGE_ON_RESUME)
 
     path: str = ""
-    """A dataset folder or archive, a YOLO data.yaml or a COCO JSON file. The same as --data."""
+    """A dataset folder or archive, a YOLO data.yaml or an annotation file. The same as --data."""
     dataset_name: str = ""
     """The dataset's name in logs."""
     train_set: Sources = ""
-    """Training images: a text file of paths, a folder or a COCO JSON file, or a list of these."""
+    """Training images: a text file of paths, a folder or an annotation file, or a list of these."""
     val_set: Sources | dict[str, Sources] = ""
     """Validation images, like train_set. A mapping gives several named sets; the first selects the best weights."""
     test_set: Sources | dict[str, Sources] = ""
@@ -32,19 +33,32 @@ class DatasetConfig(Section):
     train_img_dir: str = ""
     """Folder of the images in train_anno_path."""
     train_anno_path: str = ""
-    """COCO JSON annotations of the training split."""
+    """The annotation file, such as COCO JSON, of the training split."""
     val_img_dir: str = ""
     """Folder of the images in val_anno_path."""
     val_anno_path: str = ""
-    """COCO JSON annotations of the validation split."""
+    """The annotation file, such as COCO JSON, of the validation split."""
     test_img_dir: str = ""
     """Folder of the images in test_anno_path."""
     test_anno_path: str = ""
-    """COCO JSON annotations of the test split."""
+    """The annotation file, such as COCO JSON, of the test split."""
     nc: Annotated[PositiveInt | None, Except(Role.MAY_CHANGE_ON_RESUME)] = None
     """Number of classes. If not set: read from the dataset."""
     names: Annotated[list[str] | None, INFERENCE, Except(Role.MAY_CHANGE_ON_RESUME)] = None
     """Class names, in the order of the network's outputs. If not set: read from the dataset."""
+    format: LabelFormat = "auto"
+    """The label format to read, where a dataset has its labels in several."""
+    yolo_columns: Literal["auto", "polygon", "keypoints", "degrees", "radians", "ignore"] = "auto"
+    """What a YOLO row with more than five values holds: a polygon, or a box and then keypoints, an angle in degrees or
+    radians, or columns to ignore. auto decides from all the label files."""
+    class_attribute: str = ""
+    """The region attribute that holds the class in a VIA file. If not set: chosen by its name."""
+    crowd_as_objects: bool = False
+    """Train on and score COCO's iscrowd=1 annotations as ordinary objects. Some tools mark every mask so."""
+    encoding: str = ""
+    """The encoding of label and class name files that are not Unicode, such as gbk or cp932. If not set: guessed."""
+    max_unusable: Annotated[float, Field(ge=0, le=1)] = 0.1
+    """The share of a split's images, from 0 to 1, that may be missing or unreadable. They are left out."""
     cache_dir: Annotated[str, INFERENCE] = ""
     """Cache of dataset indexes, unpacked archives and downloads. If not set: $MINDYOLO_CACHE_DIR, or
     ~/.cache/mindyolo."""
@@ -55,6 +69,15 @@ class DatasetConfig(Section):
         """`test_set:` with nothing after it names no split."""
         default = cls.model_fields[str(info.field_name)].default
         return "" if value is None and default == "" else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, UnicodeError):
+            raise ValueError("it must be the name of a text encoding, such as gbk, cp932, big5 or cp1251") from None
+        return name
 
     @field_validator("names", mode="before")
     @classmethod

@@ -4,6 +4,7 @@ Mappings merge key by key, and any other value replaces the earlier one. An inhe
 describes something that an overlay has replaced: a dataset, a list of layer rows, a model family or the batch size.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from mindyolo.errors import InputError
 
 _ALIASES = {"gpu_ids": "devices"}
 _DATASET_DESCRIPTION_KEYS = ("dataset_name", "dataset_dir", "nc", "names")
+_COCO_IMAGES = re.compile(r"(^|/)train20(14|17)(\.txt|/)?$")
 
 
 def _deep_merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,16 +43,26 @@ def expand(values: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
-def _inherited_data(base: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
+def _coco_keys(train_split: Any, earlier: Sequence[Overlay]) -> set[str]:
+    """The keys that a shipped recipe set for COCO, and that do not suit this training split.
+
+    COCO's own list or folder of images keeps them, since its YOLO labels come with no names.
+    """
+    if _COCO_IMAGES.search(str(train_split)):
+        return set()
+    return {key for key in _DATASET_DESCRIPTION_KEYS if is_shipped(source_of(("data", key), earlier))}
+
+
+def _inherited_data(base: dict[str, Any], update: dict[str, Any], earlier: Sequence[Overlay]) -> dict[str, Any]:
     """What is left of `base` once `update` points at another dataset: COCO's names must not leak into it."""
     base_has_dataset = any(base.get(key) for key in (*SOURCE_KEYS, "dataset_name"))
     has_new_path = update.get("path") and update["path"] != base.get("path")
-    has_new_train_split = update.get("train_set") or update.get("train_anno_path")
+    new_train_split = update.get("train_set") or update.get("train_anno_path")
     dropped: set[str] = set()
     if has_new_path and base_has_dataset:
         dropped = {*SOURCE_KEYS, *_DATASET_DESCRIPTION_KEYS}
-    elif has_new_train_split and base.get("dataset_name") == "coco":
-        dropped = {"path"}
+    elif new_train_split and base.get("dataset_name") == "coco":
+        dropped = {"path", *_coco_keys(new_train_split, earlier)}
     if "names" in update:
         dropped.add("nc")
     names = base.get("names")
@@ -103,7 +115,7 @@ def merge_overlays(overlays: Sequence[Overlay]) -> dict[str, Any]:
             raise InputError(f"{source} lists several models, and one is needed here. Give the config of one of them.")
         values, auto_keys = take_auto(written, auto_keys)
         if isinstance(merged.get("data"), dict) and isinstance(values.get("data"), dict):
-            merged["data"] = _inherited_data(merged["data"], values["data"])
+            merged["data"] = _inherited_data(merged["data"], values["data"], overlays[:number])
         old_network = merged.get("network")
         new_network = values.get("network")
         if isinstance(old_network, dict) and isinstance(new_network, dict):

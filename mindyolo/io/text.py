@@ -41,6 +41,8 @@ _UTF16_BE = re.compile(rb"\0[^\0]|(..)*?\0[\r\n]", re.DOTALL)
 _NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,8}[\x80-\xff][0-9@-~\x80-\xff]*")
 # Two accented letters inside a word (Größe, ação), or a usual pair at its end. Each is also a rare character in GBK.
 _TWO_ACCENTED_LETTERS = re.compile("[A-Za-z](?:[ß-ÿ]{2}(?=[a-z])|(?:[äöü]ß|ää|öö|éé|çã)(?=[\n-~]))".encode("cp1252"))
+_DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w.-]+)")
+_LATIN_1 = re.compile(r"(iso)?[-_]?8859[-_]1|latin[-_]?1?|l1", re.IGNORECASE)
 _SAMPLE_WORDS = 2000
 _SAMPLE_BYTES = 1 << 16
 _MAX_NAMES_SHOWN = 100
@@ -73,7 +75,7 @@ def read_bytes(path: Path | str, limit: int) -> bytes:
 def _is_valid(data: bytes, encoding: str) -> bool:
     try:
         data.decode(encoding)
-    except (LookupError, UnicodeError):
+    except (LookupError, ValueError):
         return False
     return True
 
@@ -123,9 +125,17 @@ def _encoding_of(data: bytes, declared: str = "") -> str:
     return result["encoding"] or candidates[-1]
 
 
-def decode(data: bytes, source: Path | str, declared: str = "") -> Decoded:
-    """Turn a file's bytes into text. `source` names the file in errors, and `declared` is what an XML header says."""
-    encoding = _encoding_of(data, declared)
+def _declared_encoding(data: bytes) -> str:
+    """What an XML header states. expat cannot use it: it refuses GBK, and tools often write another encoding."""
+    match = _DECLARED_ENCODING.match(data)
+    declared = match[1].decode() if match else ""
+    return "cp1252" if _LATIN_1.fullmatch(declared) else declared  # what Windows writes under that name
+
+
+def decode(data: bytes, source: Path | str, given: str = "") -> Decoded:
+    """Turn a file's bytes into text. `source` names it in errors. `given` is its encoding, if it is not Unicode."""
+    declared = _declared_encoding(data)
+    encoding = _encoding_of(data, given or declared)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -136,7 +146,7 @@ def decode(data: bytes, source: Path | str, declared: str = "") -> Decoded:
     text = text.replace("\ufeff", "")  # files that were joined keep a byte-order mark each
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.removesuffix("\x1a")  # the end-of-file mark of DOS
-    if encoding == "utf-8" or (encoding in _ENCODINGS_WITH_MARK and encoding != declared):
+    if encoding in ("utf-8", given) or (encoding in _ENCODINGS_WITH_MARK and encoding != declared):
         return Decoded(text, "")
     return Decoded(text, "Windows-1252" if encoding == "cp1252" else encoding.upper())
 
@@ -164,14 +174,14 @@ def encoding_advice(encoding: str, class_names: Iterable[str] = ()) -> str:
     return f"{advice} Save the file as UTF-8."
 
 
-def read_decoded(path: Path | str, limit: int = MAX_TEXT_BYTES) -> Decoded:
+def read_decoded(path: Path | str, limit: int = MAX_TEXT_BYTES, given: str = "") -> Decoded:
     """Read a text file, for a caller that reports a guessed encoding itself."""
-    return decode(read_bytes(path, limit), path)
+    return decode(read_bytes(path, limit), path, given)
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES, given: str = "") -> str:
     """Return a file's text with "\\n" line endings. Logs a warning if the encoding was guessed."""
-    text, guessed_encoding = read_decoded(path, limit)
+    text, guessed_encoding = read_decoded(path, limit, given)
     if guessed_encoding:
         logger.warning("%s: %s", path, encoding_advice(guessed_encoding))
     return text
@@ -179,6 +189,8 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 def peek_text(path: str) -> str:
     """The start and the end of a file, to search for keywords without reading it all. Empty if it cannot be read."""
+    if not os.path.isfile(path):  # opening a pipe would wait for ever
+        return ""
     try:
         with open(path, "rb") as file:
             data = file.read(_SAMPLE_BYTES)
@@ -188,7 +200,7 @@ def peek_text(path: str) -> str:
     except OSError:
         return ""
     text = data.decode(_encoding_of(data), "replace")
-    return text.replace("\0", "").replace("\r", "\n").lstrip("\ufeff")
+    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
 
 
 def _class_names_in(values: Any) -> list[str]:

@@ -13,6 +13,7 @@ from mindyolo.config.schema import Config
 from mindyolo.config.settings import LEVELS, CloudSettings, DeviceSettings, RunSettings
 from mindyolo.config.warnings import retired_notices
 from mindyolo.data.datasets import Dataset, open_dataset
+from mindyolo.data.thin_boxes import count_too_thin, too_thin_warning
 from mindyolo.distributed.heartbeat import SLOW
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.distributed.init import init_ranks
@@ -40,6 +41,8 @@ class Session:
         own = [dataset.names, {name: split.fingerprint for name, split in dataset.splits.items()}]
         if own != self.group.broadcast(own):
             raise InputError("This host's copy of the dataset differs from rank 0's. Give every host the same files.")
+        if "train" in dataset.splits and (count := count_too_thin(dataset.splits["train"], config.img_size)):
+            logger.warning(too_thin_warning(count, config.img_size))
         return dataset
 
 

@@ -8,13 +8,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mindyolo.data.anchors import GOOD_ANCHOR_FIT, TINY_SIDE
+from mindyolo.data.anchors import GOOD_ANCHOR_FIT
+from mindyolo.data.datasets.formats.table import FORMATS
 from mindyolo.data.datasets.problems import KINDS, Findings
+from mindyolo.data.thin_boxes import too_thin_warning
 from mindyolo.io.text import printable
 
 _MAX_SHOWN = {"error": 20, "warning": 5, "note": 1}  # of each kind in each split
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
-_FORMATS = {"coco": "COCO", "yolo": "YOLO", "voc": "Pascal VOC", "images": "Unlabelled"}
+_OPTIONAL_COLUMNS = {
+    "background_images": "No boxes",
+    "crowd": "Crowd",
+    "difficult": "Difficult",
+    "ignore_regions": "Ignore regions",
+    "dropped_boxes": "Dropped",
+}
 
 
 def _plain(console: Console, text: str, style: str = "") -> Text:
@@ -28,10 +36,12 @@ def say(console: Console, text: str, style: str = "") -> None:
     console.print(_plain(console, text, style), soft_wrap=True)
 
 
-def _table(console: Console, headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+def _table(console: Console, headers: Iterable[str | list[str]], rows: Iterable[Iterable[object]]) -> None:
+    """A header is one line or a list of lines."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, header in enumerate(headers):
-        table.add_column(_plain(console, header), justify="right" if position else "left", overflow="fold")
+        lines = [_plain(console, line) for line in ([header] if isinstance(header, str) else header)]
+        table.add_column(Text("\n").join(lines), justify="right" if position else "left", overflow="fold")
     for row in rows:
         texts = [f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row]
         cells = [_plain(console, text) for text in texts]
@@ -42,13 +52,12 @@ def _table(console: Console, headers: Iterable[str], rows: Iterable[Iterable[obj
 
 def _print_splits(console: Console, splits: dict[str, Any]) -> None:
     columns = {"images": "Images", "boxes": "Boxes", "most_boxes": "Max per image"}
-    optional = {"background_images": "No boxes", "crowd": "Crowd", "difficult": "Difficult", "dropped_boxes": "Dropped"}
-    for column, title in optional.items():
-        if any(figures[column] for figures in splits.values()):
+    for column, title in _OPTIONAL_COLUMNS.items():
+        if any(figures.get(column) for figures in splits.values()):
             columns[column] = title
     rows = []
     for key, figures in splits.items():
-        values = [figures[column] for column in columns]
+        values = [figures.get(column, 0) for column in columns]
         rows.append([key, *values])
     _table(console, ["Split", *columns.values()], rows)
 
@@ -69,14 +78,22 @@ def _print_sizes(console: Console, splits: dict[str, Any], img_size: int) -> Non
         sizes = figures["box_sizes"]
         if sizes["input_side_5_50_95"]:
             percentiles = " / ".join(f"{side:.0f}" for side in sizes["input_side_5_50_95"])
-            rows.append([key, sizes["small"], sizes["medium"], sizes["large"], percentiles])
+            original = " / ".join(f"{sizes[name]:,}" for name in ("small", "medium", "large"))
+            at_input = " / ".join(f"{count:,}" for count in sizes["input_small_medium_large"])
+            rows.append([key, original, at_input, percentiles])
             too_thin += sizes["too_thin"]
     if not rows:
         return
-    _table(console, ["Box sizes", "Small", "Medium", "Large", f"Side at {img_size} px (5% / median / 95%)"], rows)
+    headers = [
+        ["Box sizes", ""],
+        ["In the original image", "small / medium / large"],
+        [f"At {img_size} px", "small / medium / large"],
+        [f"Side at {img_size} px", "5% / median / 95%"],
+    ]
+    _table(console, headers, rows)
     console.print()
     if too_thin:
-        say(console, f"Boxes under {TINY_SIDE} px across at {img_size} px, too thin to learn: {too_thin:,}.")
+        say(console, too_thin_warning(too_thin, img_size), _STYLES["warning"])
 
 
 def _print_anchor_fit(console: Console, fit: dict[str, Any], img_size: int) -> None:
@@ -108,7 +125,9 @@ def _print_problems(console: Console, findings: Findings) -> None:
 
 
 def print_report(console: Console, summary: dict[str, Any], findings: Findings) -> None:
-    formats = " and ".join(_FORMATS[name] for name in summary["format"].split("+"))
+    formats = " and ".join(
+        FORMATS[name].title if name in FORMATS else "Unlabelled" for name in summary["format"].split("+")
+    )
     count = len(summary["names"])
     noun = "class" if count == 1 else "classes"
     say(console, f"{formats} dataset with {count:,} {noun}", "bold")

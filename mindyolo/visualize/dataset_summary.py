@@ -6,40 +6,56 @@ from typing import Any
 
 import numpy as np
 
-from mindyolo.data.anchors import TINY_SIDE, anchor_matches, input_sides
+from mindyolo.data.anchors import anchor_matches, input_sides
 from mindyolo.data.datasets import Dataset, Split
+from mindyolo.data.datasets.ragged import owners_of
+from mindyolo.data.thin_boxes import count_too_thin
 
 FORMAT_VERSION = 1
-# COCO's bounds, in pixels of the original image.
+# COCO's bounds. Its scores by size use pixels of the original image.
 SMALL_AREA = 32**2
 LARGE_AREA = 96**2
+
+
+def _size_counts(areas: np.ndarray) -> list[int]:
+    """How many are small, medium and large."""
+    return np.bincount(np.digitize(areas, [SMALL_AREA, LARGE_AREA]), minlength=3).tolist()
 
 
 def _box_sizes(split: Split, img_size: int) -> dict[str, Any]:
     areas = split.areas[~split.crowd]
     sides = input_sides(split, img_size)
-    size_classes = np.digitize(areas, [SMALL_AREA, LARGE_AREA])
-    small, medium, large = np.bincount(size_classes, minlength=3).tolist()
+    small, medium, large = _size_counts(areas)
+    scales = np.repeat(img_size / split.sizes.max(axis=1), np.diff(split.starts))[~split.crowd]
     mean_sides = np.sqrt(sides.prod(axis=1))
-    percentiles = np.percentile(mean_sides, [5, 50, 95]).round(1).tolist() if len(sides) else None
-    too_thin = int((sides.min(axis=1) < TINY_SIDE).sum())
-    return {"small": small, "medium": medium, "large": large, "input_side_5_50_95": percentiles, "too_thin": too_thin}
+    return {
+        "small": small,
+        "medium": medium,
+        "large": large,
+        "input_small_medium_large": _size_counts(areas * scales**2),
+        "input_side_5_50_95": np.percentile(mean_sides, [5, 50, 95]).round(1).tolist() if len(sides) else None,
+        "too_thin": count_too_thin(split, img_size),
+    }
 
 
 def _split_figures(split: Split, dropped: int, img_size: int) -> dict[str, Any]:
-    per_image = np.diff(split.starts)
-    per_class = np.bincount(split.classes, minlength=len(split.names)).tolist()
-    return {
+    own = ~split.any_class
+    per_image = np.bincount(owners_of(split.starts)[own], minlength=len(split))
+    per_class = np.bincount(split.classes[own], minlength=len(split.names)).tolist()
+    figures = {
         "images": len(split),
-        "boxes": len(split.boxes),
+        "boxes": int(own.sum()),
         "classes": dict(zip(split.names, per_class, strict=True)),
         "background_images": int((per_image == 0).sum()),
         "most_boxes": int(per_image.max(initial=0)),
-        "crowd": int(split.crowd.sum()),
+        "crowd": int(split.crowd[own].sum()),
         "difficult": int(split.difficult.sum()),
         "dropped_boxes": dropped,
         "box_sizes": _box_sizes(split, img_size),
     }
+    if split.any_class.any():
+        figures["ignore_regions"] = int(np.bincount(split.classes[split.any_class]).max())
+    return figures
 
 
 def _anchor_fit(dataset: Dataset, img_size: int, anchors: Sequence[Sequence[float]], anchor_t: float) -> Any:

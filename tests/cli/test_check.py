@@ -8,7 +8,9 @@ import pytest
 
 from mindyolo.cli.check import main
 from mindyolo.errors import InputError
-from tests.data.datasets.making import ROW, lay_out, write, yolo_set
+from tests.data.datasets.making import ROW, lay_out, voc_text, write, yolo_set
+
+THIN = "1 0.5 0.5 0.001 0.5"
 
 
 @pytest.fixture
@@ -93,3 +95,24 @@ def test_class_names_in_a_guessed_encoding_are_shown_with_advice(root, capsys):
     main(["pets", "--json", "out.json"])
     assert "The class names were read as: Größe, Tür. Save the file as UTF-8." in capsys.readouterr().out
     assert report()["counts"] == {"guessed_names": 1}
+
+
+def test_the_flags_that_messages_recommend_are_accepted(root, capsys):
+    main(["--data.train_set", "pets/images/train", "--data.val_set.night=pets/images/val", "--json", "out.json"])
+    assert (list(report()["splits"]), report()["names"]) == (["train", "val/night"], ["cat", "dog"])
+    write(root / "labels/val/b.txt", ROW.strip() + " 90")
+    main(["pets"])
+    assert "--data.yolo_columns degrees" in capsys.readouterr().out
+    main(["--data.yolo_columns", "degrees", "pets", "--data.max_unusable", "0.5", "--data.names", "dog,cat"])
+    assert capsys.readouterr().out.endswith("No problems.\n")
+    with pytest.raises(InputError, match=r"data\.format"):
+        main(["pets", "--data.fromat", "yolo"])
+
+
+@pytest.mark.parametrize(
+    "files", [{"labels/val/b.txt": ROW.strip() + " 0"}, {"images/val/b.xml": voc_text()}, {"labels/val/b.txt": THIN}]
+)
+def test_no_problems_is_not_said_if_anything_is_left_out(root, capsys, files):
+    lay_out(root, files=files)
+    main(["pets"])
+    assert capsys.readouterr().out.endswith("No errors.\n")

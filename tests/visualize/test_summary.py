@@ -2,6 +2,7 @@ import pytest
 
 from mindyolo.visualize.dataset_summary import summarise
 from tests.data.datasets.making import coco_content, image, inspected, lay_out
+from tests.data.datasets.writers import kitti_row
 
 
 def test_figures_of_a_dataset_worked_out_by_hand(tmp_path):
@@ -29,3 +30,12 @@ def test_figures_of_a_dataset_worked_out_by_hand(tmp_path):
     assert sizes["input_side_5_50_95"][1] == pytest.approx(17.5)
     assert summary["anchor_fit"] == {"split": "val", "anchor_t": 3, "matched_share": 0.5, "anchors_per_box": 0.75}
     assert summary["counts"] == {"duplicate_box": 1}
+
+
+def test_an_ignore_region_counts_once_and_in_no_class(tmp_path):
+    rows = "".join(kitti_row(name, (1, 2, 8, 9)) for name in ("Car", "Van", "DontCare"))
+    dataset = inspected(lay_out(tmp_path, "val/a.png", files={"val/a.txt": rows}))
+    figures = summarise(dataset, 640, [], 4)["splits"]["val"]
+    assert [figures[key] for key in ("boxes", "most_boxes", "crowd", "ignore_regions")] == [2, 2, 0, 1]
+    assert figures["classes"] == {"Car": 1, "Van": 1}
+    assert (figures["box_sizes"]["small"], figures["box_sizes"]["input_small_medium_large"]) == (2, [0, 0, 2])

@@ -14,16 +14,18 @@ from mindyolo.data.datasets.discovery.folder_names import stem
 from mindyolo.data.datasets.index import Index
 from mindyolo.data.datasets.problems import Findings
 from mindyolo.data.datasets.ragged import owners_of
-from mindyolo.data.datasets.sources import CocoSource, ImageSource, Source
+from mindyolo.data.datasets.sources import AnnotationSource, ImageSource, Source
 
 MAX_DIFFERING_SHARE = 0.01  # of the images; converters drop a few very thin boxes
 _TOLERANCE = 2.0  # pixels; the box around a polygon differs a little from the annotation's box
 
 
-def coco_file_beside(sources: Sequence[Source], kind: str) -> CocoSource | None:
+def coco_file_beside(sources: Sequence[Source], kind: str) -> AnnotationSource | None:
     """The COCO file that may describe an evaluation split."""
     source = sources[0]
     if kind == "train" or len(sources) > 1 or not isinstance(source, ImageSource) or not source.list_file:
+        return None
+    if source.options.format != "auto":
         return None
     folder, list_name = os.path.split(source.list_file)
     own_name = f"instances_{stem(list_name)}.json"
@@ -31,7 +33,7 @@ def coco_file_beside(sources: Sequence[Source], kind: str) -> CocoSource | None:
     for name in (own_name, usual_name):
         file = os.path.join(folder, "annotations", name)
         if os.path.isfile(file):
-            return CocoSource(source.root, kind, file, list_file=source.list_file)
+            return AnnotationSource(source.root, kind, file, list_file=source.list_file, options=source.options)
     return None
 
 
@@ -59,7 +61,7 @@ def _count_differing_images(labels: Index, coco: Index, match_by_name: bool) -> 
     return len(np.unique(keys[differs] >> 32))
 
 
-def choose_ground_truth(cache: Cache, labels: Index, source: CocoSource, findings: Findings, split: str) -> Index:
+def choose_ground_truth(cache: Cache, labels: Index, source: AnnotationSource, findings: Findings, split: str) -> Index:
     """The index of the COCO file, with the labels' class names, if it describes the same data; else `labels`."""
     if labels.findings().errors():
         return labels

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,20 +15,25 @@ from mindyolo.data.datasets.discovery.find_splits import SplitFinder
 from mindyolo.data.datasets.discovery.folder_names import SPLITS
 from mindyolo.data.datasets.discovery.from_config import find_layout, with_fallback_names
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
+from mindyolo.data.datasets.discovery.unread import UnreadLabels, unlisted_images
 from mindyolo.data.datasets.holdout import held_out, is_large, report_overlaps
 from mindyolo.data.datasets.index import Index
+from mindyolo.data.datasets.meaning import Meaning, configured_options
 from mindyolo.data.datasets.problems import KINDS, Findings, Problem
 from mindyolo.data.datasets.sources import kind_of, origin
 from mindyolo.data.datasets.split import Split
+from mindyolo.data.datasets.split_checks import split_findings
 from mindyolo.errors import InputError
 
 logger = logging.getLogger(__name__)
+
+_GUESSES = ("guessed_names", "two_readings")  # each is logged, where other kinds log only their first
 
 
 @dataclass(frozen=True)
 class Dataset:
     format: str
-    """One of "coco", "yolo" and "voc", or several joined by "+"."""
+    """A value of `data.format`, such as "coco", or several joined by "+"."""
     names: list[str]
     splits: dict[str, Split]
     """By key: "train", "val", "test", or "val/NAME" and "test/NAME" for named sets."""
@@ -47,7 +52,7 @@ class _Opener:
     """The steps of opening a dataset. They record errors and continue, so that `mindyolo check` can list them all."""
 
     def __init__(self, config: DatasetConfig, weight_names: Sequence[str] | None, single_cls: bool) -> None:
-        self._tree = FileTree()
+        self._tree = FileTree(config.encoding)
         self._config = config
         self._single_cls = single_cls
         configured = classes.configured_names(config)
@@ -55,7 +60,10 @@ class _Opener:
         self._required_by = "the classes of the weights" if weight_names else "data.names"
         self._fallback_names = [] if single_cls else configured or self._required_names
         self._cache = Cache(config.cache_dir, self._tree)
-        self._layout = find_layout(SplitFinder(self._tree, self._cache), config)
+        self._layout = find_layout(SplitFinder(self._tree, self._cache, config.format), config)
+        self._options = configured_options(config)
+        self._label_indexes: dict[str, Index] = {}
+        """As `_indexes`, before a COCO file takes the place of a split's label files."""
         self._indexes: dict[str, Index] = {}
         self._ground_truth_findings = Findings()
         self.findings = self._layout.findings
@@ -69,8 +77,9 @@ class _Opener:
     def _index(self, key: str) -> Index:
         if key in self._indexes:
             return self._indexes[key]
-        sources = self._layout.splits[key]
+        sources = [replace(source, options=self._options) for source in self._layout.splits[key]]
         labels = self._cache.index(with_fallback_names(sources, self._names_for_unnamed_labels()))
+        self._label_indexes[key] = labels
         index = labels
         if coco_source := coco_file_beside(sources, kind_of(key)):
             index = choose_ground_truth(self._cache, labels, coco_source, self._ground_truth_findings, key)
@@ -78,6 +87,34 @@ class _Opener:
                 self._fallback_names = index.names  # the only names that the other splits' class numbers have
         self._indexes[key] = index
         return index
+
+    def _index_all(self, keys: Sequence[str]) -> None:
+        # Validation comes first, since its COCO file can name the classes of the other splits.
+        for key in sorted(keys, key=lambda key: kind_of(key) != "val"):
+            self._index(key)
+
+    def _meaning(self) -> Meaning:
+        indexes = [self._label_indexes[key] for key in self._layout.splits if key in self._label_indexes]
+        return Meaning(indexes, self._options)
+
+    def _index_with_one_meaning(self, keys: Sequence[str]) -> None:
+        """If the labels can be read in several ways, ask every split, and then read them all in the way that fits."""
+        fallback_names = self._fallback_names
+        self._index_all(keys)
+        if self._meaning().is_open:
+            self._index_all(list(self._layout.splits))
+        meaning = self._meaning()
+        self.findings.extend(meaning.problems)
+        if meaning.options != self._options:
+            self._options = meaning.options
+            self._fallback_names = fallback_names
+            self._indexes = {}
+            self._label_indexes = {}
+            self._ground_truth_findings = Findings()
+            self._index_all(keys)
+
+    def report_unlisted_images(self, indexes: dict[str, Index]) -> None:
+        self.findings.extend(unlisted_images(self._tree, self._layout, indexes))
 
     def read(self, kinds: set[str], required: bool) -> dict[str, Index]:
         """Index the splits of these kinds. `required` makes a split that cannot be found an error."""
@@ -90,13 +127,13 @@ class _Opener:
         # Without given names, the class order comes from all splits, so that it is the same whichever are opened.
         names_are_given = self._required_names or self._single_cls
         keys = [key for key in layout.splits if kind_of(key) in kinds or not names_are_given]
-        # Validation comes first, since its COCO file can name the classes of the other splits.
-        for key in sorted(keys, key=lambda key: kind_of(key) != "val"):
-            self._index(key)
+        self._index_with_one_meaning(keys)
 
         indexes = {key: self._index(key) for key in keys if kind_of(key) in kinds}
+        unread = UnreadLabels(self._tree, self._layout, list(self._label_indexes.values()))
         for key, index in indexes.items():
-            self.findings.merge(_split_findings(index, kind_of(key)), key)
+            unread_files = list(unread.of_split(key, self._label_indexes[key]))
+            self.findings.merge(split_findings(index, kind_of(key), unread_files), key)
         for problem in self._ground_truth_findings.problems:
             if problem.split in indexes:
                 self.findings.add(problem.kind, problem.message, problem.file, split=problem.split)
@@ -161,27 +198,6 @@ class _Opener:
         )
 
 
-def _split_findings(index: Index, kind: str) -> Findings:
-    """The findings stored in an index, and whether the split has too few labels."""
-    findings = index.findings()
-    unlabelled = findings.counts["", "no_label"]
-    if kind != "test" and not findings.errors() and index.arrays["crowd"].all():
-        findings.add("bad_split", _no_boxes(index))
-    elif len(index.arrays["boxes"]) and 2 * unlabelled > len(index):
-        message = f"{unlabelled:,} of the {len(index):,} images have no label file, and count as background."
-        findings.add("few_labels", message)
-    return findings
-
-
-def _no_boxes(index: Index) -> str:
-    if index.metadata["formats"]:
-        return f"the labels have no usable box for any of the {len(index):,} images, such as {index.path(0)}."
-    return (
-        f"none of the {len(index):,} images has a label. For {index.path(0)}, a .txt or .xml file of that name must "
-        "be beside it or in a matching `labels` or `Annotations` folder. If the labels are a COCO JSON file, name that."
-    )
-
-
 def _hold_out_note(mask: np.ndarray) -> str:
     if not mask.any():
         return "there is no validation split, and too few labelled images to hold any out. Give --data.val_set."
@@ -206,7 +222,7 @@ def _raise_errors(findings: Findings) -> None:
     if not errors:
         return
     for problem in findings.problems:
-        if problem.kind == "guessed_names":  # a wrong guess may be the cause of the error
+        if problem.kind in _GUESSES:  # a wrong guess may be the cause of the error
             logger.warning("%s", problem)
     total = sum(count for (_, kind), count in findings.counts.items() if KINDS[kind].severity == "error")
     message = str(errors[0])
@@ -220,13 +236,15 @@ def _log(dataset: Dataset) -> None:
     for count, problems in dataset.findings.grouped():
         first = problems[0]
         level = logging.INFO if first.severity == "note" and first.kind != "held_out" else logging.WARNING
-        if count == 1 or first.kind == "guessed_names":
+        if count == 1 or first.kind in _GUESSES:
             for problem in problems:
                 logger.log(level, "%s", problem)
         else:
             place = first.split or "data"
             logger.log(level, "%s: %s %s. First: %s", place, f"{count:,}", KINDS[first.kind].description, first)
-    sizes = [f"{key} {len(split):,} images, {len(split.boxes):,} boxes" for key, split in dataset.splits.items()]
+    sizes = [
+        f"{key} {len(split):,} images, {(~split.any_class).sum():,} boxes" for key, split in dataset.splits.items()
+    ]
     logger.info("Dataset (%s, classes: %d): %s.", dataset.format, len(dataset.names), "; ".join(sizes))
 
 
@@ -275,6 +293,8 @@ def inspect_dataset(config: DatasetConfig) -> Dataset:
     indexes = opener.read(set(SPLITS), required=False)
     if not indexes:
         raise InputError(" ".join(map(str, opener.findings.problems)))
+    if not opener.findings.errors():
+        opener.report_unlisted_images(indexes)
     if "train" in indexes and "val" not in opener.kinds and not opener.findings.errors():
         mask = held_out(indexes["train"])
         opener.findings.add("held_out", _hold_out_note(mask), split="train")

@@ -12,7 +12,7 @@ from mindyolo.data.datasets.discovery.folder_names import fold, stem
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree, file_stamp
 from mindyolo.data.datasets.index import Index
 from mindyolo.data.datasets.problems import Findings
-from mindyolo.data.datasets.sources import CocoSource, Source, kind_of
+from mindyolo.data.datasets.sources import AnnotationSource, Source, kind_of
 from mindyolo.data.images import MAX_IMAGE_BYTES
 from mindyolo.errors import InputError
 from mindyolo.io.text import read_bytes
@@ -52,7 +52,7 @@ def is_large(tree: FileTree, sources: Sequence[Source]) -> bool:
     """Whether a split has more than about _LARGE_SPLIT images, estimated without reading it."""
     images = 0
     for source in sources:
-        if isinstance(source, CocoSource):
+        if isinstance(source, AnnotationSource):
             images += file_stamp(source.file)[0] // _JSON_BYTES_PER_IMAGE
         else:
             images += sum(len(tree.images(folder)) for folder in source.folders)

@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
+from mindyolo.data.datasets.formats.annotation_file import read_annotation_file
 from mindyolo.data.datasets.formats.coco import CocoReader
 from mindyolo.data.datasets.formats.per_image_labels import PerImageLabelReader
+from mindyolo.data.datasets.ignore_regions import copy_for_each_class
 from mindyolo.data.datasets.mmap_arrays import Arrays, map_arrays
-from mindyolo.data.datasets.problems import Findings, Problem
+from mindyolo.data.datasets.problems import Findings, LabelError, Problem
 from mindyolo.data.datasets.ragged import select, select_polygons, text_at
 from mindyolo.data.datasets.raw_annotations import Id, RawAnnotations
-from mindyolo.data.datasets.sources import CocoSource, Source
+from mindyolo.data.datasets.sources import AnnotationSource, Source
 from mindyolo.data.datasets.validate import validate
 from mindyolo.errors import InputError
 
-_PER_BOX = ("boxes", "classes", "crowd", "difficult", "areas")
+_PER_BOX = ("boxes", "classes", "crowd", "difficult", "any_class", "areas")
 # Stored run states hold a fingerprint of these arrays, so the list and its order must not change.
 _DIGESTED = ("sizes", "starts", "boxes", "crowd", "difficult", "areas", "outline_starts", "point_starts", "points")
 
@@ -70,22 +72,29 @@ class Index:
 
 def build_index(sources: Sequence[Source]) -> tuple[Arrays, dict[str, Any]]:
     """Read a split's sources into the content of an index. What is wrong with them is recorded, not raised."""
-    tree = FileTree()
+    options = sources[0].options
+    tree = FileTree(options.encoding)
     raw = RawAnnotations()
     for source in sources:
         raw.source_starts.append(len(raw.images))
+        file = source.file if isinstance(source, AnnotationSource) else source.list_file
         try:
-            if isinstance(source, CocoSource):
+            if not isinstance(source, AnnotationSource):
+                PerImageLabelReader(tree, source, raw).read()
+            elif source.format == "coco":
                 CocoReader(tree, source, raw).read()
             else:
-                PerImageLabelReader(tree, source, raw).read()
+                read_annotation_file(tree, source, raw)
+        except LabelError as error:
+            raw.findings.add_error(error, file)
         except InputError as error:
             tree.note_failure(error)
-            file = source.file if isinstance(source, CocoSource) else source.list_file
             names_the_file = str(error).startswith(file)
             raw.findings.add("bad_label", str(error), file if names_the_file else "")
     raw.guessed_names.report(raw.findings)
-    arrays, image_names = validate(tree, raw)
+    arrays, image_names = validate(tree, raw, options.max_unusable)
+    dropped_boxes = int((np.asarray(raw.owners) >= 0).sum()) - len(arrays["boxes"])
+    arrays |= copy_for_each_class(arrays, raw.findings)
     digest = hashlib.sha256(json.dumps(image_names).encode())
     for name in _DIGESTED:
         digest.update(np.ascontiguousarray(arrays[name]).data)
@@ -95,13 +104,16 @@ def build_index(sources: Sequence[Source]) -> tuple[Arrays, dict[str, Any]]:
     }
     arrays["findings"] = np.frombuffer(json.dumps(findings).encode(), np.uint8)
     arrays |= tree.snapshot()
-    boxes_read = int((np.asarray(raw.owners) >= 0).sum())
     metadata = {
         "names": list(raw.names),
         "category_ids": [raw.category_ids[name] for name in raw.names],
         "naming": raw.naming,
         "formats": list(raw.formats),
         "digest": digest.hexdigest(),
-        "dropped_boxes": boxes_read - len(arrays["boxes"]),
+        "dropped_boxes": dropped_boxes,
+        "image_folders": sorted({image.path.rpartition("/")[0] for image in raw.images if image.found}),
+        "label_folders": sorted(raw.label_folders),
+        "yolo_survey": raw.yolo_survey.result(),
+        "attributes": raw.attributes,
     }
     return arrays, metadata

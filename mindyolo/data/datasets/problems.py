@@ -9,11 +9,18 @@ from mindyolo.io.text import encoding_advice
 
 MAX_LISTED = 10_000  # of one kind in one split; the rest are only counted
 
+_NAME_THE_ENCODING = (
+    "Or name its encoding with --data.encoding: gbk (Simplified Chinese), big5 (Traditional Chinese), "
+    "cp932 (Japanese), cp949 (Korean), cp1251 (Cyrillic) or cp1252 (Western)."
+)
+
 
 class Kind(NamedTuple):
     severity: str
     description: str
     """What is counted, in the plural."""
+    is_harmless: bool = False
+    """Nothing was guessed, dropped or left unread."""
 
 
 KINDS = {
@@ -21,6 +28,9 @@ KINDS = {
     "bad_label": Kind("error", "labels that cannot be read"),
     "bad_class": Kind("error", "classes that are not in the class list"),
     "bad_split": Kind("error", "splits that cannot be used"),
+    "two_readings": Kind("warning", "labels that can be read in two ways"),
+    "unread_labels": Kind("warning", "label files that are not read"),
+    "mixed_formats": Kind("warning", "images whose labels are in another format than the rest"),
     "absent_split": Kind("warning", "splits that are named but cannot be found"),
     "missing_image": Kind("warning", "missing images, left out"),
     "unreadable_image": Kind("warning", "unreadable images, left out"),
@@ -31,6 +41,7 @@ KINDS = {
     "shared_label": Kind("warning", "label files that fit two images"),
     "orphan_label": Kind("warning", "labels with no image, left out"),
     "few_labels": Kind("warning", "splits that are mostly unlabelled"),
+    "skipped_shape": Kind("warning", "label files with shapes that give no box"),
     "empty_box": Kind("warning", "empty boxes, dropped"),
     "duplicate_box": Kind("warning", "duplicate boxes, dropped"),
     "clipped_box": Kind("warning", "boxes that cross the edge, clipped"),
@@ -38,14 +49,16 @@ KINDS = {
     "odd_class": Kind("warning", "doubtful class names"),
     "overlap": Kind("warning", "images that are also in another split"),
     "unused_file": Kind("warning", "files or folders that are not used"),
-    "no_label": Kind("note", "images with no label file, taken as background"),
-    "two_labels": Kind("note", "images with both a YOLO and a VOC label"),
-    "extra_columns": Kind("note", "label files with columns that are ignored"),
+    "no_label": Kind("note", "images with no label file, taken as background", is_harmless=True),
+    "two_labels": Kind("note", "images with more than one label file"),
+    "other_labels": Kind("note", "label files other than those that were asked for"),
+    "unlisted_images": Kind("note", "folders with images that no annotation file names, left out"),
+    "extra_columns": Kind("note", "kinds of columns that are ignored"),
     "encoding": Kind("note", "files that are not UTF-8"),
-    "unnamed": Kind("note", "class lists with no names"),
+    "unnamed": Kind("note", "class lists with no names", is_harmless=True),
     "unchecked": Kind("note", "checks that were skipped"),
-    "truth": Kind("note", "choices of ground truth"),
-    "held_out": Kind("note", "validation splits held out of the training images"),
+    "truth": Kind("note", "choices of ground truth", is_harmless=True),
+    "held_out": Kind("note", "validation splits held out of the training images", is_harmless=True),
 }
 """The most serious come first. The keys appear in `mindyolo check --json`."""
 
@@ -99,6 +112,16 @@ class Findings:
         self.problems += [replace(problem, split=split) for problem in other.problems]
         self.counts.update({(split, kind): count for (_, kind), count in other.counts.items()})
 
+    def extend(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            self.add(problem.kind, problem.message, problem.file, problem.line, problem.split)
+
+    def add_error(self, error: LabelError, file: str) -> None:
+        self.add(error.kind, str(error), file, error.line)
+
+    def are_harmless(self) -> bool:
+        return all(KINDS[problem.kind].is_harmless for problem in self.problems)
+
     def errors(self) -> list[Problem]:
         return [problem for problem in self.problems if problem.severity == "error"]
 
@@ -130,6 +153,8 @@ class GuessedNames:
         for encoding, files in self._files.items():
             names = self._names[encoding]
             message = encoding_advice(encoding, names)
+            if not encoding.startswith("UTF"):
+                message += f" {_NAME_THE_ENCODING}"
             if len(files) > 1:
                 message += f" This applies to {len(files):,} files, of which this is the first."
             # Names in ASCII are the same in every code page, so they need only a note.

@@ -1,25 +1,16 @@
 """A split's annotations as written, before any image is opened. Readers fill it; `validate` makes arrays of it."""
 
-import math
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from mindyolo.data.datasets.formats.labels import Label, LabelFile
+from mindyolo.data.datasets.formats.yolo_columns import Survey
 from mindyolo.data.datasets.problems import Findings, GuessedNames
 
 Id = int | str
-
-
-def rotated(box: Sequence[float], degrees: float) -> tuple[float, float, float, float]:
-    """The upright box around an xyxy box that is rotated about its centre, which is how CVAT writes a rotated box."""
-    x1, y1, x2, y2 = box
-    if degrees % 180 == 0 or x2 <= x1 or y2 <= y1:
-        return x1, y1, x2, y2
-    cos = abs(math.cos(math.radians(degrees)))
-    sin = abs(math.sin(math.radians(degrees)))
-    width = (x2 - x1) * cos + (y2 - y1) * sin
-    height = (x2 - x1) * sin + (y2 - y1) * cos
-    return (x1 + x2 - width) / 2, (y1 + y2 - height) / 2, (x1 + x2 + width) / 2, (y1 + y2 + height) / 2
+ANY_CLASS = -1  # of a region that is ignored for every class
 
 
 class RawImage(NamedTuple):
@@ -42,6 +33,8 @@ class RawBoxes:
         self.lines = array("i")
         self.crowd = array("b")
         self.difficult = array("b")
+        self.angles: dict[int, float] = {}
+        """By row: the radians by which a box is rotated about its centre, once it is in pixels."""
         self.outline_starts = array("q", [0])  # row r owns polygons outline_starts[r]:outline_starts[r + 1]
         self.point_starts = array("q", [0])
         self.points = array("f")  # two for each point
@@ -85,6 +78,11 @@ class RawAnnotations:
         self.naming = "found"
         """Where the names come from: "listed" in a file, "numbered" without one, or "found" on the boxes."""
         self.formats: dict[str, None] = {}
+        self.label_folders: set[tuple[str, str]] = set()
+        """The folder and suffix of the files that were matched to images by name."""
+        self.yolo_survey = Survey()
+        self.attributes: Counter[str] = Counter()
+        """As `LabelFile.attributes`."""
         self.findings = Findings()
         self.guessed_names = GuessedNames()
         self.numbers: dict[str, int] = {}
@@ -110,3 +108,24 @@ class RawAnnotations:
         """Give the next row its image and class."""
         self.owners.append(image)
         self.classes.append(class_number)
+
+    def add_file(self, file: str, content: LabelFile, guessed_encoding: str) -> None:
+        """Record what a parsed file says, other than its images' labels."""
+        for name in content.names:
+            self.class_number(name, name)
+            self.naming = "listed"
+        self.attributes.update(content.attributes)
+        names = (label.name for image in content.images for label in image.labels)
+        self.guessed_names.add(file, guessed_encoding, names)
+        for error in content.errors:
+            self.findings.add_error(error, file)
+        if content.skipped:
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in content.skipped.most_common(10))
+            self.findings.add("skipped_shape", f"these shapes give no box, and are left out: {counts}.", file)
+
+    def add_labels(self, image: int, labels: Iterable[Label]) -> None:
+        for label in labels:
+            box, polygons = label.shape
+            crowd = label.crowd or not label.name
+            self.rows.add(box, polygons, line=label.line, crowd=crowd, difficult=label.difficult)
+            self.assign(image, self.class_number(label.name, label.name) if label.name else ANY_CLASS)

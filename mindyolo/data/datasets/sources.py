@@ -7,8 +7,22 @@ from mindyolo.data.datasets.problems import Findings
 
 
 @dataclass(frozen=True)
+class ReadOptions:
+    """How to read labels. Every split of a dataset has the same options. Most are the `data` keys of these names."""
+
+    format: str = "auto"
+    yolo_columns: str = "auto"
+    box_lengths: tuple[int, ...] = ()
+    """With `yolo_columns` at "auto": the lengths of the long YOLO rows that start with a box. Others are polygons."""
+    class_attribute: str = ""
+    crowd_as_objects: bool = False
+    encoding: str = ""
+    max_unusable: float = 0.1
+
+
+@dataclass(frozen=True)
 class ImageSource:
-    """Images that each have a label file: YOLO text or VOC XML. All paths are absolute."""
+    """Images that each have a label file. All paths are absolute."""
 
     root: str
     """The dataset's folder."""
@@ -30,20 +44,25 @@ class ImageSource:
     """The dataset's one classes.txt, which is used for the label folders that have no names near them."""
     keypoints: bool = False
     """Whether the numbers after a box are keypoints, and not a polygon."""
+    options: ReadOptions = ReadOptions()
 
 
 @dataclass(frozen=True)
-class CocoSource:
-    """A COCO JSON file. Its images are in `image_folder`, or are those of `list_file`, or are looked for."""
+class AnnotationSource:
+    """One file that labels many images. They are in `image_folder`, or are those of `list_file`, or are looked for."""
 
     root: str
     kind: str
     file: str
     image_folder: str = ""
     list_file: str = ""
+    format: str = "coco"
+    subsets: tuple[str, ...] | None = None
+    """The parts to read of a file that holds several splits; None for all of it."""
+    options: ReadOptions = ReadOptions()
 
 
-Source = ImageSource | CocoSource
+Source = ImageSource | AnnotationSource
 
 
 @dataclass
@@ -55,11 +74,13 @@ class Layout:
     """Why a split that ought to exist has no sources. That only matters to a run that needs the split."""
     names: tuple[str, ...] = ()
     findings: Findings = field(default_factory=Findings)
+    is_chosen: bool = False
+    """The user named the label files or their format, so others that lie near them are no surprise."""
 
 
 def origin(source: Source) -> str:
     """The file or folder that a source reads, for people to see."""
-    if isinstance(source, CocoSource):
+    if isinstance(source, AnnotationSource):
         return source.file
     return source.list_file or os.path.commonpath([*source.folders, *source.files])
 

@@ -34,7 +34,9 @@ class Split:
         self.classes = class_arrays["classes"]
         """(M,) int32 positions in `names`."""
         self.crowd = self._arrays["crowd"]
-        """(M,) bool, COCO's `iscrowd`."""
+        """(M,) bool: ignore regions, such as COCO's `iscrowd`. Training leaves them out."""
+        self.any_class = self._arrays["any_class"]
+        """(M,) bool: crowd rows that repeat one region, such as KITTI's DontCare, for every class."""
         self.difficult = self._arrays["difficult"]
         """(M,) bool, VOC's `difficult`."""
         self.areas = self._arrays["areas"]

@@ -1,6 +1,7 @@
 """Checks annotations against their images, drops bad boxes, and makes flat arrays in a stable order."""
 
 import json
+import math
 import os
 from itertools import pairwise
 
@@ -10,10 +11,8 @@ from mindyolo.data.datasets.coordinates import CoordinateMaps, coordinate_maps
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree, map_files
 from mindyolo.data.datasets.problems import MAX_LISTED
 from mindyolo.data.datasets.ragged import owners_of, pack_texts, select_polygons, starts_of
-from mindyolo.data.datasets.raw_annotations import RawAnnotations
+from mindyolo.data.datasets.raw_annotations import ANY_CLASS, RawAnnotations
 from mindyolo.data.images import ImageError, ImageInfo, probe_image
-
-MAX_UNUSABLE_SHARE = 0.1  # of a split's images; a single bad image never stops a run
 
 _MIN_SIDE = 1e-3  # pixels
 _EDGE_TOLERANCE = 0.5  # pixels by which a box may cross the edge without being reported
@@ -57,20 +56,23 @@ def _order_images(raw: RawAnnotations, usable: np.ndarray) -> tuple[np.ndarray, 
     return np.array(order, np.int64), names
 
 
-def _check_usable_share(raw: RawAnnotations, usable: np.ndarray) -> None:
+def _check_usable_share(raw: RawAnnotations, usable: np.ndarray, limit: float) -> None:
+    """A single bad image stops a run only if the limit is 0."""
     total = len(usable)
     bad = int((~usable).sum())
     if not total and not raw.findings.errors():
         raw.findings.add("bad_split", "there are no images.")
-    elif total and (bad == total or bad > max(1, MAX_UNUSABLE_SHARE * total)):
+    elif total and (bad == total or bad > max(1 if limit else 0, limit * total + 1e-9)):
         words = {"missing_image": "missing", "unreadable_image": "unreadable", "wrong_size": "of the wrong size"}
         counts = {word: raw.findings.counts["", kind] for kind, word in words.items()}
         causes = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
         first = next(problem for problem in raw.findings.problems if problem.kind in words)
-        message = (
-            f"{bad:,} of the {total:,} images cannot be used ({causes}), "
-            f"which is over the limit of {MAX_UNUSABLE_SHARE:.0%}. First: {first}"
-        )
+        message = f"{bad:,} of the {total:,} images cannot be used ({causes})"
+        if bad < total:
+            enough = math.ceil(100 * bad / total) / 100
+            message += f", which is over the limit of {100 * limit:g}%. "
+            message += f"To go on without them, add --data.max_unusable {enough:g}"
+        message += f". First: {first}"
         raw.findings.add("bad_split", message)
 
 
@@ -87,8 +89,20 @@ class _Boxes:
         for corner in (0, 1):
             maps.to_pixels(corners[:, corner], self.owners)
         self._unclipped = np.sort(corners, axis=1).reshape(-1, 4)
+        if raw.rows.angles:
+            self._rotate()
         self._image_sizes = np.tile(maps.sizes[self.owners], 2)
         self.pixels = self._unclipped.clip(0, self._image_sizes).astype(np.float32) + 0  # adding 0 turns -0.0 into 0.0
+
+    def _rotate(self) -> None:
+        """Replace each box that has an angle by the upright box around it."""
+        angles = np.zeros(len(self._raw.rows))
+        angles[list(self._raw.rows.angles)] = list(self._raw.rows.angles.values())
+        angles = angles[self._rows, None]
+        centres = (self._unclipped[:, :2] + self._unclipped[:, 2:]) / 2
+        sides = self._unclipped[:, 2:] - self._unclipped[:, :2]
+        around = sides * abs(np.cos(angles)) + sides[:, ::-1] * abs(np.sin(angles))
+        self._unclipped = np.hstack([centres - around / 2, centres + around / 2])
 
     def _report(self, kind: str, chosen: np.ndarray, problem: str) -> None:
         raw = self._raw
@@ -98,8 +112,9 @@ class _Boxes:
             image = raw.images[self.owners[position]]
             box = self._unclipped[position] if image.normalised else self._annotated[position]
             corners = ", ".join(f"{value:.6g}" for value in box)
-            class_name = class_names[self.classes[position]]
-            message = f"the '{class_name}' box ({corners}) of {os.path.basename(image.path)} {problem}."
+            number = self.classes[position]
+            subject = "ignore region" if number == ANY_CLASS else f"'{class_names[number]}' box"
+            message = f"the {subject} ({corners}) of {os.path.basename(image.path)} {problem}."
             line = raw.rows.lines[self._rows[position]]
             raw.findings.add(kind, message, image.label_file, line)
         if len(positions) > MAX_LISTED:
@@ -108,7 +123,8 @@ class _Boxes:
     def _duplicates(self, among: np.ndarray) -> np.ndarray:
         """The boxes of `among` that repeat an earlier one in image, class, crowd flag and corners."""
         crowd = np.asarray(self._raw.rows.crowd)[self._rows]
-        identity = self.owners.astype(np.int64) << 32 | self.classes.astype(np.int64) << 2 | crowd << 1 | among
+        classes = self.classes.astype(np.int64) - ANY_CLASS
+        identity = self.owners.astype(np.int64) << 32 | classes << 2 | crowd << 1 | among
         keys = np.column_stack([self.pixels.view(np.int64), identity])
         order = np.lexsort(keys.T)
         repeated = np.zeros(len(order), bool)
@@ -169,14 +185,14 @@ def _polygons(raw: RawAnnotations, maps: CoordinateMaps, rows: np.ndarray, owner
     return arrays
 
 
-def validate(tree: FileTree, raw: RawAnnotations) -> tuple[dict[str, np.ndarray], list[str]]:
+def validate(tree: FileTree, raw: RawAnnotations, max_unusable: float) -> tuple[dict[str, np.ndarray], list[str]]:
     """Return an index's arrays (see `Index`) and its images' names. Problems are added to `raw.findings`."""
     infos = _probe_images(tree, raw)
     owners = np.asarray(raw.owners)
     rows = np.flatnonzero(owners >= 0)
     annotated_boxes = np.asarray(raw.rows.boxes).reshape(-1, 4)
     maps = coordinate_maps(raw, infos, annotated_boxes[rows], owners[rows])
-    _check_usable_share(raw, maps.usable)
+    _check_usable_share(raw, maps.usable, max_unusable)
     order, names = _order_images(raw, maps.usable)
 
     # Sort the boxes of the usable images into the images' order.

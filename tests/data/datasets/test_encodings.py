@@ -119,3 +119,18 @@ def test_a_guess_is_shown_when_it_may_be_the_cause_of_an_error(tmp_path, caplog)
     with pytest.raises(InputError, match=r"is not among data\.names"):
         opened(names=["ヘルメット", "自動車"], **keys)
     assert ADVICE in caplog.text
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_encoding_can_be_named(tmp_path, layout):
+    samples = {
+        "cp932": ["ヘルメット", "自動車"],
+        "big5": ["安全帽", "汽車"],
+        "cp949": ["사람", "자동차"],
+        "cp1251": ["каска", "шлем"],
+    }
+    for encoding, names in samples.items():
+        keys = layout(tmp_path / encoding, names, encoding)
+        assert f"{encoding} (" in str(inspected(**keys).problems[0])
+        dataset = inspected(encoding=encoding, **keys)
+        assert (dataset.names, dataset.problems) == (names, [])

@@ -85,7 +85,7 @@ def _find_in(tree: FileTree, folder: str, name: str) -> str:
     return ""
 
 
-def _parse_darknet(text: str, file: str) -> dict[str, Any]:
+def _parse_darknet(tree: FileTree, text: str, file: str) -> dict[str, Any]:
     """The content of a .data file, under the keys of a data.yaml."""
     content: dict[str, Any] = {}
     for line in text.split("\n"):
@@ -101,7 +101,7 @@ def _parse_darknet(text: str, file: str) -> dict[str, Any]:
     candidates.append(os.path.join(os.path.dirname(here), *parts))
     names_file = next(filter(os.path.isfile, candidates), "")
     if names_file:  # without it, names are looked for near the labels
-        class_names = read_names_file(names_file)
+        class_names = read_names_file(tree, names_file)
         content["names"] = class_names if class_names.names else None
     return content
 
@@ -134,10 +134,10 @@ def _subset_lists(content: dict[str, Any]) -> list[str]:
     return subsets
 
 
-def read_data_yaml(file: str) -> DataYaml | None:
+def read_data_yaml(tree: FileTree, file: str) -> DataYaml | None:
     """Read a data.yaml or .data file; None if it does not describe a dataset."""
-    text, guessed_encoding = read_decoded(file, MAX_YAML_BYTES)
-    content = _parse_darknet(text, file) if file.lower().endswith(".data") else parse_yaml(text, file)
+    text, guessed_encoding = tree.read(file, MAX_YAML_BYTES)
+    content = _parse_darknet(tree, text, file) if file.lower().endswith(".data") else parse_yaml(text, file)
     if isinstance(content, str) and re.search(r"\b(train|val|names)(:\S|\uff1a)", content):
         raise InputError(f"{file}: each key needs an ASCII colon and then a space, as in `train: images/train`.")
     if not isinstance(content, dict):
@@ -154,7 +154,7 @@ def read_data_yaml(file: str) -> DataYaml | None:
     if count is None or not 0 <= count <= MAX_CLASSES:
         raise InputError(f"{file}: the number of classes is {content['nc']!r}, which is not a count.")
     base = str(content.get("path") or "").strip()
-    class_names = names_in_yaml(content, file, guessed_encoding)
+    class_names = names_in_yaml(tree, content, file, guessed_encoding)
     return DataYaml(file, base, entries, subsets, class_names, count)
 
 
@@ -169,7 +169,7 @@ def find_data_yaml(tree: FileTree, folders: list[str]) -> DataYaml | None:
         for name in usual or names:
             file = os.path.join(folder, name)
             try:
-                data_yaml = read_data_yaml(file)
+                data_yaml = read_data_yaml(tree, file)
             except InputError:
                 if usual or _has_names_key(file):
                     raise

@@ -1,48 +1,25 @@
-"""Finds the splits of a folder that has no data.yaml, from its lists, COCO files or labelled folders."""
+"""Finds the splits of a folder that has no data.yaml, from its lists, annotation files or labelled folders."""
 
 import os
 import re
 from pathlib import Path
 
+from mindyolo.data.datasets.discovery.annotation_files import MANY_FILES, AnnotationFile, subsets_by_kind
 from mindyolo.data.datasets.discovery.folder_names import fold, holds_images, holds_labels, split_in, split_named, stem
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
 from mindyolo.data.datasets.discovery.resolve_images import dataset_folder, list_entries
 from mindyolo.data.datasets.discovery.resolve_labels import is_labelled, stray_label_folders
-from mindyolo.data.datasets.sources import CocoSource, ImageSource, Layout, Source
+from mindyolo.data.datasets.formats.table import PER_IMAGE
+from mindyolo.data.datasets.sources import AnnotationSource, ImageSource, Layout, Source
 from mindyolo.data.images import IMAGE_SUFFIXES
 from mindyolo.errors import InputError
 from mindyolo.io.text import peek_text
 
-_OTHER_COCO_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "labels")
 _YOLO_ROW = re.compile(r"[-+.\de]+([\s,;]+[-+.\de]+){3,}")
-_MANY_FILES = 200  # a folder with more text or JSON files than this has one for each image
 
 
 _SourcesByKind = dict[str, list[tuple[str, Source]]]
 """For each kind of split, its sources and the file or folder of each. The kind "" is for those that name no split."""
-
-
-def _is_coco(file: str) -> bool:
-    text = peek_text(file).lstrip()
-    if text.startswith("["):
-        return False
-    # A damaged or empty file with a COCO name must be reported, not skipped.
-    name = fold(os.path.basename(file))
-    if name.startswith(("instances_", "_annotations.coco")) or (split_in(name) and not text):
-        return True
-    keys = set(re.findall(r'"(images|annotations|file_name|image_id)"\s*:', text))
-    return len(keys) > 1
-
-
-def coco_files(tree: FileTree, folder: str) -> list[str]:
-    """A folder's COCO files that can hold boxes."""
-    names = tree.files(folder, ".json")
-    if len(names) > _MANY_FILES:
-        names = [name for name in names if re.search("annot|coco|instances|result", fold(name))]
-    if any(fold(name).startswith("instances") for name in names):
-        names = [name for name in names if not fold(name).startswith(_OTHER_COCO_TASKS)]
-    files = [os.path.join(folder, name) for name in names[:_MANY_FILES]]
-    return [file for file in files if _is_coco(file)]
 
 
 def _kind_among_siblings(tree: FileTree, folder: str) -> str:
@@ -77,7 +54,7 @@ def kind_by_place(tree: FileTree, folder: str, top: str) -> str:
     return ""
 
 
-def coco_kind(tree: FileTree, file: str, top: str) -> str:
+def file_kind(tree: FileTree, file: str, top: str) -> str:
     return split_in(stem(os.path.basename(file))) or kind_by_place(tree, os.path.dirname(file), top)
 
 
@@ -105,15 +82,20 @@ def _has_only_images(coco_file: str) -> bool:
     return fold(os.path.basename(coco_file)).startswith("image_info")
 
 
-def from_coco_files(tree: FileTree, root: str, files: list[str]) -> Layout:
-    top = os.path.commonpath([os.path.dirname(file) for file in files])
+def from_annotation_files(tree: FileTree, root: str, files: list[AnnotationFile]) -> Layout:
+    top = os.path.commonpath([os.path.dirname(file.path) for file in files])
     found: _SourcesByKind = {}
-    for file in sorted(files, key=lambda file: (_has_only_images(file), file)):
-        kind = coco_kind(tree, file, top)
+    for file in sorted(files, key=lambda file: (_has_only_images(file.path), file)):
+        by_kind = subsets_by_kind(tree, file)
+        for kind, subsets in by_kind.items():
+            shown = file.path if kind else f"{file.path}, subset '{subsets[0]}'"
+            source = AnnotationSource(root, kind, file.path, format=file.format, subsets=subsets)
+            found.setdefault(kind, []).append((shown, source))
+        kind = file_kind(tree, file.path, top)
         # A list of images without boxes is used only for a split that has nothing better.
         has_better = kind in found or (found and not kind)
-        if not (_has_only_images(file) and has_better):
-            found.setdefault(kind, []).append((file, CocoSource(root, kind, file)))
+        if not by_kind and not (_has_only_images(file.path) and has_better):
+            found.setdefault(kind, []).append((file.path, AnnotationSource(root, kind, file.path, format=file.format)))
     return _fill_layout(Layout(), found)
 
 
@@ -128,11 +110,11 @@ def _first_entry(file: str) -> str:
 
 
 def _lists_in(tree: FileTree, folder: str) -> list[str]:
-    """A folder's list files that are named for a split. `train.txt` is preferred to `train_small.txt`."""
+    """A folder's list files that are named for a split."""
     names = tree.files(folder, ".txt")
     if "imagesets" in map(fold, Path(folder).parts[-2:]):
         names = [name for name in names if _in_image_sets(folder) and stem(name).isalpha()]
-    elif len(names) > _MANY_FILES:
+    elif len(names) > MANY_FILES:
         names = [name for name in names if name[0].isalpha() and stem(name).isalpha()]
     lists = []
     for name in names:
@@ -142,8 +124,22 @@ def _lists_in(tree: FileTree, folder: str) -> list[str]:
         is_stem = stem(name).isalpha() and first and not _YOLO_ROW.fullmatch(first)
         if first.lower().endswith(IMAGE_SUFFIXES) or is_stem:
             lists.append(name)
-    plain = {split_in(name) for name in lists if split_named(stem(name))}
-    return [name for name in lists if split_named(stem(name)) or split_in(name) not in plain]
+    return lists
+
+
+def _plainest(names: list[str]) -> list[str]:
+    """Of the lists for one split, `train.txt` is preferred to `train1.txt`, and that to `train_small.txt`."""
+
+    def rank(name: str) -> tuple[bool, bool]:
+        is_plain = bool(split_named(stem(name)))
+        return is_plain, is_plain and stem(name).isalpha() and fold(stem(name)) != "trainval"
+
+    kept = []
+    for name in names:
+        rivals = [other for other in names if split_in(other) == split_in(name)]
+        if rank(name) == max(map(rank, rivals)) or fold(stem(name)) == "trainval":
+            kept.append(name)
+    return kept
 
 
 def _subset_lists(tree: FileTree, folder: str) -> list[str]:
@@ -156,12 +152,19 @@ def _subset_lists(tree: FileTree, folder: str) -> list[str]:
 def from_lists(tree: FileTree, root: str, folders: list[str]) -> Layout | None:
     """The layout that the list files nearest the top give: `train.txt` and its like, or VOC's ImageSets."""
     found: _SourcesByKind = {}
+    layout = Layout()
     depth = 0
     for folder in folders:
         if found and folder.count(os.sep) > depth:
             break
         depth = folder.count(os.sep)
-        files = {fold(stem(name)): os.path.join(folder, name) for name in _lists_in(tree, folder)}
+        lists = _lists_in(tree, folder)
+        used = _plainest(lists)
+        for name in sorted(set(lists) - set(used)):
+            kind = split_in(name)
+            message = f"another list is the {kind} split. To use this one, name it with --data.{kind}_set."
+            layout.findings.add("unused_file", message, os.path.join(folder, name))
+        files = {fold(stem(name)): os.path.join(folder, name) for name in used}
         trainval = files.pop("trainval", "")
         by_kind = {split_in(name): file for name, file in files.items()}
         for name, file in files.items():
@@ -175,7 +178,7 @@ def from_lists(tree: FileTree, root: str, folders: list[str]) -> Layout | None:
             found.setdefault("train", []).append((trainval, source))
     if not found:
         return None
-    layout = _fill_layout(Layout(), found)
+    _fill_layout(layout, found)
     roots = {source.root for pairs in found.values() for _, source in pairs}
     if root in roots:
         return layout
@@ -190,10 +193,16 @@ def _root_of(list_file: str, root: str) -> str:
     return dataset_folder(list_file) if _in_image_sets(os.path.dirname(list_file)) else root
 
 
-def from_folders(tree: FileTree, root: str, folders: list[str]) -> Layout | None:
+def _is_second_camera(tree: FileTree, folder: str) -> bool:
+    """KITTI labels only `image_2`, the left camera."""
+    parent, name = os.path.split(folder)
+    return (fold(name) == "image_3" and bool(tree.child(parent, "image_2"))) or "data_object_image_3" in folder
+
+
+def from_folders(tree: FileTree, root: str, folders: list[str], formats: tuple[str, ...]) -> Layout | None:
     """The layout of the folders whose images have labels. Unlabelled folders join only if named like one of them."""
     with_images = [folder for folder in folders if tree.images(folder)]
-    labelled = {folder for folder in with_images if is_labelled(tree, folder)}
+    labelled = {folder for folder in with_images if is_labelled(tree, folder, formats)}
     if not labelled:
         return None
     layout = Layout()
@@ -203,8 +212,11 @@ def from_folders(tree: FileTree, root: str, folders: list[str]) -> Layout | None
         in_image_folder = holds_images(os.path.basename(root)) or any(map(holds_images, parts))
         named_like_images = parts and (split_named(parts[-1]) or in_image_folder)
         named_like_masks = any(re.search("mask|segment", fold(part)) for part in parts)
-        if folder in labelled or (named_like_images and not named_like_masks):
+        if folder in labelled or (named_like_images and not named_like_masks and not _is_second_camera(tree, folder)):
             chosen.append(folder)
+        elif not named_like_masks and is_labelled(tree, folder, PER_IMAGE):
+            message = "its labels are in another format than the rest. To use it too, list it in --data.train_set."
+            layout.findings.add("unused_file", message, folder)
         elif len(tree.images(folder)) > 1 and not any(fold(part).startswith("segmentation") for part in parts):
             layout.findings.add("unused_file", "none of the images in this folder has a label.", folder)
     top = os.path.commonpath(chosen)
@@ -217,11 +229,11 @@ def from_folders(tree: FileTree, root: str, folders: list[str]) -> Layout | None
     return _fill_layout(layout, found)
 
 
-def from_stray_labels(tree: FileTree, root: str, folders: list[str]) -> Layout | None:
+def from_stray_labels(tree: FileTree, root: str, folders: list[str], formats: tuple[str, ...]) -> Layout | None:
     """The layout of images whose labels are in a folder of any name, as labelImg's "Change Save Dir" leaves them."""
     pairs = {}
     for folder in filter(tree.images, folders):
-        strays = stray_label_folders(tree, folder, folders)
+        strays = stray_label_folders(tree, folder, folders, formats)
         if len(strays) > 1:
             raise InputError(f"{' and '.join(strays)} could each label {folder}. Rename the right one to `labels`.")
         if strays:

@@ -17,6 +17,8 @@ _IMAGE_WORDS = {"images", "image", "imgs", "img", "jpegimages", "pngimages", "�
 _LABEL_WORDS = {"labels", "label", "annotations", "annotation", "anno", "annos", "ann", "anns", "xml", "xmls", "txt"}
 _LABEL_WORDS |= {"labeltxt", "标签", "标注"}
 _FILLERS = {"obj", "data", "set", "dataset", "split", "list", "dev", "default"}
+_PUBLIC_PREFIX = re.compile(r"^(visdrone\d*-det-|data_object_(?=image|label))")  # of VisDrone's and KITTI's downloads
+_OUTPUT = re.compile(r"runs(_[a-z]+)?|venv|site-packages|node_modules")
 _UPLOAD_HASH = re.compile(r"^(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")  # not a date
 
 
@@ -42,7 +44,7 @@ def before_upload(name: str) -> str:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", fold(name))
+    return re.findall(r"[^\W\d_]+", _PUBLIC_PREFIX.sub("", fold(name)))
 
 
 def split_in(name: str) -> str:
@@ -70,6 +72,11 @@ def holds_images(name: str) -> bool:
 def holds_labels(name: str) -> bool:
     """Whether a folder is called `labels`, `Annotations`, `train_labels` or the like."""
     return _is_about(name, _LABEL_WORDS)
+
+
+def is_output(name: str) -> bool:
+    """Whether a program made this folder. Predictions in it can look like labels."""
+    return bool(_OUTPUT.fullmatch(fold(name)))
 
 
 def is_structural(name: str) -> bool:

@@ -7,8 +7,7 @@ from dataclasses import replace
 from mindyolo.config.dataset import DatasetConfig
 from mindyolo.data.datasets.discovery.find_splits import SplitFinder, missing_path_message
 from mindyolo.data.datasets.discovery.folder_names import SPLITS
-from mindyolo.data.datasets.discovery.resolve_images import dataset_folder
-from mindyolo.data.datasets.sources import CocoSource, ImageSource, Layout, Source, kind_of
+from mindyolo.data.datasets.sources import ImageSource, Layout, Source, kind_of
 from mindyolo.errors import InputError
 
 _HOW_TO_GET_COCO = (
@@ -48,7 +47,7 @@ def _own_sources(finder: SplitFinder, config: DatasetConfig, kind: str, paths: l
     annotations = existing(f"{kind}_anno_path")
     if not annotations:
         return finder.sources(images, kind)
-    return [CocoSource(dataset_folder(annotations), kind, annotations, images)]
+    return [finder.annotation_source(annotations, kind, images)]
 
 
 def _own_keys(config: DatasetConfig) -> dict[str, list[str]]:
@@ -97,6 +96,7 @@ def find_layout(finder: SplitFinder, config: DatasetConfig) -> Layout:
             layout.splits[key] = with_fallback_names(_own_sources(finder, config, kind, paths), layout.names)
         except InputError as error:
             layout.broken[key] = str(error)
+    layout.is_chosen = layout.is_chosen or bool(own) or config.format != "auto"
     finder.guessed_names.report(layout.findings)
     layout.splits = dict(sorted(layout.splits.items(), key=lambda item: SPLITS.index(kind_of(item[0]))))
     return layout

@@ -18,6 +18,7 @@ import numpy as np
 from mindyolo.data.datasets.discovery.folder_names import fold, is_structural, split_named
 from mindyolo.data.images import IMAGE_SUFFIXES
 from mindyolo.errors import InputError
+from mindyolo.io.text import Decoded, read_decoded
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +82,9 @@ def _recorded(method: Method) -> Method:
 class FileTree:
     """Sorted folder listings without hidden and system files, and look-ups that ignore letter case."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoding: str = "") -> None:
+        self.encoding = encoding
+        """Of the text files that are not Unicode; "" to guess it."""
         self.answers: dict[tuple[str, ...], Any] = {}
         self.reliable = True
         """False after a read error that may be temporary, so that nothing read through this view is reused."""
@@ -186,6 +189,11 @@ class FileTree:
         age = time.time() - changed_ns / 1e9
         if -tick < age < tick:
             time.sleep(tick - age)
+
+    def read(self, path: str, limit: int) -> Decoded:
+        """Watch and read a text file of at most `limit` bytes."""
+        self.watch(path)
+        return read_decoded(path, limit, self.encoding)
 
     def note_failure(self, error: Exception) -> None:
         """Keep a failure of the disk, as opposed to an error in a file, out of the cache."""

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
@@ -10,7 +11,7 @@ from urllib.parse import unquote
 from mindyolo.data.datasets.discovery.folder_names import before_upload, fold, holds_labels, split_in, split_named, stem
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
 from mindyolo.data.images import IMAGE_SUFFIXES
-from mindyolo.io.text import read_text
+from mindyolo.io.text import MAX_TEXT_BYTES, read_text
 
 _IMAGE_THEN_MORE = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))[\s,;].*", re.IGNORECASE)
 
@@ -48,15 +49,38 @@ def dataset_folder(file: str) -> str:
     return folder
 
 
-class ImageLocator:
-    """Looks for the images that `file` names. It never uses a folder that is named for another split."""
+def _resolve_name_collisions(entries: Sequence[str], located: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
+    """Where `x/a.jpg` and `y/a.jpg` both led to one file, it stays only with the entry that its path ends in."""
+    uses = Counter(path for path, found in located if found)
+    entries_by_file: dict[str, set[str]] = {}
+    for entry, (path, _) in zip(entries, located, strict=True):
+        if uses[path] > 1:
+            entries_by_file.setdefault(path, set()).add("/".join(path_parts(entry)))
+    resolved = list(located)
+    for position, (path, _) in enumerate(located):
+        colliding = entries_by_file.get(path, set())
+        if len(colliding) < 2:
+            continue
+        name = "/".join(path_parts(entries[position]))
+        fitting = [other for other in colliding if path.endswith(f"/{other}")]
+        if name != max(fitting, key=len, default=""):
+            resolved[position] = (os.path.join(os.path.dirname(path), name), False)
+    return resolved
 
-    def __init__(self, tree: FileTree, file: str, root: str, kind: str, image_folder: str = "") -> None:
+
+class ImageLocator:
+    """Looks for the images that `file` names. A folder that is named for another split is only a last resort."""
+
+    def __init__(
+        self, tree: FileTree, file: str, root: str, kind: str, image_folder: str = "", folder_kind: str = ""
+    ) -> None:
+        """`folder_kind` is the split whose folders to search, if that is not the file's own."""
         self._tree = tree
         self._file = file
         self._root = root
         self._image_folder = image_folder
         self._kind = split_in(stem(os.path.basename(file))) or split_named(Path(file).parent.name) or kind
+        self._folder_kind = folder_kind or self._kind
         self._lookups: dict[str, tuple[set[str], dict[str, str]]] = {}
 
     @functools.cached_property
@@ -83,7 +107,7 @@ class ImageLocator:
         """The subfolders that may hold this split's images."""
         for subfolder in [self._tree.child(folder, own_name), *self._tree.structural_subfolders(folder)]:
             name = os.path.basename(subfolder)
-            if subfolder and split_named(name) in ("", self._kind) and not holds_labels(name):
+            if subfolder and split_named(name) in ("", self._folder_kind) and not holds_labels(name):
                 yield os.path.normpath(os.path.join(folder, subfolder))
 
     def _folders(self, prefix: str) -> Iterator[str]:
@@ -100,7 +124,7 @@ class ImageLocator:
             if parts:
                 yield tree.follow(tree.working_folder(), parts)
             top = dataset_folder(self._file)
-            others = [name for name in tree.subfolders(top) if split_in(name) in ("", self._kind)]
+            others = [name for name in tree.subfolders(top) if split_in(name) in ("", self._folder_kind)]
             yield from (tree.follow(top, [name, *parts]) for name in others)
 
     def _match(self, folder: str, names: list[str]) -> list[str]:
@@ -125,11 +149,10 @@ class ImageLocator:
 
         return [match(name) for name in names]
 
-    def locate(self, entries: Sequence[str]) -> list[tuple[str, bool]]:
-        """For each entry, its image and True, or where it was expected and False.
+    def _locate(self, entries: Sequence[str]) -> list[tuple[str, bool]]:
+        """Entries with the same folder part are taken from one folder, the one that has most of them.
 
-        Entries with the same folder part are taken from one folder, the one that has most of them. So a missing image
-        is not replaced by another image of the same name.
+        So a missing image is not replaced by another image of the same name.
         """
         groups: dict[str, tuple[list[int], list[str]]] = {}
         for position, entry in enumerate(entries):
@@ -154,10 +177,42 @@ class ImageLocator:
                 located[position] = (f"{best}/{match or name}", bool(match))
         return located
 
+    def _has_own_folder(self) -> bool:
+        top = dataset_folder(self._file)
+        return any(split_named(os.path.basename(base)) == self._kind for base in self._bases if base != top)
+
+    def _are_named_for_training(self, entries: Sequence[str]) -> bool:
+        """Whether a training file beside this one has these names too, so that they mean other images here."""
+        folder, name = os.path.split(self._file)
+        words: set[str] = set()
+        for other in self._tree.files(folder, os.path.splitext(name)[1].lower()):
+            if split_in(stem(other)) == "train" and "val" not in fold(other):
+                text = self._tree.read(os.path.join(folder, other), MAX_TEXT_BYTES).text
+                words.update(map(stem, re.findall(r'[^\n\t",;/\\]+', text)))
+        return 10 * sum(stem(file_name(entry)) in words for entry in entries) > len(entries)
+
+    def locate(self, entries: Sequence[str]) -> list[tuple[str, bool]]:
+        """For each entry, its image and True, or where it was expected and False.
+
+        A split with no folder of its own may be a part of the training folder, as KITTI's validation split is.
+        """
+        located = self._locate(entries)
+        if self._kind not in ("val", "test") or self._image_folder or any(found for _, found in located):
+            return located
+        in_training = ImageLocator(self._tree, self._file, self._root, self._kind, folder_kind="train")
+        borrowed = in_training._locate(entries)
+        if not any(found for _, found in borrowed) or self._has_own_folder() or self._are_named_for_training(entries):
+            return located
+        return borrowed
+
+    def locate_distinct(self, entries: Sequence[str]) -> list[tuple[str, bool]]:
+        """As `locate`, for entries that carry labels, which must not go to a namesake."""
+        return _resolve_name_collisions(entries, self.locate(entries))
+
 
 def listed_images(tree: FileTree, list_file: str, root: str, kind: str) -> list[tuple[int, str, bool]]:
     """For each entry of a list file: its line, its image's path, and whether that exists."""
     tree.watch(list_file)
-    entries = list_entries(read_text(Path(list_file)))
+    entries = list_entries(read_text(Path(list_file), given=tree.encoding))
     located = ImageLocator(tree, list_file, root, kind).locate([entry for _, entry in entries])
     return [(line, path, found) for (line, _), (path, found) in zip(entries, located, strict=True)]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mindyolo.data.datasets.discovery.folder_names import fold, is_structural
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
 from mindyolo.errors import InputError
-from mindyolo.io.text import MAX_YAML_BYTES, parse_yaml, read_decoded
+from mindyolo.io.text import MAX_YAML_BYTES, parse_yaml
 
 MAX_CLASSES = 100_000
 USUAL_YAML = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml")
@@ -39,9 +39,9 @@ def is_names_file(name: str) -> bool:
     return fold(name) in _NAMES_FILES or name.lower().endswith(".names")
 
 
-def read_names_file(path: str) -> ClassNames:
+def read_names_file(tree: FileTree, path: str) -> ClassNames:
     """The names in a file with one on each line, with or without its number before it."""
-    text, guessed_encoding = read_decoded(path, _MAX_NAMES_BYTES)
+    text, guessed_encoding = tree.read(path, _MAX_NAMES_BYTES)
     lines = [clean_name(line) for line in text.split("\n")]
     names = [line for line in lines if line and not re.match(r"#(\s|$)", line)]
     numbered = [re.fullmatch(rf"{number}(?::\s*|\s+)(\S.*)", line) for number, line in enumerate(names)]
@@ -50,9 +50,9 @@ def read_names_file(path: str) -> ClassNames:
     return ClassNames(tuple(names), file=path, guessed_encoding=guessed_encoding)
 
 
-def has_blank_line(path: str) -> bool:
+def has_blank_line(tree: FileTree, path: str) -> bool:
     """Whether a file has a blank line between some of its names, but not between all."""
-    text = read_decoded(path, _MAX_NAMES_BYTES).text.strip()
+    text = tree.read(path, _MAX_NAMES_BYTES).text.strip()
     some_are_apart = re.search(r"\n[ \t]*\n", text)
     some_are_adjacent = re.search(r"\S[ \t]*\n[ \t]*\S", text)
     return bool(some_are_apart and some_are_adjacent)
@@ -77,13 +77,13 @@ def check_commas(names: Iterable[str], where: str, count_key: str) -> None:
             )
 
 
-def names_in_yaml(content: dict[Any, Any], path: str, guessed_encoding: str) -> ClassNames:
+def names_in_yaml(tree: FileTree, content: dict[Any, Any], path: str, guessed_encoding: str) -> ClassNames:
     """The names that a data.yaml gives, by class number; "" where a number has none."""
     given = content.get("names") or []
     names_file = path
     if isinstance(given, str):
         beside = os.path.join(os.path.dirname(path), os.path.basename(given.replace("\\", "/")))
-        given = read_names_file(beside) if os.path.isfile(beside) else given
+        given = read_names_file(tree, beside) if os.path.isfile(beside) else given
     if isinstance(given, ClassNames):
         names_file = given.file
         guessed_encoding = given.guessed_encoding
@@ -115,20 +115,17 @@ def _class_names_in_folder(tree: FileTree, folder: str) -> ClassNames:
         if fold(name) not in USUAL_YAML:
             continue
         path = os.path.join(folder, name)
-        tree.watch(path)
-        text, guessed_encoding = read_decoded(path, MAX_YAML_BYTES)
+        text, guessed_encoding = tree.read(path, MAX_YAML_BYTES)
         content = parse_yaml(text, path)
         if isinstance(content, dict):
-            class_names = names_in_yaml(content, path, guessed_encoding)
+            class_names = names_in_yaml(tree, content, path, guessed_encoding)
             if class_names.names:
-                tree.watch(class_names.file)
                 return class_names
 
     found: dict[str, ClassNames] = {}
     for name in filter(is_names_file, tree.files(folder, ".names", *_NAMES_FILES)):
         path = os.path.join(folder, name)
-        tree.watch(path)
-        class_names = read_names_file(path)
+        class_names = read_names_file(tree, path)
         if class_names.names:
             found[name] = class_names
     if len({each.names for each in found.values()}) > 1:
@@ -161,6 +158,6 @@ def only_classes_file(tree: FileTree, folders: Iterable[str]) -> str:
     """A classes.txt of these folders, if all of them that have one agree."""
     candidates = [classes_file(tree, folder) for folder in folders]
     files = [file for file in candidates if file]
-    if len(files) == 1 or len({read_names_file(file).names for file in files}) == 1:
+    if len(files) == 1 or len({read_names_file(tree, file).names for file in files}) == 1:
         return files[0]
     return ""

@@ -1,30 +1,34 @@
 """COCO JSON: one file with the images, categories and annotations of a split."""
 
-import gc
 import json
 import math
 import os
 import re
 from array import array
-from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 from mindyolo.data.datasets.discovery.folder_names import fold
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
-from mindyolo.data.datasets.discovery.resolve_images import ImageLocator, file_name, listed_images, path_parts
+from mindyolo.data.datasets.discovery.resolve_images import ImageLocator, file_name, listed_images
 from mindyolo.data.datasets.formats.class_names import clean_name
-from mindyolo.data.datasets.raw_annotations import Id, RawAnnotations, RawImage, rotated
-from mindyolo.data.datasets.sources import CocoSource
+from mindyolo.data.datasets.formats.rle import Mask, read_mask
+from mindyolo.data.datasets.formats.shapes import upright
+from mindyolo.data.datasets.formats.syntax import parse_json, without_gc
+from mindyolo.data.datasets.problems import LabelError
+from mindyolo.data.datasets.raw_annotations import Id, RawAnnotations, RawImage
+from mindyolo.data.datasets.sources import AnnotationSource
 from mindyolo.errors import InputError
-from mindyolo.io.text import read_decoded
 
 MAX_JSON_BYTES = 8 << 30
 
 _BACKGROUND = ("_background_", "__background__")
 _FLAGS = {None: False, 0: False, "": False, "0": False, "false": False, "False": False}
 _FLAGS |= {1: True, "1": True, "true": True, "True": True}
-_STRING_COMMENT_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/|,(?=\s*[\]}])', re.DOTALL)
+
+
+def recognise(text: str) -> bool:
+    keys = set(re.findall(r'"(images|annotations|file_name|image_id)"\s*:', text))
+    return len(keys) > 1 and not text.lstrip().startswith("[")
 
 
 def _id(value: Any) -> Id:
@@ -58,6 +62,16 @@ def _polygons(segmentation: Any) -> list[array]:
     return polygons
 
 
+def _mask_without_a_box(item: dict[str, Any]) -> Mask | None:
+    """The RLE of an annotation whose `bbox` is absent or all zeros."""
+    segmentation = item.get("segmentation")
+    if not segmentation or (item.get("bbox") and item["bbox"] != [0, 0, 0, 0]):
+        return None
+    if isinstance(segmentation, list) and len(segmentation) == 1:
+        segmentation = segmentation[0]
+    return read_mask(segmentation) if isinstance(segmentation, dict) else None
+
+
 def _corners(bbox: Any, polygons: list[array]) -> tuple[float, float, float, float]:
     if not bbox and polygons:
         xs = [x for polygon in polygons for x in polygon[0::2]]
@@ -88,38 +102,6 @@ def _rotation(attributes: Any) -> float:
     return float(angle) if abs(angle) <= 360 else 0.0
 
 
-def _resolve_name_collisions(entries: list[str], located: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
-    """Where `x/a.jpg` and `y/a.jpg` both led to one file, it stays only with the entry that its path ends in."""
-    uses = Counter(path for path, found in located if found)
-    entries_by_file: dict[str, set[str]] = {}
-    for entry, (path, _) in zip(entries, located, strict=True):
-        if uses[path] > 1:
-            entries_by_file.setdefault(path, set()).add("/".join(path_parts(entry)))
-    resolved = list(located)
-    for position, (path, _) in enumerate(located):
-        colliding = entries_by_file.get(path, set())
-        if len(colliding) < 2:
-            continue
-        name = "/".join(path_parts(entries[position]))
-        fitting = [other for other in colliding if path.endswith(f"/{other}")]
-        if name != max(fitting, key=len, default=""):
-            resolved[position] = (os.path.join(os.path.dirname(path), name), False)
-    return resolved
-
-
-def _parse_json(text: str, object_hook: Callable[[dict[str, Any]], Any]) -> Any:
-    """`json.loads`, which also accepts the comments and trailing commas of a file that was edited by hand."""
-    try:
-        return json.loads(text, object_hook=object_hook, strict=False)
-    except json.JSONDecodeError as error:
-        if error.pos >= len(text.rstrip()) or text[error.pos] not in "/]},":
-            raise
-    # They become spaces, so that errors keep their line. Twice, since a comment can follow a trailing comma.
-    for _ in range(2):
-        text = _STRING_COMMENT_OR_TRAILING_COMMA.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text)
-    return json.loads(text, object_hook=object_hook, strict=False)
-
-
 class _Row(int):
     """Replaces an annotation in the parsed JSON once it is stored. The value is its position among those stored."""
 
@@ -127,12 +109,13 @@ class _Row(int):
 class CocoReader:
     """Reads one source. Annotations go into flat buffers as they are parsed, so they never all exist as objects."""
 
-    def __init__(self, tree: FileTree, source: CocoSource, raw: RawAnnotations) -> None:
+    def __init__(self, tree: FileTree, source: AnnotationSource, raw: RawAnnotations) -> None:
         self._tree = tree
         self._source = source
         self._raw = raw
         self._image_ids: list[Id] = []
         self._category_ids: list[Id] = []
+        self._mask_sizes: dict[int, tuple[int, int]] = {}
         self._guessed_encoding = ""
 
     def read(self) -> None:
@@ -143,7 +126,7 @@ class CocoReader:
             annotations = self._section(content, "annotations")
             classes = self._add_categories(self._section(content, "categories"))
             images = self._add_images(self._section(content, "images"))
-        except InputError:
+        except (InputError, LabelError):
             for _ in self._image_ids:
                 raw.assign(-1, 0)
             raise
@@ -158,11 +141,27 @@ class CocoReader:
                 self._report("bad_class", position, message)
             elif self._image_ids[row] not in images:
                 self._report("orphan_label", position, f"its image_id {self._image_ids[row]} is not in `images`.")
+            elif misfit := self._mask_misfit(row, images[self._image_ids[row]]):
+                self._report("bad_label", position, misfit)
             else:
                 owners[row] = images[self._image_ids[row]]
                 numbers[row] = classes[self._category_ids[row]]
         raw.owners.extend(owners)
         raw.classes.extend(numbers)
+
+    def _mask_misfit(self, row: int, image: int) -> str:
+        """Why a box that was taken from a mask cannot be placed on its image; "" if it can."""
+        if row not in self._mask_sizes or image < 0:
+            return ""
+        width, height = self._mask_sizes[row]
+        size = self._raw.images[image].size
+        if size is None:
+            self._raw.images[image] = self._raw.images[image]._replace(size=(width, height))
+        elif size != (width, height):
+            return (
+                f"its RLE `size` is [{height}, {width}], but its image's [height, width] is [{size[1]:g}, {size[0]:g}]."
+            )
+        return ""
 
     def _report(self, kind: str, position: int, message: str) -> None:
         self._raw.findings.add(kind, f"annotations[{position}]: {message}", self._source.file)
@@ -175,36 +174,30 @@ class CocoReader:
             image_id = _id(item["image_id"])
             category_id = _id(item["category_id"])
             polygons = _polygons(item.get("segmentation"))
-            box = _corners(item.get("bbox"), polygons)
-            if "attributes" in item and not polygons:
-                box = rotated(box, _rotation(item["attributes"]))
+            mask = _mask_without_a_box(item)
+            box = mask.box if mask else _corners(item.get("bbox"), polygons)
+            if "attributes" in item and not polygons and not mask:
+                box = upright(box, _rotation(item["attributes"]))
             crowd = item.get("iscrowd")
             if isinstance(crowd, list | dict) or crowd not in _FLAGS:
                 raise ValueError(f"its iscrowd is {crowd!r:.40}, not 0 or 1")
         except ValueError as error:
             return {"fault": f"{error} (id {item.get('id')}, image_id {item['image_id']})"}
-        self._raw.rows.add(box, polygons, area=_positive(item.get("area")), crowd=_FLAGS[crowd])
+        area = _positive(item.get("area"))
+        if mask:
+            area = area or mask.area
+            self._mask_sizes[len(self._image_ids)] = (mask.width, mask.height)
+        is_crowd = _FLAGS[crowd] and not self._source.options.crowd_as_objects
+        self._raw.rows.add(box, polygons, area=area, crowd=is_crowd)
         self._image_ids.append(image_id)
         self._category_ids.append(category_id)
         return _Row(len(self._image_ids) - 1)
 
     def _parse(self) -> dict[str, Any]:
         file = self._source.file
-        self._tree.watch(file)
-        text, self._guessed_encoding = read_decoded(file, MAX_JSON_BYTES)
-        gc_was_enabled = gc.isenabled()
-        gc.disable()  # it would walk the growing result again and again, and JSON has no cycles
-        try:
-            content = _parse_json(text, self._store)
-        except json.JSONDecodeError as error:
-            ended = error.pos >= len(error.doc.rstrip()) or "Unterminated" in error.msg
-            cause = "it ends too soon; copy or export it again" if ended else f"{error.msg} at column {error.colno}"
-            raise InputError(f"{file}, line {error.lineno}: not valid JSON: {cause}.") from None
-        except (RecursionError, ValueError):
-            raise InputError(f"{file} nests too deeply or has too long a number to be a COCO file.") from None
-        finally:
-            if gc_was_enabled:
-                gc.enable()
+        text, self._guessed_encoding = self._tree.read(file, MAX_JSON_BYTES)
+        with without_gc():
+            content = parse_json(text, self._store)
         if not isinstance(content, dict) or "images" not in content:
             raise InputError(f"{file} is not a COCO dataset: it has no `images`. Export the labels as COCO JSON.")
         return content
@@ -267,7 +260,7 @@ class CocoReader:
             located = [by_name.get(fold(file_name(entry)), ("", False)) for entry in entries]
         else:
             locator = ImageLocator(self._tree, source.file, source.root, source.kind, source.image_folder)
-            located = _resolve_name_collisions(entries, locator.locate(entries))
+            located = locator.locate_distinct(entries)
         numbers = {}
         for (item_id, item), (path, found) in zip(images.items(), located, strict=True):
             if path and not raw.is_repeat(path, source.file):

@@ -1,25 +1,22 @@
-"""Reads images that each have their own label file: YOLO text or VOC XML."""
+"""Reads images that each have their own label file, in any of the formats that work so."""
 
-import os
+from collections import Counter
+from dataclasses import replace
 
 from mindyolo.data.datasets.discovery.folder_names import fold, stem
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree, map_files
 from mindyolo.data.datasets.discovery.resolve_images import file_name, listed_images
-from mindyolo.data.datasets.discovery.resolve_labels import TEXT, XML, LabelMatcher
-from mindyolo.data.datasets.formats.class_names import (
-    ClassNames,
-    classes_file,
-    has_blank_line,
-    nearest_class_names,
-    read_names_file,
-)
-from mindyolo.data.datasets.formats.voc import parse_voc
-from mindyolo.data.datasets.formats.yolo import parse_yolo
+from mindyolo.data.datasets.discovery.resolve_labels import JSON, TEXT, XML, LabelMatcher, Match
+from mindyolo.data.datasets.formats import yolo
+from mindyolo.data.datasets.formats.labels import LabelFile
+from mindyolo.data.datasets.formats.table import FORMATS, PER_IMAGE, allowed
+from mindyolo.data.datasets.formats.unsupported import Unsupported
+from mindyolo.data.datasets.formats.yolo_classes import YoloClasses
 from mindyolo.data.datasets.problems import LabelError
 from mindyolo.data.datasets.raw_annotations import RawAnnotations, RawImage
 from mindyolo.data.datasets.sources import ImageSource
 from mindyolo.errors import InputError
-from mindyolo.io.text import decode, read_bytes
+from mindyolo.io.text import Decoded, decode, peek_text, read_bytes
 
 MAX_LABEL_BYTES = 64 << 20
 
@@ -34,41 +31,41 @@ class PerImageLabelReader:
         self._source = source
         self._raw = raw
         self._matchers: dict[str, LabelMatcher] = {}
-        self._class_names_by_folder: dict[str, ClassNames] = {}
-        self._class_tables: dict[tuple[str, ...], dict[int, int]] = {}
+        self._classes = YoloClasses(tree, source, raw)
+        self._keypoint_options = replace(source.options, yolo_columns="keypoints")
+        self._labelled: dict[str, list[int]] = {}
+        """By format: the images that got boxes from it."""
 
     def read(self) -> None:
         raw = self._raw
-        first = len(self._raw.images)
+        first = len(raw.images)
         self._add_images()
-        labels = {
-            number: self._label_of(raw.images[number].path)
-            for number in range(first, len(raw.images))
-            if raw.images[number].found
-        }
+        numbers = [number for number in range(first, len(raw.images)) if raw.images[number].found]
+        matches = {number: self._matches(raw.images[number].path) for number in numbers}
+        some_have_only_json = any(found and all(match.suffix == JSON for match in found) for found in matches.values())
+        labels = {number: self._choose(found, some_have_only_json) for number, found in matches.items()}
         self._match_orphan_labels(labels)
         image_of_label: dict[str, str] = {}
         contents = map_files(self._load, list(labels.values()), "Reading labels")
         for (number, label), data in zip(labels.items(), contents, strict=True):
             path = raw.images[number].path
-            if not label:
+            if label is None:
                 raw.findings.add("no_label", "it has no label file, so it counts as background.", path)
                 continue
-            if image_of_label.setdefault(label, path) != path:
-                message = f"its boxes go to both {image_of_label[label]} and {path}."
-                raw.findings.add("shared_label", message, label)
-            try:
-                if isinstance(data, InputError):
-                    raise data
-                if label.lower().endswith(XML):
-                    self._add_voc(number, label, data)
-                else:
-                    self._add_yolo(number, label, data)
-            except LabelError as error:
-                raw.findings.add(error.kind, str(error), label, error.line)
-            except InputError as error:
-                self._tree.note_failure(error)
-                raw.findings.add("bad_label", str(error), label)
+            if image_of_label.setdefault(label.file, path) != path:
+                message = f"its boxes go to both {image_of_label[label.file]} and {path}."
+                raw.findings.add("shared_label", message, label.file)
+            rows_before = len(raw.rows)
+            self._add_label(number, label, data)
+            has_boxes = len(raw.rows) > rows_before
+            if has_boxes:
+                self._labelled.setdefault(label.format.title, []).append(number)
+            for other in matches[number]:
+                if other != label:
+                    self._report_twin(path, label, other, has_boxes)
+        self._report_mixed_formats()
+        for matcher in self._matchers.values():
+            raw.label_folders.update(matcher.searched)
 
     def _add_images(self) -> None:
         tree = self._tree
@@ -93,124 +90,143 @@ class PerImageLabelReader:
         names = self._tree.files(folder, *_UNSUPPORTED_SUFFIXES)
         converted = set(map(stem, self._tree.images(folder))) if names else set()
         return [
-            f"{folder}/{name}" for name in names if stem(name) not in converted and self._matcher(folder).labels(name)
+            f"{folder}/{name}" for name in names if stem(name) not in converted and self._matcher(folder).matches(name)
         ]
 
     def _matcher(self, folder: str) -> LabelMatcher:
         if folder not in self._matchers:
-            self._matchers[folder] = LabelMatcher(self._tree, folder, self._source.label_folder)
+            formats = allowed(PER_IMAGE, self._source.options.format)
+            self._matchers[folder] = LabelMatcher(self._tree, folder, formats, self._source.label_folder)
         return self._matchers[folder]
 
-    def _label_of(self, image: str) -> str:
+    def _matches(self, image: str) -> list[Match]:
         folder, _, name = image.rpartition("/")
-        labels = self._matcher(folder).labels(name)
-        if len(labels) < 2:
-            return labels.get(TEXT) or labels.get(XML, "")
-        # Text that has class names with it is a finished conversion; without them, the XML says more.
-        label = labels[TEXT if self._class_names(labels[TEXT]).names else XML]
-        self._raw.findings.add("two_labels", f"it has a YOLO and a VOC label; {label} is used.", image)
-        return label
+        return self._matcher(folder).matches(name)
 
-    def _match_orphan_labels(self, labels: dict[int, str]) -> None:
-        """Give an unlabelled image the XML whose <filename> names it, and report the labels that fit no image."""
+    def _choose(self, matches: list[Match], some_have_only_json: bool) -> Match | None:
+        """Text that has class names with it is a finished conversion. Without them, the original says more."""
+        if len(matches) < 2:
+            return matches[0] if matches else None
+        by_suffix = {match.suffix: match for match in reversed(matches)}
+        order = [TEXT, XML, JSON]
+        text = by_suffix.get(TEXT)
+        if (
+            text
+            and len(by_suffix) > 1
+            and text.format is FORMATS["yolo"]
+            and not self._classes.names_of(text.file).names
+        ):
+            order = [XML, JSON, TEXT] if some_have_only_json else [XML, TEXT, JSON]
+        return next(by_suffix[suffix] for suffix in order if suffix in by_suffix)
+
+    def _report_twin(self, image: str, used: Match, other: Match, has_boxes: bool) -> None:
+        if other.suffix == used.suffix and not other.is_recognised:
+            return
+        if not has_boxes and self._has_boxes(other):
+            message = f"it has boxes, but is not read, because {used.file} is, which has none. Convert or remove one."
+            self._raw.findings.add("unread_labels", message, other.file)
+        else:
+            message = f"{used.file} is used, and not {other.file}. --data.format chooses between formats."
+            self._raw.findings.add("two_labels", message, image)
+
+    def _has_boxes(self, label: Match) -> bool:
+        if label.format is FORMATS["yolo"]:
+            return yolo.recognise(peek_text(label.file))
+        content = self._parsed_or_none(label)
+        return content is not None and any(image.labels for image in content.images)
+
+    def _report_mixed_formats(self) -> None:
+        counts = Counter({title: len(images) for title, images in self._labelled.items()})
+        usual = "YOLO" if "YOLO" in counts else max(counts, key=counts.__getitem__, default="")
+        for title, images in self._labelled.items():
+            if title != usual:
+                message = (
+                    f"{len(images):,} of the images, such as this file's, have no {usual} label, but have {title} with "
+                    "boxes, which is read in its place. Check that both formats name the classes alike, or read only "
+                    "one with --data.format."
+                )
+                self._raw.findings.add("mixed_formats", message, self._raw.images[images[0]].label_file)
+
+    def _match_orphan_labels(self, labels: dict[int, Match | None]) -> None:
+        """Give an unlabelled image the label file that names it inside, and report the labels that fit no image."""
         images = self._raw.images
-        used = set(labels.values())
+        used = {label.file for label in labels.values() if label}
         unlabelled = {fold(images[number].path): number for number, label in labels.items() if not label}
         for folder, matcher in self._matchers.items():
             for orphan in matcher.unmatched(used):
-                used.add(orphan)
+                used.add(orphan.file)
                 image = fold(f"{folder}/{self._image_named_in(orphan)}") if unlabelled else ""
                 if image in unlabelled:
                     labels[unlabelled.pop(image)] = orphan
                 elif folder in self._source.folders:
-                    self._raw.findings.add("orphan_label", f"no image in {folder} has this name.", orphan)
+                    self._raw.findings.add("orphan_label", f"no image in {folder} has this name.", orphan.file)
 
-    def _image_named_in(self, label: str) -> str:
-        """The <filename> of a VOC label; "" for any other file."""
-        if not label.lower().endswith(XML):
-            return ""
-        data = self._load(label)
-        if isinstance(data, InputError):
-            return ""
+    def _image_named_in(self, label: Match) -> str:
+        content = None if label.suffix == TEXT else self._parsed_or_none(label)
+        return file_name(content.images[0].image) if content and content.images else ""
+
+    def _parsed_or_none(self, label: Match) -> LabelFile | None:
         try:
-            return file_name(parse_voc(data, label).image_name)
+            return self._parse(label, self._decode(label, self._load(label)).text)
         except (LabelError, InputError):
-            return ""
+            return None
 
-    def _load(self, label: str) -> bytes | InputError:
-        if not label:
+    def _load(self, label: Match | None) -> bytes | InputError:
+        if label is None:
             return b""
-        self._tree.watch(label)
+        self._tree.watch(label.file)
         try:
-            return read_bytes(label, MAX_LABEL_BYTES)
+            return read_bytes(label.file, MAX_LABEL_BYTES)
         except InputError as error:
             return error
 
-    def _class_names(self, label: str) -> ClassNames:
-        folder = label.rpartition("/")[0]
-        if folder not in self._class_names_by_folder:
-            self._class_names_by_folder[folder] = ClassNames()  # so that a bad names file is reported once
-            found = self._find_class_names(folder)
-            self._class_names_by_folder[folder] = found
-            self._raw.guessed_names.add(found.file, found.guessed_encoding, found.names)
-        return self._class_names_by_folder[folder]
+    def _decode(self, label: Match, data: bytes | InputError) -> Decoded:
+        if isinstance(data, InputError):
+            raise data
+        return decode(data, label.file, self._tree.encoding)
 
-    def _find_class_names(self, folder: str) -> ClassNames:
-        tree = self._tree
-        source = self._source
-        findings = self._raw.findings
-        if source.names:
-            if file := classes_file(tree, folder):
-                tree.watch(file)
-                self._compare_order(file, read_names_file(file).names, source.names)
-            return ClassNames(source.names)
-        class_names = nearest_class_names(tree, folder, source.root)
-        file = classes_file(tree, folder)
-        if file and has_blank_line(file):
-            message = "its blank lines take no class number. If the labels count them, put a name on each."
-            findings.add("odd_class", message, file)
-        if class_names.names or not source.classes_file:
-            return class_names
-        tree.watch(source.classes_file)
-        findings.add("odd_class", f"these labels have no classes.txt, so {source.classes_file} names them.", folder)
-        return read_names_file(source.classes_file)
+    def _parse(self, label: Match, text: str) -> LabelFile:
+        if isinstance(label.format, Unsupported):
+            raise LabelError(f"this is {label.format}", line=1)
+        assert label.format.parse is not None
+        content = label.format.parse(text, self._source.options)
+        if len(content.images) > 1:
+            raise LabelError(f"it is named for one image, but labels {len(content.images):,}. Rename it.")
+        return content
 
-    def _compare_order(self, file: str, own: tuple[str, ...], used: tuple[str, ...]) -> None:
-        for number, name in enumerate(own):
-            if name in used and name not in used[number : number + 1]:
-                message = (
-                    f"'{name}' is class {number} here, but {used.index(name)} in the `names` that are used. "
-                    "If the labels were made with this file, put `names` in its order."
-                )
-                self._raw.findings.add("odd_class", message, file)
+    def _add_label(self, image: int, label: Match, data: bytes | InputError) -> None:
+        raw = self._raw
+        if not isinstance(label.format, Unsupported):
+            raw.formats[label.format.name] = None
+        try:
+            text, guessed_encoding = self._decode(label, data)
+            if label.format is FORMATS["yolo"]:
+                self._add_yolo(image, label.file, text)
                 return
+            content = self._parse(label, text)
+        except LabelError as error:
+            raw.findings.add_error(error, label.file)
+            return
+        except InputError as error:
+            self._tree.note_failure(error)
+            raw.findings.add("bad_label", str(error), label.file)
+            return
+        raw.add_file(label.file, content, guessed_encoding)
+        for labelled in content.images:
+            raw.images[image] = RawImage(raw.images[image].path, label.file, labelled.size)
+            raw.add_labels(image, labelled.labels)
 
-    def _class_table(self, label: str) -> tuple[dict[int, int], bool]:
-        """The class in `raw.names` for each YOLO number, and whether other numbers are errors."""
+    def _add_yolo(self, image: int, label: str, text: str) -> None:
         raw = self._raw
-        names = self._class_names(label).names or self._source.fallback_names
-        if names not in self._class_tables:
-            table = {number: raw.class_number(name, number) for number, name in enumerate(names) if name}
-            self._class_tables[names] = table
-            if len(set(table.values())) < len(table):
-                repeated = next(name for number, name in enumerate(names) if name and name in names[:number])
-                message = f"two class numbers are both named '{repeated}', so they are one class."
-                raw.findings.add("odd_class", message, os.path.dirname(label))
-            if () in self._class_tables and len(self._class_tables) > 1:
-                message = (
-                    "some label folders have class names and others none, so their classes are kept apart. "
-                    "Give each folder a classes.txt."
-                )
-                raw.findings.add("odd_class", message, self._source.root)
-            raw.naming = "listed" if names else "numbered"
-        return self._class_tables[names], bool(names)
-
-    def _add_yolo(self, image: int, label: str, data: bytes) -> None:
-        raw = self._raw
-        raw.formats["yolo"] = None
-        table, has_names = self._class_table(label)
-        keypoints = self._source.keypoints or self._class_names(label).keypoints
-        rows = parse_yolo(decode(data, label).text, keypoints)
+        table, has_names = self._classes.table_of(label)
+        options = self._source.options
+        if options.yolo_columns == "auto" and (self._source.keypoints or self._classes.names_of(label).keypoints):
+            options = self._keypoint_options
+        written = yolo.read_numbers(text)
+        for line, numbers in written.items():
+            if len(numbers) > 5 and options.yolo_columns == "auto":
+                raw.yolo_survey.add(numbers, label, line)
+        rows = [yolo.read_row(numbers, line, options) for line, numbers in written.items()]
         for row in rows:
             if row.number in table:
                 continue
@@ -224,19 +240,7 @@ class PerImageLabelReader:
                 table[number] = raw.class_number(str(number), number)
         raw.images[image] = RawImage(raw.images[image].path, label, normalised=True)
         for row in rows:
+            if row.angle:
+                raw.rows.angles[len(raw.rows)] = row.angle
             raw.rows.add(row.box, row.polygons, line=row.line)
             raw.assign(image, table[row.number])
-        with_extras = [row for row in rows if row.ignored]
-        if with_extras:
-            first = with_extras[0]
-            raw.findings.add("extra_columns", f"ignored: {first.ignored}.", label, first.line)
-
-    def _add_voc(self, image: int, label: str, data: bytes) -> None:
-        raw = self._raw
-        raw.formats["voc"] = None
-        content = parse_voc(data, label)
-        raw.guessed_names.add(label, content.guessed_encoding, (item.name for item in content.objects))
-        raw.images[image] = RawImage(raw.images[image].path, label, content.size)
-        for item in content.objects:
-            raw.rows.add(item.box, difficult=item.difficult)
-            raw.assign(image, raw.class_number(item.name, item.name))

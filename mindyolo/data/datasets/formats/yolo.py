@@ -2,11 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mindyolo.data.datasets.formats.class_names import MAX_CLASSES
+from mindyolo.data.datasets.formats.unsupported import DOTA
 from mindyolo.data.datasets.problems import LabelError
+from mindyolo.data.datasets.sources import ReadOptions
 
 PIXEL_THRESHOLD = 2.0  # a box that merely crosses the edge stays well under this
 
@@ -19,8 +21,8 @@ class YoloRow(NamedTuple):
     box: tuple[float, float, float, float]
     """xyxy, 0 to 1."""
     polygons: tuple[list[float], ...]
-    ignored: str
-    """A description of the row's extra columns, if it has any."""
+    angle: float = 0.0
+    """Radians, clockwise."""
 
 
 def _loose_numbers(text: str, line: int) -> list[float]:
@@ -37,36 +39,28 @@ def _loose_numbers(text: str, line: int) -> list[float]:
             numbers.append(float(field))
         except ValueError:
             if position == 8 or field.startswith(("imagesource:", "gsd:")):
-                message = "this is DOTA text (four corners, then a name), which is not supported. Export YOLO boxes."
-                raise LabelError(message, line) from None
+                raise LabelError(f"this is {DOTA}", line) from None
             raise LabelError(f"{field[:40]!r} is not a number. {_ROW_FORMAT}", line) from None
     return numbers
 
 
-def _has_keypoints(values: list[float]) -> bool:
-    """Whether x, y, visibility triples follow the box. A polygon on the image's edge has 0 and 1 too, but no 2."""
-    visibilities = values[6::3]
-    cannot_be_polygon = 2 in visibilities or len(values) % 2 == 1 or not any(values[4:])
-    return len(values) % 3 == 1 and set(visibilities) <= {0, 1, 2} and cannot_be_polygon
+def is_several_rows(numbers: Sequence[float]) -> bool:
+    return len(numbers) % 10 == 0 and all(value.is_integer() for value in numbers[::5])
 
 
-def _is_tracked(values: list[float]) -> bool:
-    """Whether a confidence and a track number follow the box. Track 1 alone could be the end of a triangle."""
-    return len(values) == 6 and values[5].is_integer() and values[5] >= PIXEL_THRESHOLD > max(values[:5])
+def _starts_with_a_box(length: int, options: ReadOptions) -> bool:
+    if options.yolo_columns == "auto":
+        return length <= 6 or length in options.box_lengths
+    return length <= 6 or options.yolo_columns != "polygon"
 
 
-def _extra_columns(rows: Iterable[list[float]], keypoints: bool) -> dict[int, str]:
-    """For each row length that is a box and more, what the rest is. One clear row decides for all of its length."""
-    extras = {}
-    for numbers in rows:
-        if len(numbers) > 6 and (keypoints or _has_keypoints(numbers[1:])):
-            extras[len(numbers)] = "the keypoints after each box"
-        elif len(numbers) > 6 and _is_tracked(numbers[1:]):
-            extras[len(numbers)] = "the last two columns, taken as a confidence and a track number"
-    return extras
+def _angle(numbers: list[float], options: ReadOptions) -> float:
+    if len(numbers) == 5 or options.yolo_columns not in ("degrees", "radians"):
+        return 0.0
+    return math.radians(numbers[5]) if options.yolo_columns == "degrees" else numbers[5]
 
 
-def _row(numbers: list[float], line: int, ignored: str) -> YoloRow:
+def read_row(numbers: list[float], line: int, options: ReadOptions) -> YoloRow:
     if len(numbers) < 5:
         raise LabelError(f"the row has {len(numbers)} values, not 5. {_ROW_FORMAT}", line)
     if not math.isfinite(sum(numbers)):
@@ -75,13 +69,13 @@ def _row(numbers: list[float], line: int, ignored: str) -> YoloRow:
     values = numbers[1:]
     if not number.is_integer() or not 0 <= number < MAX_CLASSES:
         raise LabelError(f"the class is {number:g}, but must be a whole number from 0.", line, "bad_class")
-    if ignored:
-        values = values[:4]
-    elif len(numbers) % 10 == 0 and all(value.is_integer() for value in numbers[::5]):
-        raise LabelError("this looks like two rows or more on one line. Give each object a line.", line)
-    elif len(values) % 2:
-        values = values[:-1]
-        ignored = "the last column, taken as a confidence or track number"
+    if len(numbers) > 5:
+        if _starts_with_a_box(len(numbers), options):
+            values = values[:4]
+        elif is_several_rows(numbers):
+            raise LabelError("this looks like two rows or more on one line. Give each object a line.", line)
+        elif len(values) % 2:
+            values = values[:-1]  # a confidence or a track number
     if max(values) >= PIXEL_THRESHOLD or min(values) <= -PIXEL_THRESHOLD:
         raise LabelError(
             f"{max(values, key=abs):g} looks like pixels, but YOLO coordinates run from 0 to 1. "
@@ -91,15 +85,15 @@ def _row(numbers: list[float], line: int, ignored: str) -> YoloRow:
     if len(values) == 4:
         x, y, width, height = values
         box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-        return YoloRow(line, int(number), box, (), ignored)
+        return YoloRow(line, int(number), box, (), _angle(numbers, options))
     xs = values[::2]
     ys = values[1::2]
     box = (min(xs), min(ys), max(xs), max(ys))
-    return YoloRow(line, int(number), box, (values,), ignored)
+    return YoloRow(line, int(number), box, (values,))
 
 
-def parse_yolo(text: str, keypoints: bool) -> list[YoloRow]:
-    """The rows of a label file. `keypoints` says that long rows are boxes with keypoints, and not polygons."""
+def read_numbers(text: str) -> dict[int, list[float]]:
+    """The values of each row of a label file, by line number."""
     rows = {}
     for line, content in enumerate(text.split("\n"), 1):
         try:
@@ -108,5 +102,12 @@ def parse_yolo(text: str, keypoints: bool) -> list[YoloRow]:
             numbers = _loose_numbers(content.partition("#")[0], line)
         if numbers:
             rows[line] = numbers
-    extras = _extra_columns(rows.values(), keypoints)
-    return [_row(numbers, line, extras.get(len(numbers), "")) for line, numbers in rows.items()]
+    return rows
+
+
+def recognise(text: str) -> bool:
+    try:
+        rows = read_numbers(text.lstrip().partition("\n")[0])
+    except LabelError:
+        return False
+    return any(len(row) >= 5 and row[0].is_integer() and max(row[1:5]) < PIXEL_THRESHOLD for row in rows.values())

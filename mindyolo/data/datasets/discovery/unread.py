@@ -1,0 +1,120 @@
+"""Names the label files that lie near a split's images but are not read."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mindyolo.data.datasets.discovery.annotation_files import is_another_coco_task, likely_first
+from mindyolo.data.datasets.discovery.folder_names import fold, holds_labels, is_output, split_in, stem
+from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
+from mindyolo.data.datasets.discovery.resolve_labels import label_folders, usual_format
+from mindyolo.data.datasets.formats.table import LABEL_SUFFIXES, Format, format_of
+from mindyolo.data.datasets.formats.unsupported import Unsupported
+from mindyolo.data.datasets.index import Index
+from mindyolo.data.datasets.problems import Problem
+from mindyolo.data.datasets.sources import AnnotationSource, Layout, Source, kind_of
+
+
+def _accounted_for(layout: Layout) -> set[str]:
+    """The files that some split reads, or that another finding names."""
+    files = {problem.file for problem in layout.findings.problems}
+    for sources in layout.splits.values():
+        for source in sources:
+            if isinstance(source, AnnotationSource):
+                files.add(source.file)
+            elif source.list_file:  # `coco_ground_truth` compares these with the label files
+                folder, name = os.path.split(source.list_file)
+                files.add(f"{folder}/annotations/instances_{stem(name)}.json")
+                files.add(f"{folder}/annotations/instances_val2017.json")
+    return files
+
+
+class UnreadLabels:
+    def __init__(self, tree: FileTree, layout: Layout, indexes: Sequence[Index]) -> None:
+        self._tree = tree
+        self._layout = layout
+        self._known_files = _accounted_for(layout)
+        self._known_groups = {tuple(group) for index in indexes for group in index.metadata["label_folders"]}
+
+    def _near(self, image_folders: list[str], sources: Sequence[Source], kind: str) -> list[str]:
+        """The image folders, the folders above them within the dataset, and those beside them that have no images."""
+        tree = self._tree
+        near = dict.fromkeys(os.path.dirname(each.file) for each in sources if isinstance(each, AnnotationSource))
+        parents: dict[str, None] = {}
+        roots = {source.root for source in sources}
+        for folder in image_folders:
+            near.update(dict.fromkeys(path for path, _ in label_folders(tree, folder)))
+            above = [path for path in Path(folder).parents if any(map(path.is_relative_to, roots))]
+            near.update(dict.fromkeys(map(str, above)))
+            parents.update(dict.fromkeys([folder, *map(str, above[:1])]))
+        beside = [(top, name) for top in near for name in tree.structural_subfolders(top) if holds_labels(name)]
+        beside += [(top, name) for top in parents for name in tree.subfolders(top) if not is_output(name)]
+        for top, name in beside:
+            if split_in(name) in ("", kind) and not tree.images(os.path.join(top, name)):
+                near[os.path.join(top, name)] = None
+        return list(near)
+
+    def _problem(self, file: str, found: Format | Unsupported, count: int = 1) -> Problem:
+        subject = "it is" if count == 1 else f"it and {count - 1:,} more in its folder are"
+        if isinstance(found, Unsupported):
+            message = f"{subject} {found}"
+        else:
+            message = f"{subject} {found.title} labels that are not read. To read them, add --data.format {found.name}."
+            if not found.per_image:
+                message = f"{subject} {found.title} labels that are not read. To read them, give this file as --data."
+        return Problem("other_labels" if self._layout.is_chosen else "unread_labels", message, file)
+
+    def _whole_files(self, folder: str, names: list[str], any_format: bool) -> Iterator[Problem]:
+        """Among files that are not named for an image."""
+        counts: Counter[Format | Unsupported] = Counter()
+        first: dict[Format | Unsupported, str] = {}
+        for name in likely_first(names):
+            file = os.path.join(folder, name)
+            is_skipped = is_another_coco_task(name, names) or fold(name).startswith("image_info")
+            if is_skipped or file in self._known_files or any(file in text for text in self._layout.broken.values()):
+                continue
+            self._known_files.add(file)
+            found = format_of(file)
+            if found and (any_format or isinstance(found, Unsupported) or found.per_split):
+                counts[found] += 1
+                first.setdefault(found, file)
+        for found, count in counts.items():
+            yield self._problem(first[found], found, count)
+
+    def of_split(self, key: str, index: Index) -> Iterator[Problem]:
+        tree = self._tree
+        image_folders = index.metadata["image_folders"]
+        images = {fold(name) for folder in image_folders for name in tree.images(folder)}
+        images |= set(map(stem, images))
+        for folder in self._near(image_folders, self._layout.splits[key], kind_of(key)):
+            for suffix in LABEL_SUFFIXES:
+                is_known = (folder, suffix) in self._known_groups
+                names = [] if is_known and suffix == ".txt" else tree.files(folder, suffix)
+                others = [name for name in names if fold(stem(name)) not in images]
+                yield from self._whole_files(folder, others, not is_known and bool(tree.images(folder)))
+                if is_known:
+                    continue
+                files = [f"{folder}/{name}" for name in names if fold(stem(name)) in images]
+                files = [file for file in files if file not in self._known_files]
+                if found := usual_format(tree, files):
+                    self._known_files.update(files)
+                    yield self._problem(files[0], found, len(files))
+
+
+def unlisted_images(tree: FileTree, layout: Layout, indexes: dict[str, Index]) -> Iterator[Problem]:
+    """The images that lie among those of an annotation file, but that no split has."""
+    folders = {}
+    for key, index in indexes.items():
+        if all(isinstance(source, AnnotationSource) for source in layout.splits[key]):
+            folders.update(dict.fromkeys(index.metadata["image_folders"]))
+    if not folders:
+        return
+    named = {index.path(image) for index in indexes.values() for image in range(len(index))}
+    named |= {problem.file for index in indexes.values() for problem in index.findings().problems}
+    for folder in folders:
+        if names := [name for name in tree.images(folder) if f"{folder}/{name}" not in named]:
+            message = (
+                f"no annotation file names {len(names):,} of its images, such as {names[0]}, so they are left out."
+            )
+            yield Problem("unlisted_images", message, folder)

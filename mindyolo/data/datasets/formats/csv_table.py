@@ -1,0 +1,153 @@
+"""A CSV table with a row for each box, in pixels.
+
+TensorFlow's tutorials and Roboflow write `filename,width,height,class,xmin,ymin,xmax,ymax`, with that header.
+Keras RetinaNet's form, which Roboflow also writes, is `filename,xmin,ymin,xmax,ymax,class`, with no header.
+"""
+
+import itertools
+import math
+import re
+from typing import NamedTuple
+
+from mindyolo.data.datasets.formats import values
+from mindyolo.data.datasets.formats.labels import ImageLabels, Label, LabelFile, Shape
+from mindyolo.data.datasets.formats.syntax import csv_rows
+from mindyolo.data.datasets.problems import LabelError
+from mindyolo.data.datasets.sources import ReadOptions
+from mindyolo.data.images import IMAGE_SUFFIXES
+
+COLUMNS_NEEDED = "the columns filename, class, xmin, ymin, xmax and ymax"
+
+# The titles of each column, in lower case and with only letters and digits. The first that the header has is used.
+_TITLES = {
+    "filename": ("filename", "imagepath", "imagename", "imagefile", "filepath", "image", "file", "path", "imageid"),
+    "class": ("class", "classname", "label", "labelname", "category", "categoryname", "name", "classid"),
+    "xmin": ("xmin", "x1", "left"),
+    "ymin": ("ymin", "y1", "top"),
+    "xmax": ("xmax", "x2", "right"),
+    "ymax": ("ymax", "y2", "bottom"),
+    "width": ("imagewidth", "imgwidth", "width"),
+    "height": ("imageheight", "imgheight", "height"),
+    "split": ("split", "subset"),
+}
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_WITHOUT_HEADER = (("filename", *_CORNERS, "class"), ("filename", "width", "height", "class", *_CORNERS))
+_START_CHARACTERS = 1 << 14
+_MAX_TITLE_ROWS = 20
+
+
+class _Table(NamedTuple):
+    delimiter: str
+    columns: dict[str, int]
+    first_line: int
+    header: list[str]
+
+
+def _titled_columns(cells: list[str]) -> dict[str, int]:
+    titles = [re.sub(r"\(.*|[\W_]", "", cell.lower()) for cell in cells]
+    columns = {}
+    for column, spellings in _TITLES.items():
+        if title := next((title for title in spellings if title in titles), ""):
+            columns[column] = titles.index(title)
+    is_quadrilateral = "x3" in titles
+    is_open_images = {"imageid", "labelname", "confidence"} <= set(titles)  # its coordinates run from 0 to 1
+    if is_quadrilateral or is_open_images or not {"filename", "class", *_CORNERS} <= columns.keys():
+        return {}
+    return columns
+
+
+def _untitled_columns(cells: list[str]) -> dict[str, int]:
+    for order in _WITHOUT_HEADER:
+        if len(cells) != len(order) or not cells[0].lower().endswith(IMAGE_SUFFIXES):
+            continue
+        row = dict(zip(order, cells, strict=True))
+        corners = [values.number_or_nan(row[corner].replace(",", ".")) for corner in _CORNERS]
+        is_background = not any(cells[1:])
+        if is_background or (corners[0] < corners[2] and corners[1] < corners[3]):
+            return {column: position for position, column in enumerate(order)}
+    return {}
+
+
+def _find_table(text: str) -> _Table | None:
+    """Find the header, which may have a title above it, or else a first row of a known form."""
+    for delimiter in ",;\t":
+        rows = list(itertools.islice(csv_rows(text[:_START_CHARACTERS], delimiter), _MAX_TITLE_ROWS))
+        for line, cells in rows:
+            if columns := _titled_columns(cells):
+                return _Table(delimiter, columns, line + 1, cells)
+        for line, cells in rows:
+            if columns := _untitled_columns(cells):
+                return _Table(delimiter, columns, line, [])
+            if sum(map(bool, cells)) > 2:  # neither a title nor Excel's `sep=;`
+                break
+    return None
+
+
+def recognise(text: str) -> bool:
+    return _find_table(text) is not None
+
+
+def subsets(text: str) -> list[str]:
+    table = _find_table(text)
+    if table is None or "split" not in table.columns:
+        return []
+    return list(dict.fromkeys(image.subset for image in parse(text, ReadOptions()).images))
+
+
+def _has_decimal_commas(text: str, delimiter: str) -> bool:
+    """Whether `1,234` is a little over one. With tabs or commas between the cells, another number must show it."""
+    if delimiter == ";":
+        return True
+    return bool(re.search(r'[\t"]-?\d+,(\d{1,2}|\d{4,})[\t"\n]', text))
+
+
+def _label(row: dict[str, str], line: int, decimal_commas: bool) -> Label | None:
+    if not any(row[column] for column in ("class", *_CORNERS)):
+        return None  # an image with no object
+    corners = []
+    for corner in _CORNERS:
+        written = row[corner].replace(",", ".") if decimal_commas and "." not in row[corner] else row[corner]
+        corners.append(values.number(written, corner, line))
+    left, top, right, bottom = corners
+    return Label(values.class_name(row["class"], "the class", line), Shape((left, top, right, bottom)), line)
+
+
+def _is_size_of(label: Label, size: tuple[float, float]) -> bool:
+    left, top, right, bottom = label.shape.box
+    return math.isclose(right - left, size[0], abs_tol=1) and math.isclose(bottom - top, size[1], abs_tol=1)
+
+
+def parse(text: str, options: ReadOptions) -> LabelFile:
+    table = _find_table(text)
+    if table is None:
+        raise LabelError(f"no header was found. The first row must name {COLUMNS_NEEDED}.")
+    decimal_commas = _has_decimal_commas(text, table.delimiter)
+    width = len(table.header) or len(table.columns)
+    result = LabelFile()
+    images: dict[tuple[str, str], ImageLabels] = {}
+    sizes_are_of_boxes = True
+    for line, cells in csv_rows(text, table.delimiter):
+        if line < table.first_line or cells == table.header:  # tables that were joined keep a header each
+            continue
+        try:
+            if any(cells[width:]):
+                message = f"the row has {len(cells)} cells, not {width}. Put quotes around a value with a comma."
+                raise LabelError(message, line)
+            cells += [""] * (width - len(cells))
+            row = {column: cells[position] for column, position in table.columns.items()}
+            name = values.image_name(row["filename"], "the filename", line)
+            label = _label(row, line, decimal_commas)
+        except LabelError as error:
+            result.errors.append(error)
+            continue
+        subset = row.get("split", "")
+        size = values.image_size(row.get("width"), row.get("height"))
+        image = images.setdefault((subset, name), ImageLabels(name, size, subset=subset))
+        if label:
+            image.labels.append(label)
+            sizes_are_of_boxes = sizes_are_of_boxes and size is not None and _is_size_of(label, size)
+    result.images += images.values()
+    if sizes_are_of_boxes:  # some tables give the box's size in `width` and `height`
+        for image in result.images:
+            image.size = None
+    return result

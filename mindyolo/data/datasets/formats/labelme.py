@@ -1,0 +1,70 @@
+"""LabelMe JSON, which X-AnyLabeling also writes: a file for each image, with a label and points for each shape."""
+
+import math
+import re
+from typing import Any
+
+from mindyolo.data.datasets.formats import shapes, values
+from mindyolo.data.datasets.formats.labels import ImageLabels, Label, LabelFile, Shape
+from mindyolo.data.datasets.formats.syntax import parse_json
+from mindyolo.data.datasets.problems import LabelError
+from mindyolo.data.datasets.sources import ReadOptions
+
+_BOXES = ("rectangle", "mask", "cuboid")  # a mask's points are the corners of its box
+_POLYGONS = ("polygon", "rotation", "oriented_rectangle", "quadrilateral")
+# Two names that LabelMe's own converters do not treat as objects.
+_IGNORE = "__ignore__"
+_BACKGROUND = "_background_"
+
+
+def recognise(text: str) -> bool:
+    has_shapes = re.search(r'"shapes"\s*:', text)
+    return bool(has_shapes and re.search(r'"(imagePath|imageData|shape_type|label)"\s*:', text))
+
+
+def _points(item: dict[str, Any], where: str) -> list[float]:
+    points = values.as_list(item.get("points"), f"{where}: `points`")
+    if len(points) < 2 or not all(isinstance(point, list) and len(point) == 2 for point in points):
+        raise LabelError(f"{where} needs two or more `points`, each [x, y]. Draw it again, or remove it.")
+    return [values.number(value, f"{where}: a coordinate") for point in points for value in point]
+
+
+def _shape(item: dict[str, Any], kind: str, where: str) -> Shape | None:
+    if kind in _BOXES:
+        return Shape(shapes.bounds(_points(item, where)))
+    if kind in _POLYGONS:
+        return shapes.polygon(_points(item, where))
+    if kind == "circle":
+        x, y, rim_x, rim_y = _points(item, where)[:4]
+        radius = math.hypot(rim_x - x, rim_y - y)
+        return shapes.ellipse(x, y, radius, radius)
+    return None
+
+
+def parse(text: str, options: ReadOptions) -> LabelFile:
+    content = values.as_mapping(parse_json(text), "its content")
+    result = LabelFile()
+    parts = []
+    for position, written in enumerate(values.as_list(content.get("shapes"), "`shapes`"), 1):
+        where = f"shape {position}"
+        item = values.as_mapping(written, where)
+        kind = item.get("shape_type") or "polygon"  # early versions have only polygons
+        if not isinstance(kind, str):
+            raise LabelError(f'{where}: `shape_type` is {values.shown(kind)}, but must be a name such as "rectangle".')
+        kind = kind.lower()
+        shape = _shape(item, kind, where)
+        if shape is None:
+            result.skipped[kind[:40]] += 1
+            continue
+        name = values.class_name(item.get("label"), f"{where}: `label`")
+        if name == _BACKGROUND:
+            result.skipped[name] += 1
+            continue
+        label = Label("" if name == _IGNORE else name, shape, difficult=item.get("difficult") is True)
+        group = item.get("group_id")
+        is_part = kind in ("polygon", "mask") and isinstance(group, int | str)
+        parts.append((label, str(group) if is_part else ""))
+    path = content.get("imagePath")
+    size = values.image_size(content.get("imageWidth"), content.get("imageHeight"))
+    result.images.append(ImageLabels(path if isinstance(path, str) else "", size, shapes.join_parts(parts)))
+    return result

@@ -12,6 +12,9 @@ from mindyolo.config.registry import register_layer, register_loss, register_tra
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.errors import InputError, MindYoloError
 from mindyolo.jobs.results import EvalResult, ExportResult, Prediction, PredictResult, TrainResult
+from mindyolo.runtime import onednn as _onednn
+
+_onednn.cap_when_mindspore_loads()
 
 __all__ = [
     "EvalResult",

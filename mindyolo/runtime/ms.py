@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 
 from mindyolo.runtime.cards import may_have_cards
+from mindyolo.runtime.onednn import cap_instruction_set
 
 START_TIMEOUT = 600  # seconds for every rank to arrive
 
@@ -20,8 +21,7 @@ def _set_environment_defaults() -> None:
     These libraries take such settings only from the environment. They read some as they load and others on first use,
     so the variables must stay set for the life of the process.
     """
-    # On AVX-512 hosts oneDNN would choose its reference convolution, which is about 80 times slower.
-    os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
+    cap_instruction_set()
     # On CPU a failure's cause is in its exception. CANN's and CUDA's causes are only in MindSpore's log, as errors.
     log_level = os.environ.setdefault("GLOG_v", "3" if may_have_cards() else "4")
     if log_level not in ("0", "1"):

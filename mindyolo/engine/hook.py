@@ -1,5 +1,6 @@
 """The hook protocol. Hooks watch a run, keep their own state, and may ask it to stop or set its weights."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -158,8 +159,10 @@ class Hooks:
         return next((hook for hook in self._hooks.values() if isinstance(hook, kind)), None)
 
     def close(self) -> None:
-        for hook in self._hooks.values():
-            hook.close()
+        """Close every hook, in calling order, even if one raises."""
+        with contextlib.ExitStack() as closing:
+            for hook in reversed(self._hooks.values()):
+                closing.callback(hook.close)
 
     def state_dict(self) -> dict[str, Any]:
         states = {name: hook.state_dict() for name, hook in self._hooks.items()}

@@ -22,7 +22,7 @@ from mindyolo.models.layers.primitives import LayerOptions
 from mindyolo.optim import create_optimizer
 from mindyolo.optim.scaler import LossScaler
 from mindyolo.runtime.compile import Compiler
-from mindyolo.runtime.graph_cache import GraphCache, can_cache
+from mindyolo.runtime.graph_cache import GraphCache, can_cache, is_patched
 from mindyolo.runtime.ms import ms
 from mindyolo.tasks.base import get_task
 
@@ -45,7 +45,8 @@ def _runs_users_code(config: Config, teacher: ModelSpec | None) -> bool:
     networks = [config.network, teacher.network] if teacher else [config.network]
     has_own_layer = any(network.uses(layer) for network in networks for layer in registry.LAYERS)
     has_own_task = not type(get_task(config.task)).__module__.startswith("mindyolo.")
-    return has_own_layer or has_own_task or config.loss.name in registry.LOSSES
+    has_own_loss = config.loss.name in registry.LOSSES
+    return bool(config.plugins) or has_own_layer or has_own_task or has_own_loss or is_patched()
 
 
 def _graph_cache(config: Config, teacher: ModelSpec | None, sizes: tuple[int, ...]) -> GraphCache | None:
@@ -56,7 +57,7 @@ def _graph_cache(config: Config, teacher: ModelSpec | None, sizes: tuple[int, ..
         return None
     if not can_cache() or _runs_users_code(config, teacher):
         if config.compile_cache:
-            cause = "a registered layer or loss may change unseen" if can_cache() else "it needs a newer MindSpore"
+            cause = "a plugin or your own code may change unseen" if can_cache() else "it needs a newer MindSpore"
             logger.warning("compile_cache is not used: %s.", cause)
         return None
     settings = config.model_dump(mode="json", exclude=set(keys_with(Role.NOT_IN_GRAPH)))

@@ -85,3 +85,17 @@ def test_tensorboard_gets_the_logged_losses_and_the_profiler_stops_the_run(shape
             if value.tag == "train/loss":
                 losses[event.step] = value.simple_value
     assert losses == pytest.approx({line["step"]: line["loss"] for line in records(tmp_path / "a")})
+
+
+def test_a_close_that_fails_skips_no_other_and_is_raised():
+    closed = []
+
+    class Closing(Diary):
+        def close(self):
+            closed.append(self.label)
+            if self.label != "c":
+                raise ValueError(self.label)
+
+    with pytest.raises(ValueError, match="b"):
+        Hooks([Closing([], label) for label in "abc"], no_heartbeat).close()
+    assert closed == ["a", "b", "c"]

@@ -8,6 +8,7 @@ import pytest
 from mindyolo.config import registry
 from mindyolo.config.load import load_config
 from mindyolo.jobs import build
+from mindyolo.models.layers import LAYERS
 from mindyolo.runtime.graph_cache import can_cache
 from tests.running import ROOT, TINY, mpirun, outcome, run, train_command
 
@@ -124,3 +125,11 @@ def test_registered_code_turns_the_cache_off_only_for_a_run_that_uses_it(monkeyp
     assert build._graph_cache(config, None, ()) is not None
     registry.LOSSES[config.loss.name] = object
     assert build._graph_cache(config, None, ()) is None and "may change unseen" in caplog.text
+
+
+def test_a_plugin_or_a_patched_layer_turns_the_cache_off(monkeypatch):
+    config = load_config(TINY, {"compile_cache": True})
+    assert build._graph_cache(config, None, ()) is not None
+    assert build._graph_cache(config.with_values({"plugins": ["json"]}), None, ()) is None
+    monkeypatch.setattr(LAYERS["ConvNormAct"], "construct", lambda self, x: x)
+    assert build._graph_cache(config, None, ()) is None

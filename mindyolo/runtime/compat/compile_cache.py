@@ -7,15 +7,14 @@ a temporary folder that holds only the graph that we have chosen, and only while
 import contextlib
 import hashlib
 import os
-import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from mindyolo.runtime.compat.execution import replaced
 from mindyolo.runtime.ms import ms, nn
+from mindyolo.runtime.scratch import new_scratch_path, scratch_folder
 
 _SCRIPT_TEXT = b"unchanged"
 # After one absent graph MindSpore would load no other. One that it cannot read is simply compiled.
@@ -32,7 +31,7 @@ class _ProcessState:
     """The number of compilations that have used the cache. It is part of the next graph's file name."""
 
 
-_PROCESS = _ProcessState(Path(tempfile.gettempdir(), f"mindyolo-graphs-{secrets.token_hex(8)}"))
+_PROCESS = _ProcessState(new_scratch_path())
 _GRAPHS = _PROCESS.root / "own" / "graph_cache"
 _SCRIPT = _GRAPHS / "source"  # in place of the user's script, whose text MindSpore would compare
 
@@ -67,14 +66,14 @@ def _names_every_parameter(compiled: nn.Cell) -> bool:
     return all(named.get(name) is parameter for name, parameter in used.items())
 
 
-def _prepare_folder(stored: bytes | None, rank: int) -> bool:
+def _prepare_folder(stored: bytes | None, rank: int, cleanup: contextlib.ExitStack) -> bool:
     """Write the folder that MindSpore will look in. False if the disk is full."""
     files = {
         "compile_dependency.hash": _sha256(_sha256(_SCRIPT_TEXT)),
         f"compile_cache_{_PROCESS.next_number}.mindir": stored or _UNREADABLE_GRAPH,
     }
     try:
-        _PROCESS.root.mkdir(mode=0o700)
+        cleanup.enter_context(scratch_folder(_PROCESS.root))
         _GRAPHS.mkdir(parents=True)
         for number in {"0", str(rank), os.environ.get("RANK_ID", "0")}:
             (_PROCESS.root / f"rank_{number}").symlink_to("own")
@@ -123,8 +122,8 @@ def _hide_cache_miss_error(stored: bytes | None) -> Iterator[None]:
 def cached_compilation(compiled: nn.Cell, stored: bytes | None, rank: int) -> Iterator[CacheResult]:
     """Surrounds the call that compiles `compiled`. `stored` is the `new_graph` of an earlier run, if there is one."""
     result = CacheResult()
-    try:
-        if not _prepare_folder(stored, rank):
+    with contextlib.ExitStack() as cleanup:
+        if not _prepare_folder(stored, rank, cleanup):
             yield result
             return
         before = _modification_times()
@@ -142,5 +141,3 @@ def cached_compilation(compiled: nn.Cell, stored: bytes | None, rank: int) -> It
             _PROCESS.next_number = number + 1
             if shutil.disk_usage(_PROCESS.root).free:  # MindSpore says nothing when a full disk truncates its file
                 result.new_graph = written[0].read_bytes()
-    finally:
-        shutil.rmtree(_PROCESS.root, ignore_errors=True)

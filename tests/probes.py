@@ -148,3 +148,14 @@ class CardMemory(Hook):
 
         found = {"batch": run.settings["per_batch_size"], "peak": device_memory.peak()}
         (run.folder / f"memory-{run.rank}.json").write_text(json.dumps(found))
+
+
+class Chatty(Hook):
+    """Prints at every update, as users' hooks do, and slows the run until the file `until` exists."""
+
+    def __init__(self, until=""):
+        self.until = until
+
+    def on_update(self, run):
+        time.sleep(0 if self.until and Path(self.until).exists() else 0.2)
+        print(f"update {run.step}", flush=True)

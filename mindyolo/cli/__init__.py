@@ -1,7 +1,6 @@
 """The `mindyolo` command. Exit codes: 0 done, 2 the input is wrong, any other a failed or interrupted run."""
 
 import importlib
-import os
 import signal
 import sys
 import time
@@ -9,10 +8,13 @@ from collections.abc import Sequence
 
 from mindyolo import __version__
 from mindyolo.distributed.launcher_env import RankInfo, detect_rank_info
+from mindyolo.engine.signals import Stopped
 from mindyolo.errors import InputError, MindYoloError, Reported, suggest
-from mindyolo.io.logging import Output
+from mindyolo.io.logging import Output, discard_dead_output
 from mindyolo.io.subprocess import exit_immediately
 from mindyolo.runtime.host import widen_affinity
+from mindyolo.runtime.interrupts import relayed_interrupts
+from mindyolo.runtime.out_of_memory import OutOfMemory, explaining_memory
 
 COMMANDS = {
     "train": "Train a detector",
@@ -38,8 +40,14 @@ def _dispatch(arguments: Sequence[str]) -> int:
     name = arguments[0]
     if name not in COMMANDS:
         raise InputError(f"'{name}' is not one of {', '.join(COMMANDS)}.{suggest(name, COMMANDS)}")
-    command = importlib.import_module(f"{__name__}.{name}")
-    return command.main(list(arguments[1:])) or 0
+    with explaining_memory(training=name == "train"):  # a job does this too, but memory may run out as libraries load
+        command = importlib.import_module(f"{__name__}.{name}")
+        return command.main(list(arguments[1:])) or 0
+
+
+def _complain(text: str) -> None:
+    discard_dead_output()
+    print(text, file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -52,23 +60,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             run_scheduler()
             return 0
-        with Output(speaks=rank_info.rank == 0):
+        with relayed_interrupts(), Output(speaks=rank_info.rank == 0):
             return _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except Stopped as stop:
+        return stop.exit_code  # in the usual way, so that MindSpore releases the cards
     except Reported as error:
         code = error.exit_code
-        if code > 128:  # a signal has stopped all ranks in good order, so MindSpore can release their cards
-            return code
     except MindYoloError as error:
         if rank_info.local_rank:  # the launcher ends us meanwhile, unless the error is ours alone
             time.sleep(_HEAD_START)
-        print(f"Error: {error}", file=sys.stderr)
+        _complain(f"Error: {error}")
         code = error.exit_code
+        if isinstance(error, OutOfMemory):
+            exit_immediately(code)
     except KeyboardInterrupt:
         if rank_info.rank == 0:
-            print("Interrupted.", file=sys.stderr)
+            _complain("Interrupted.")
         code = 128 + signal.SIGINT
     except BrokenPipeError:  # as in `mindyolo train --help | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_dead_output()
         code = 128 + signal.SIGPIPE
     if rank_info.size > 1:
         exit_immediately(code)

@@ -17,6 +17,7 @@ from mindyolo.distributed.mpirun_guard import outlive_mpirun
 from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 from mindyolo.errors import InputError
 from mindyolo.io.addresses import is_remote
+from mindyolo.runtime.interrupts import relayed_interrupts
 
 _OWN_FLAGS = [
     config_file_flag(
@@ -121,7 +122,8 @@ def main(arguments: list[str]) -> int:
     started = _start_time(has_supervisor)
     if rank_info.launcher == "mpirun":
         outlive_mpirun(speaks=rank_info.rank == 0)
-    from mindyolo.jobs.train import run_training
+    with relayed_interrupts():  # again, since mpirun's guard forks
+        from mindyolo.jobs.train import run_training
 
-    run_training(job, started=started)
+        run_training(job, started=started)
     return 0

@@ -1,5 +1,6 @@
 """The dataloader: worker processes make batches ahead of the trainer, and deliver them in order."""
 
+import contextlib
 import itertools
 import os
 import subprocess
@@ -17,6 +18,7 @@ from mindyolo.data.sampler import BatchPlan
 from mindyolo.data.shared_memory import ArrayLayout, SharedMemory
 from mindyolo.errors import MindYoloError, RunError
 from mindyolo.io.subprocess import describe_exit, die_with_parent, parent_connection, start_helper
+from mindyolo.runtime.out_of_memory import is_out_of_memory, memory_advice
 
 SLOTS = 2  # batches that each worker may have in hand
 # Without the last two, the C library gives each image's memory back to the system, and faults it in again.
@@ -29,7 +31,9 @@ def _make(maker: BatchMaker, plan: BatchPlan, images: np.ndarray | None = None) 
         return maker(plan, images)
     except MindYoloError as error:
         raise RunError(f"A batch of epoch {plan.epoch + 1} could not be loaded: {error}") from None
-    except Exception:
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
         raise RunError(f"Augmenting the images {plan.images} failed:\n{traceback.format_exc()}") from None
 
 
@@ -74,6 +78,13 @@ def main() -> None:
                 connection.send(error)
     except (EOFError, ConnectionError):
         return
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        connection.send(MemoryError(f"in a loader worker: {str(error) or 'MemoryError'}"))
+        with contextlib.suppress(EOFError, ConnectionError):
+            while True:  # stay until the trainer has read the answer, or it would report a dead worker
+                connection.recv_bytes()
 
 
 @dataclass(frozen=True)
@@ -85,7 +96,7 @@ class _Worker:
     def _died(self) -> RunError:
         return RunError(
             f"A loader worker (process {self.process.pid}) {describe_exit(self.process.wait())}. "
-            "If memory is short, lower data.num_parallel_workers."
+            f"If memory ran out: {memory_advice(training=True)}"
         )
 
     def send(self, message: object) -> None:
@@ -99,7 +110,7 @@ class _Worker:
             answer = self.connection.recv()
         except (EOFError, ConnectionError):
             raise self._died() from None
-        if isinstance(answer, RunError):
+        if isinstance(answer, Exception):
             raise answer
         return _batch_in(self.slots[slot], *answer)
 

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import psutil
 
+from mindyolo.runtime.out_of_memory import address_space_limit
+
 ArrayLayout = tuple[tuple[int, ...], Any]  # shape, dtype
 _ALIGNMENT = 64
 # By controller, which is unnamed in version 2: the files of the limit and the use, and the cache that can be dropped.
@@ -32,8 +34,10 @@ def _cgroups(root: Path, membership: Path) -> Iterator[tuple[str, Path]]:
 
 
 def free_memory(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
-    """Bytes that this process could still take, within the limits of its container or job."""
+    """Bytes that this process could still take, within the limits of its container, its job and `ulimit -v`."""
     free = int(psutil.virtual_memory().available)
+    if address_space := address_space_limit():
+        free = min(free, max(address_space - psutil.Process().memory_info().vms, 0))
     for controller, group in _cgroups(root, membership):
         limit, used, droppable = _CGROUP_NAMES[controller]
         with contextlib.suppress(OSError, ValueError, KeyError):  # the group is out of sight, or its limit is "max"

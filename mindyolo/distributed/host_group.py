@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import signal
+import threading
 import time
 import traceback
 from collections import defaultdict
@@ -15,7 +17,7 @@ from mindyolo.distributed.heartbeat import SLOW, WAIT, WORK, Phase
 from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.errors import MindYoloError, Reported, RunError
 from mindyolo.io.files import Lock
-from mindyolo.io.subprocess import GRACE, start_helper
+from mindyolo.io.subprocess import GRACE, STOP_SIGNALS, start_helper
 
 T = TypeVar("T")
 
@@ -85,6 +87,24 @@ class HostGroup:
         """Name the log that gets the cause of a failure, and lock files to clear away after one."""
         self._tell_watchdog(log=str(log), locks=[str(path) for path in locks])
 
+    def after_failure(self, command: Sequence[str]) -> None:
+        """Name a command that the watchdog runs when the job has failed. It adds the exit code and the cause."""
+        self._tell_watchdog(after_failure=list(command))
+
+    def explain_sudden_ends(self, memory_advice: str) -> None:
+        """Have the watchdog name a stop signal that ends this rank, and give advice if it ends with no such word."""
+        self._tell_watchdog(memory_advice=memory_advice)
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, self._end_by_signal)
+
+    def _end_by_signal(self, number: int, frame: object) -> None:
+        text = f"Stopped by {signal.Signals(number).name}, while {self._activity.what}."
+        self._tell_watchdog(failed=text, code=128 + number)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
     @contextlib.contextmanager
     def _waiting(self) -> Iterator[None]:
         before = self._activity
@@ -144,7 +164,10 @@ class HostGroup:
         if isinstance(error, MindYoloError):
             text = f"Rank {self.rank}: {error}"
             code = error.exit_code
-        elif isinstance(error, SystemExit | KeyboardInterrupt):
+        elif isinstance(error, KeyboardInterrupt):
+            text = f"Stopped by SIGINT, while {self._activity.what}."
+            code = 128 + signal.SIGINT
+        elif isinstance(error, SystemExit):
             text = f"Rank {self.rank} exited early, while {self._activity.what}: {error!r}"
             code = 1
         else:
@@ -176,6 +199,9 @@ class HostGroup:
                 self._on_failure()
                 raise self._report(error) from error
         finally:
+            for number in STOP_SIGNALS:
+                if signal.getsignal(number) == self._end_by_signal:
+                    signal.signal(number, signal.SIG_DFL)
             self._tell_watchdog(done=True)
             self._watchdog.wait()
             for link in (self._to_watchdog, *self._links):

@@ -10,9 +10,8 @@ import signal
 import sys
 import time
 
-from mindyolo.io.subprocess import STOP_SIGNALS, die_with_parent
+from mindyolo.io.subprocess import die_with_parent, stop_signals
 
-_FORWARDED_SIGNALS = (*STOP_SIGNALS, signal.SIGUSR2, signal.SIGTSTP, signal.SIGCONT)
 _REPORT_DELAY = 1.0  # seconds for the other ranks to report a failure, before mpirun stops showing their output
 _STOP_MESSAGE = (
     b"Stopping. Unless one has failed, the ranks now finish their update and save; mpirun does not wait for that. "
@@ -36,11 +35,12 @@ def outlive_mpirun(speaks: bool) -> None:
             if speaks and number == signal.SIGTERM:
                 os.write(1, _STOP_MESSAGE)
 
-    for number in _FORWARDED_SIGNALS:
+    forwarded = (*stop_signals(), signal.SIGUSR2, signal.SIGTSTP, signal.SIGCONT)
+    for number in forwarded:
         signal.signal(number, forward)
     _, status = os.waitpid(child, 0)
     code = os.waitstatus_to_exitcode(status)
-    for number in _FORWARDED_SIGNALS:
+    for number in forwarded:
         signal.signal(number, signal.SIG_IGN)
     if code:
         time.sleep(_REPORT_DELAY)

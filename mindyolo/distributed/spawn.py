@@ -10,10 +10,16 @@ from dataclasses import replace
 
 from mindyolo.distributed.launcher_env import Node, cloud_node, detect_rank_info
 from mindyolo.errors import InputError
-from mindyolo.io.subprocess import GRACE, STOP_SIGNALS, describe_exit, die_with_parent, python_command
+from mindyolo.io.subprocess import GRACE, describe_exit, die_with_parent, python_command, stop_signals
 from mindyolo.runtime.host import free_port
 
 logger = logging.getLogger(__name__)
+
+
+def _exit_code(returncode: int) -> int:
+    if returncode >= 0:
+        return returncode
+    return 128 - returncode if -returncode in stop_signals() else 1
 
 
 def _wait(ranks: Sequence["subprocess.Popen[bytes]"]) -> int:
@@ -28,8 +34,7 @@ def _wait(ranks: Sequence["subprocess.Popen[bytes]"]) -> int:
         time.sleep(0.1)
     if failed.returncode < 0 and any(rank.poll() is None for rank in ranks):  # no watchdog had started to say so
         logger.error("Rank %d %s.", ranks.index(failed), describe_exit(failed.returncode))
-    highest_code = max(rank.returncode or 0 for rank in ranks)
-    return max(highest_code, 1)
+    return max(_exit_code(rank.returncode or 0) for rank in ranks)
 
 
 def ranks_to_start(devices: Sequence[int], always: bool = False) -> Node | None:
@@ -76,7 +81,17 @@ def run_ranks(
         for rank in ranks:
             rank.send_signal(number)
 
-    handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
+    def suspend(number: int, frame: object) -> None:
+        for rank in ranks:
+            rank.send_signal(signal.SIGSTOP)  # a process with no terminal ignores SIGTSTP
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)  # returns when the job is continued
+        signal.signal(number, suspend)
+        for rank in ranks:
+            rank.send_signal(signal.SIGCONT)
+
+    handlers = {number: signal.signal(number, forward) for number in stop_signals()}
+    handlers[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, suspend)
     try:
         for restarts in range(max_restarts + 1):
             try:

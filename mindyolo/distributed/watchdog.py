@@ -6,7 +6,9 @@ watches only its own rank.
 """
 
 import contextlib
+import math
 import os
+import subprocess
 import sys
 import time
 from dataclasses import asdict, dataclass
@@ -17,13 +19,16 @@ from typing import Any
 import psutil
 
 from mindyolo.distributed import transport
-from mindyolo.distributed.heartbeat import FROZEN, SLOW, WARM_UP
+from mindyolo.distributed.heartbeat import SLOW, SUSPENDED, WARM_UP
 from mindyolo.io.files import Lock
 from mindyolo.io.subprocess import GRACE, parent_connection
+from mindyolo.runtime.scratch import remove_abandoned
 
 _TICK = 0.25  # seconds between checks
+_LONGEST_TICK = 1.0  # after a longer gap, this process was suspended too, or the whole machine
 _MEMORY_STEP = 2**20  # bytes
 _NOTICE_INTERVAL = 300  # seconds between lines about one slow task; a cloud platform treats silence as a hang
+_AFTER_FAILURE_TIMEOUT = 60  # seconds
 
 
 @dataclass
@@ -45,14 +50,19 @@ class Watchdog:
         self.is_hub = rank == 0 or not peers
         self.own = RankStatus()
         self.statuses = {rank: self.own}
-        self.last_message = dict.fromkeys(self.peers.values(), time.monotonic())
-        self.last_progress = time.monotonic()
+        self.now = 0.0
+        """The seconds for which this process has been awake."""
+        self.last_message = dict.fromkeys(self.peers.values(), self.now)
+        self.last_progress = self.now
+        self.suspended_since: float | None = None
         self.cpu_seconds = 0.0
-        self.activity_start = time.monotonic()
+        self.activity_start = self.now
         self.notices = 0
         self.memory = 0
         self.log: str | None = None
         self.locks: list[str] = []
+        self.memory_advice = ""
+        self.after_failure: list[str] = []
         self.done = False
         self.verdict: dict[str, Any] | None = None
 
@@ -66,32 +76,38 @@ class Watchdog:
             self._send(next(iter(self.peers)), failed=text, code=code)
         elif self.verdict is None:
             self.verdict = {"text": text, "code": code}
-            with contextlib.suppress(OSError):
-                print(f"Error: {text}", file=sys.stderr, flush=True)
-            with contextlib.suppress(OSError), open(self.log or os.devnull, "a", encoding="utf-8") as log:
-                log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} ERROR {text}\n")
+            self._say("Error", text)
+
+    def _say(self, level: str, text: str) -> None:
+        with contextlib.suppress(OSError):
+            print(f"{level}: {text}", file=sys.stderr, flush=True)
+        with contextlib.suppress(OSError), open(self.log or os.devnull, "a", encoding="utf-8") as log:
+            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {level.upper()} {text}\n")
 
     def _from_parent(self) -> None:
         try:
             message = transport.receive(self.parent)
         except (EOFError, OSError):
             self.parent.close()
+            advice = f" If memory ran out: {self.memory_advice}" if self.memory_advice else ""
             self._fail(
                 f"Rank {self.rank} ended without warning while {self.own.activity}: "
-                "it was killed (by the system, if memory ran out), crashed, or exited early."
+                f"it was killed, crashed, or exited early.{advice}"
             )
             return
         if "failed" in message:
             self._fail(message["failed"], message["code"])
         elif "activity" in message:
             if message["activity"] != self.own.activity:
-                self.activity_start = time.monotonic()
+                self.activity_start = self.now
                 self.notices = 0
             self.own.activity = message["activity"]
             self.own.kind = message["kind"]
             self._beat()
         self.log = message.get("log", self.log)
         self.locks += message.get("locks", [])
+        self.memory_advice = message.get("memory_advice", self.memory_advice)
+        self.after_failure = message.get("after_failure", self.after_failure)
         self.done = message.get("done", False)
 
     def _from_peer(self, connection: Connection) -> None:
@@ -101,7 +117,7 @@ class Watchdog:
         except (EOFError, OSError):
             self._peer_lost(connection)
             return
-        self.last_message[peer] = time.monotonic()
+        self.last_message[peer] = self.now
         if "failed" in message:
             self._fail(message["failed"], message["code"])
         elif "verdict" in message:
@@ -112,7 +128,7 @@ class Watchdog:
             self.statuses.pop(peer, None)
         elif self.rank == 0:
             if message["beats"] != self.statuses.get(peer, RankStatus()).beats:
-                self.last_progress = time.monotonic()
+                self.last_progress = self.now
             self.statuses[peer] = RankStatus(**message)
 
     def _peer_lost(self, connection: Connection) -> None:
@@ -125,7 +141,7 @@ class Watchdog:
 
     def _beat(self) -> None:
         self.own.beats += 1
-        self.last_progress = time.monotonic()
+        self.last_progress = self.now
 
     def _is_computing(self, include_rank: bool) -> bool:
         """Whether the rank's children have used the processor since the last tick, or, if it counts, the rank."""
@@ -160,39 +176,54 @@ class Watchdog:
     def _observe(self) -> RankStatus:
         with contextlib.suppress(psutil.Error):
             if self.process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
-                return RankStatus(self.own.beats, self.own.activity, FROZEN)
+                return RankStatus(self.own.beats, self.own.activity, SUSPENDED)
             if self._is_busy():
                 self._beat()
         return self.own
 
-    def _print_notice(self, status: RankStatus, now: float) -> None:
-        seconds = now - self.activity_start
+    def _print_notice(self, status: RankStatus) -> None:
+        seconds = self.now - self.activity_start
         if status.kind in (SLOW, WARM_UP) and seconds // _NOTICE_INTERVAL > self.notices:
             self.notices += 1
             with contextlib.suppress(OSError):
                 print(f"Still {status.activity}, after {seconds / 60:.0f} minutes.", flush=True)
 
-    def _fail_for_hang(self, own_status: RankStatus) -> None:
+    def _wait_for_suspended(self, rank: int) -> None:
+        """Ctrl-Z suspends every rank, and the user knows of it. One rank alone may be an accident, so it is named."""
+        self.last_progress = self.now
+        if self.suspended_since is None:
+            self.suspended_since = self.now
+        elif self.now - self.suspended_since > self.timeout:
+            self.suspended_since = math.inf  # say it once
+            self._say("Warning", f"Rank {rank} is suspended, and the other ranks wait. Continue it with kill -CONT.")
+
+    def _check_progress(self, own_status: RankStatus) -> None:
         statuses = self.statuses | {self.rank: own_status}
         culprit = min(statuses, key=lambda rank: (statuses[rank].kind, rank))
         status = statuses[culprit]
-        state = "is frozen" if status.kind == FROZEN else "hangs"
-        self._fail(
-            f"Rank {culprit} {state}: no progress for {self.timeout:.0f} s while {status.activity}. "
-            "If that may take longer, raise --hang_timeout."
-        )
+        if all(each.kind == SUSPENDED for each in statuses.values()):
+            self.last_progress = self.now
+            self.suspended_since = None
+        elif status.kind == SUSPENDED:
+            self._wait_for_suspended(culprit)
+        elif self.now - self.last_progress > self.timeout:
+            self._fail(
+                f"Rank {culprit} hangs: no progress for {self.timeout:.0f} s while {status.activity}. "
+                "If that may take longer, raise --hang_timeout."
+            )
+        else:
+            self.suspended_since = None
 
     def _tick(self) -> None:
-        now = time.monotonic()
         status = self._observe()
         if self.rank == 0:
-            self._print_notice(status, now)
+            self._print_notice(status)
         for connection, peer in list(self.peers.items()):
             self._send(connection, **asdict(status))
-            if now - self.last_message[peer] > max(self.timeout, 10):
+            if self.now - self.last_message[peer] > max(self.timeout, 10):
                 self._peer_lost(connection)
-        if self.is_hub and now - self.last_progress > self.timeout:
-            self._fail_for_hang(status)
+        if self.is_hub:
+            self._check_progress(status)
 
     def _end_rank(self) -> None:
         """Pass the verdict on, and kill the rank unless it leaves the job by itself."""
@@ -212,6 +243,12 @@ class Watchdog:
             if path.exists() and lock.try_acquire():
                 lock.release()
 
+    def _run_after_failure(self, verdict: dict[str, Any]) -> None:
+        if self.after_failure:
+            command = [*self.after_failure, str(verdict["code"]), verdict["text"]]
+            with contextlib.suppress(OSError, ValueError, subprocess.TimeoutExpired):
+                subprocess.run(command, capture_output=True, timeout=_AFTER_FAILURE_TIMEOUT)
+
     def run(self) -> None:
         ticked = time.monotonic()
         while self.verdict is None and not self.done:
@@ -223,15 +260,15 @@ class Watchdog:
                 self._from_parent()
             for connection in [peer for peer in self.peers if peer in ready]:
                 self._from_peer(connection)
-            if time.monotonic() - ticked > 20 * _TICK:  # the whole job was suspended, this process too
-                self.last_progress = time.monotonic()
-                self.last_message = dict.fromkeys(self.last_message, self.last_progress)
-            if time.monotonic() - ticked >= _TICK:
+            if (elapsed := time.monotonic() - ticked) >= _TICK:
+                ticked += elapsed
+                self.now += min(elapsed, _LONGEST_TICK)
                 self._tick()
-                ticked = time.monotonic()
         if self.verdict is not None:
             with contextlib.suppress(psutil.Error, OSError):
                 self._end_rank()
+            remove_abandoned()
+            self._run_after_failure(self.verdict)
         else:
             for connection in self.peers:
                 self._send(connection, done=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from mindyolo.distributed.heartbeat import SLOW, WARM_UP, Heartbeat, Phase
 from mindyolo.runtime.compile import Compiler, wait_for_device
+from mindyolo.runtime.interrupts import restore_interrupt_handler
 from mindyolo.runtime.ms import Tensor, nn
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,12 @@ class Graph:
         self._heartbeat(f"compiling the kernels of {self._what}, in its first run", WARM_UP, Phase.COMPILING)
 
     def __call__(self, *inputs: Tensor) -> Any:
+        try:
+            return self._launch(inputs)
+        finally:
+            restore_interrupt_handler()
+
+    def _launch(self, inputs: tuple[Tensor, ...]) -> Any:
         shapes = tuple(tensor.shape for tensor in inputs)
         if not self._compiler.enabled or shapes in self.compiled_shapes:
             return self._run(*inputs)

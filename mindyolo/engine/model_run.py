@@ -1,6 +1,7 @@
 """One model of a training run: its updates, evaluations and hooks."""
 
 import logging
+import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import numpy as np
 
 from mindyolo.checkpoint.retention import Retention
 from mindyolo.data.collate import Batch
+from mindyolo.engine import divergence
 from mindyolo.engine.distillation import LiveTeacher
 from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.engine.hook import Hook, Hooks, Progress, Run
@@ -70,6 +72,8 @@ class ModelRun:
     """A checksum of all that hooks have set, by which the ranks see that they did the same."""
     closed: bool = False
     _accumulated: int = 0
+    _last_batch: Batch | None = None
+    """None until this command has trained, and once the end of the run has been checked."""
     _to_log: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -125,6 +129,7 @@ class ModelRun:
             if self.teacher:
                 self.teacher.refresh()
         self.step.accumulate(batch.images, batch.targets[self.name])
+        self._last_batch = batch
         self._accumulated += 1
         return self._accumulated == self.schedule.batches_in_update(self._updated_at)
 
@@ -144,7 +149,7 @@ class ModelRun:
         if not (logs or self.synced):
             return
         counters = self.step.counters()
-        self._check_overflow_streak(counters)
+        self._fail_for(divergence.long_streak(counters, self.intervals.max_skipped_updates))
         if logs:
             skipped = 0 if self.step.rule.apply_overflow else counters["overflows"]
             self._to_log = {"lr": rates.rate, "loss_scale": counters["loss_scale"], "skipped": skipped}
@@ -163,15 +168,44 @@ class ModelRun:
         self._to_log = {}
         self.hooks.call(Hook.on_log, self.run, record)
 
-    def _check_overflow_streak(self, counters: dict[str, Any]) -> None:
-        """Among several models, the one that fails is stopped, and the others go on."""
-        if counters["overflow_streak"] < self.intervals.max_skipped_updates:
+    def check_divergence(self) -> None:
+        """Every rank calls this before a save, so that diverged weights never replace good ones."""
+        batch = self._last_batch
+        if batch is None or self.progress.failed:
+            return
+        trained = {name: values for name, values in self.step.weights().items() if not is_statistic(name)}
+        self._fail_for(divergence.exploded_weights(trained))
+        if not self.finished or self.progress.failed:
+            return
+        self._last_batch = None
+        counters = self.step.counters()
+        sign = divergence.bad_ending(counters, self.progress.step)
+        if sign and not self._scale_is_settling(counters, batch):
+            self._fail_for(sign)
+        elif counters["overflows"] == self.progress.step and not self.step.rule.apply_overflow:
+            logger.warning(
+                "Every update was skipped while the loss scale fell to %g, so the weights are untrained. "
+                "Train for longer, or lower --ms_loss_scaler_value.",
+                counters["loss_scale"],
+            )
+
+    def _scale_is_settling(self, counters: Mapping[str, Any], batch: Batch) -> bool:
+        """A loss scale that is too high spoils the gradient, but never the loss itself."""
+        if not self.step.scaler.dynamic or counters["loss_scale"] <= 1:
+            return False
+        with np.errstate(all="ignore"):
+            _, loss, _ = self.step.gradient_and_loss(batch.images, batch.targets[self.name])
+        return all(self.evaluator.group.all_gather(math.isfinite(loss)))
+
+    def _fail_for(self, sign: str) -> None:
+        """If there is a sign of divergence. Among several models, the one that fails is stopped, and the rest go on."""
+        if not sign:
             return
         float32 = " or --ms_amp_level O0" if has_float32_products(self.step.rule.target) else ""
         text = (
-            f"The last {counters['overflow_streak']} updates, up to step {self.progress.step}, had a non-finite "
-            f"loss or gradient (loss scale {counters['loss_scale']:g}). Start again from the saved weights with a "
-            f"lower --optimizer.lr_init or --clip_grad True; in float16, try --ms_loss_scaler dynamic{float32}."
+            f"Training has diverged by step {self.progress.step}: its updates are non-finite or far too large. "
+            f"{sign}. Start again under a new --name, with a lower --optimizer.lr_init or --clip_grad True; "
+            f"in float16, try --ms_loss_scaler dynamic{float32}."
         )
         if len(self.run.members) == 1:
             raise RunError(text)

@@ -5,26 +5,39 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from mindyolo.io.subprocess import STOP_SIGNALS
+from mindyolo.errors import Reported
+from mindyolo.io.logging import discard_dead_output
+from mindyolo.io.subprocess import stop_signals
+from mindyolo.runtime.interrupts import deliver_interrupt, restore_interrupt_handler
+
+
+class Stopped(Reported):
+    """A signal has stopped all ranks in good order, and the run is saved."""
 
 
 class StopSignals:
     def __init__(self) -> None:
-        self.received = 0
         self.on_signal: Callable[[], None] = lambda: None
+        self._received: list[int] = []
         self._previous: dict[int, Any] = {}
 
     def _note(self, number: int, frame: object) -> None:
-        if self.received == number == signal.SIGINT:
+        if number == signal.SIGINT and number in self._received:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait for the save
-        self.received = number
+        self._received.append(number)
+        discard_dead_output()  # or a hook's print() would end the run before it is saved
         self.on_signal()
 
+    def received(self) -> int:
+        """The first signal, or 0."""
+        if self._previous:
+            restore_interrupt_handler()
+            deliver_interrupt()
+        return self._received[0] if self._received else 0
+
     def install(self) -> None:
-        """May be called again: MindSpore takes SIGINT for itself when it starts a runtime."""
         if threading.current_thread() is threading.main_thread():
-            for number in STOP_SIGNALS:
-                self._previous.setdefault(number, signal.signal(number, self._note))
+            self._previous = {number: signal.signal(number, self._note) for number in stop_signals()}
 
     def close(self) -> None:
         while self._previous:

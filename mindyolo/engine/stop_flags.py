@@ -1,5 +1,7 @@
 """Shares among the ranks what any one has seen, so that all stop after the same update."""
 
+import logging
+import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +13,8 @@ from mindyolo.engine.model_run import ModelRun
 from mindyolo.engine.signals import StopSignals
 from mindyolo.engine.throughput import ThroughputMonitor, Timing
 from mindyolo.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -30,17 +34,18 @@ class StopFlags:
 
     def sync(self, models: Sequence[ModelRun], throughput: ThroughputMonitor) -> None:
         """Every rank calls this. The last update's timing travels in the same message."""
-        self.signals.install()  # again, since a compilation may have made MindSpore take SIGINT
         self.group.heartbeat("waiting for the other ranks", WAIT, Phase.OTHER_RANKS)
         own = {
-            "signal": self.signals.received,
+            "signal": self.signals.received(),
             "late": self.deadline is not None and time.monotonic() > self.deadline,
             "reasons": [model.progress.stop_reason for model in models],
             "edits": [model.edits for model in models],
             "timing": throughput.take_latest(),
         }
         ranks: list[dict[str, Any]] = self.group.all_gather(own)
-        self.signal = max(rank["signal"] for rank in ranks)
+        if not self.signal and (number := max(rank["signal"] for rank in ranks)):
+            self.signal = number
+            logger.info("Received %s. Saving the run ...", signal.Signals(number).name)
         self.out_of_time = any(rank["late"] for rank in ranks)
         for number, model in enumerate(models):
             reasons = (rank["reasons"][number] for rank in ranks)

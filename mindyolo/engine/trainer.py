@@ -1,13 +1,13 @@
 """The training loop, for one model or several."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mindyolo.data.loader import DataLoader
-from mindyolo.distributed.heartbeat import Phase
+from mindyolo.distributed.heartbeat import COLLECTIVE, Phase
 from mindyolo.distributed.host_group import HostGroup
-from mindyolo.engine.checkpointer import Checkpointer, Scored
+from mindyolo.engine.checkpointer import Checkpointer, Scored, Snapshot
 from mindyolo.engine.hook import Hook
 from mindyolo.engine.model_run import ModelRun
 from mindyolo.engine.stop_flags import StopFlags
@@ -89,7 +89,7 @@ class Trainer:
         if to_score:
             self._sync_stop_flags()
             # Saved first, so that neither a failure nor a deadline during a long evaluation costs the epoch.
-            snapshots = self.checkpointer.save()
+            snapshots = self._save()
             if self.stop.signal:
                 return
             for model in to_score:
@@ -99,7 +99,13 @@ class Trainer:
             self._end_epoch_if_due(to_score)
         self._sync_stop_flags()
         if scores or self.stop.raised or any(model.save_is_due for model in updated):
-            self.checkpointer.save(scores)
+            self._save(scores)
+
+    def _save(self, scores: Mapping[ModelRun, Scored] | None = None) -> dict[ModelRun, Snapshot]:
+        self.group.heartbeat("checking the weights", COLLECTIVE, Phase.SAVING)
+        for model in self.models:
+            model.check_divergence()
+        return self.checkpointer.save(scores)
 
     def _end_epoch_if_due(self, models: Sequence[ModelRun]) -> None:
         for model in models:

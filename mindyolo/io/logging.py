@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import logging.handlers
+import os
+import select
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +21,20 @@ def clock(seconds: float) -> str:
     return f"{hours}:{minutes:02d}:{seconds:02d}"
 
 
+def discard_dead_output() -> None:
+    """If the terminal has closed, or a pipe's reader has gone, send what is written to it nowhere.
+
+    Otherwise every print() would raise, and Python would replace the exit code when its last flush fails.
+    """
+    streams = select.poll()
+    for descriptor in (1, 2):
+        streams.register(descriptor, select.POLLOUT)
+    for descriptor, events in streams.poll(0):
+        if events & (select.POLLHUP | select.POLLERR):
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), descriptor)
+
+
 class _SafeStream:
     """Writes what it can. A closed terminal or pipe, or a full disk, must not end a run that may still be saving."""
 
@@ -28,9 +44,11 @@ class _SafeStream:
 
     def write(self, text: str) -> None:
         printable = text.encode(self.encoding, "backslashreplace").decode(self.encoding)
-        with contextlib.suppress(OSError):
+        try:
             self._stream.write(printable)
             self._stream.flush()
+        except OSError:
+            discard_dead_output()
 
     def flush(self) -> None:
         """Every write is flushed."""

@@ -11,9 +11,15 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 GRACE = 3.0  # seconds that a rank has to exit by itself after the watchdog has ended the job
 _PR_SET_PDEATHSIG = 1
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Those that this process acts on. Under nohup, SIGHUP stays ignored."""
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [number for number in STOP_SIGNALS if not (number == signal.SIGHUP and under_nohup)]
 
 
 def python_command(module: str, *arguments: object) -> list[str]:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -24,6 +23,7 @@ from mindyolo.jobs.session import Session
 from mindyolo.jobs.teachers import Teacher
 from mindyolo.optim.schedule import Rates
 from mindyolo.runtime import device_memory
+from mindyolo.runtime.out_of_memory import is_pool_exhausted
 from mindyolo.structures.instances import Instances
 from mindyolo.tasks.base import get_task
 
@@ -33,7 +33,6 @@ _TRIAL_MARGIN = 0.2  # no trial may come nearer than this to running out, since 
 _SHORT_OF_LIMIT = 0.98
 _LARGEST = 1024
 _RECT_SHAPES = 5  # for each image size, at most
-_OUT_OF_MEMORY = re.compile(r"(?i)memory (not|isn't) enough|out of memory|alloc\w* (\w+ )?memory failed")
 _ADVICE = "Lower --img_size, turn --multi_scale off, pass --recompute True, or take a smaller model."
 
 
@@ -146,7 +145,7 @@ class _Meter:
             unmeasured = sum(trial.run(batch, self._box_capacity) for trial in self._trials)
             return device_memory.peak() + unmeasured
         except RuntimeError as error:
-            if not _OUT_OF_MEMORY.search(str(error)):
+            if not is_pool_exhausted(error):
                 raise
             advice = f"Pass --per_batch_size {batch // 2}." if batch > 1 else _ADVICE
             raise InputError(

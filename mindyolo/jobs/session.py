@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,12 +18,13 @@ from mindyolo.data.thin_boxes import count_too_thin, too_thin_warning
 from mindyolo.distributed.heartbeat import SLOW
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.distributed.init import init_ranks
-from mindyolo.distributed.launcher_env import cloud_node, detect_rank_info
+from mindyolo.distributed.launcher_env import RankInfo, cloud_node, detect_rank_info
 from mindyolo.errors import InputError
 from mindyolo.io.logging import Output
 from mindyolo.runtime.device import select_device
 from mindyolo.runtime.host import on_terminal
 from mindyolo.runtime.ms import ms
+from mindyolo.runtime.out_of_memory import explaining_memory, memory_advice
 
 logger = logging.getLogger(__name__)
 
@@ -46,14 +48,19 @@ class Session:
         return dataset
 
 
+def _target() -> str:
+    return str(ms.get_context("device_target"))
+
+
 @contextlib.contextmanager
-def open_session(config: Config, notices: Sequence[str] = ()) -> Iterator[Session]:
+def open_session(config: Config, notices: Sequence[str] = (), training: bool = False) -> Iterator[Session]:
     rank_info = detect_rank_info()
     node = cloud_node() if not rank_info.launcher else None
     if not rank_info.launcher and (len(config.devices) > 1 or (node and node.count > 1)):
         raise InputError("Several devices need a process each. Use the command line, or run this script under mpirun.")
     target, group = init_ranks(DeviceSettings.of(config), config.hang_timeout, rank_info)
-    with Output(group.is_leader, on_terminal(rank_info)) as output, group:
+    with Output(group.is_leader, on_terminal(rank_info)) as output, group, explaining_memory(training, _target):
+        group.explain_sudden_ends(memory_advice(training))
         output.set_level(config.log_level)
         ranks = f"{group.size} ranks" if group.size > 1 else "one rank"
         launcher = f" under {rank_info.launcher}" if rank_info.launcher not in ("", "devices") else ""
@@ -65,15 +72,21 @@ def open_session(config: Config, notices: Sequence[str] = ()) -> Iterator[Sessio
 
 @contextlib.contextmanager
 def screen(settings: Mapping[str, Any]) -> Iterator[None]:
-    """The output of a job of one process, from before its config is known."""
-    with Output(bars=on_terminal(detect_rank_info())) as output:
+    """The output of a job of one process, from before its config is known. Its watchdog only reports its death."""
+    with (
+        Output(bars=on_terminal(detect_rank_info())) as output,
+        HostGroup(RankInfo(), timeout=math.inf) as alone,
+        explaining_memory(training=False, target=_target),
+    ):
+        alone.heartbeat("running the model")
+        alone.explain_sudden_ends(memory_advice(training=False))
         level = str(settings.get("log_level", "")).upper()
         output.set_level(level if level in LEVELS else "INFO")  # the config refuses a wrong one
         yield
 
 
 def one_device(config: Config, job: str, notices: Sequence[str]) -> str:
-    """For a job of one process, which has no group of ranks and no watchdog. Returns the kind of device."""
+    """For a job of one process, which has no group of ranks. Returns the kind of device."""
     rank_info = detect_rank_info()
     if rank_info.size > 1 or len(config.devices) > 1:
         raise InputError(f"{job} runs on one device. Start it without a launcher, and name at most one in --devices.")

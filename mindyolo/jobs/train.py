@@ -22,14 +22,14 @@ from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.checkpointer import Checkpointer, share_tensors
 from mindyolo.engine.hook import Hook
 from mindyolo.engine.model_run import ModelRun
-from mindyolo.engine.signals import StopSignals
+from mindyolo.engine.signals import Stopped, StopSignals
 from mindyolo.engine.stop_flags import StopFlags
 from mindyolo.engine.throughput import ThroughputMonitor
 from mindyolo.engine.trainer import Trainer
-from mindyolo.errors import InputError, Reported, suggest
+from mindyolo.errors import InputError, suggest
 from mindyolo.hooks.user_hooks import load_hook
 from mindyolo.io.files import write_atomic, writing
-from mindyolo.jobs import resume
+from mindyolo.jobs import resume, train_status
 from mindyolo.jobs.banner import describe_model, describe_run
 from mindyolo.jobs.results import TrainResult
 from mindyolo.jobs.session import Session, open_session, save_dir_of
@@ -129,6 +129,7 @@ def _start_or_resume(
     writer = None
     if context.group.is_leader:
         writer = CheckpointWriter(context.folder)
+        cleanup.enter_context(train_status.running(context))
         cleanup.callback(writer.close)
     checkpointer = Checkpointer(models, context.job.mode, context.group, writer)
     for model in models if saved else ():
@@ -174,8 +175,8 @@ def run_training(job: Job, hooks: GivenHooks = (), started: float | None = None)
     save_dir = save_dir_of(config)
     users_hooks = _load_users_code(job, hooks)
     with (
+        open_session(config, training=True) as session,
         contextlib.closing(StopSignals()) as signals,
-        open_session(config) as session,
         contextlib.ExitStack() as cleanup,
     ):
         uploads = Uploads(save_dir, config.upload_timeout, session.group)
@@ -189,8 +190,9 @@ def run_training(job: Job, hooks: GivenHooks = (), started: float | None = None)
         uploads.start()
         trainer = _train(context, models, checkpointer, signals)
         result = finish_run(trainer, context, uploads)
+        session.group.all_gather(None)  # until rank 0 has finished too, another stop signal must not end a rank
     if trainer.stop.signal and not trainer.done:
         # Not 0, so that a scheduler sees the run as unfinished.
         place = save_dir.shown(folder.path)
-        raise Reported(f"Stopped by {result.stop_reason}; the state is saved in {place}.", 128 + trainer.stop.signal)
+        raise Stopped(f"Stopped by {result.stop_reason}; the state is saved in {place}.", 128 + trainer.stop.signal)
     return result

@@ -23,9 +23,12 @@ from mindyolo.jobs.session import save_dir_of
 from mindyolo.jobs.train_setup import RunContext
 from mindyolo.metrics.records import main_score
 from mindyolo.metrics.table import headline, score_table
+from mindyolo.visualize.plot_worker import PATIENCE
 from mindyolo.visualize.run_reader import PAGE
+from mindyolo.visualize.run_status import write_status
 
 logger = logging.getLogger(__name__)
+_AFTER_SIGNAL = 60  # seconds that a stopped run waits for its report
 
 
 def _prefix(name: str) -> str:
@@ -74,17 +77,37 @@ def _finish_model(model: ModelRun, context: RunContext, run_is_done: bool) -> Tr
     return TrainResult(folder.path, weights, model.progress.step, best, model.progress.stop_reason)
 
 
+def _why_unfinished(trainer: Trainer) -> str:
+    return signal.Signals(trainer.stop.signal).name if trainer.stop.signal else "the time is up (--max_time)"
+
+
+def _write_statuses(trainer: Trainer, context: RunContext) -> None:
+    if trainer.done:
+        write_status(context.folder.path, "finished")
+    else:
+        write_status(context.folder.path, "stopped", _why_unfinished(trainer))
+    for model in trainer.models:
+        folder = context.folder.member(model.name).path
+        if model.progress.failed:
+            write_status(folder, "failed", "Training has diverged.")
+        elif trainer.done:
+            write_status(folder, "finished", model.progress.stop_reason)
+        else:
+            write_status(folder, "stopped", _why_unfinished(trainer))
+
+
 def finish_run(trainer: Trainer, context: RunContext, uploads: Uploads) -> TrainResult:
     shown = save_dir_of(context.job.shared).shown
     folder = context.folder
     trainer.checkpointer.flush(folder.wait_lock)
     results = {model.name: _finish_model(model, context, trainer.done) for model in trainer.models}
+    if context.group.is_leader:
+        _write_statuses(trainer, context)
     for model in trainer.models:
         model.hooks.call(Hook.on_train_end, model.run)
-    if not trainer.stop.signal:
-        context.group.heartbeat("drawing", SLOW, Phase.HOOKS)
-        if context.plot_worker.finish():
-            logger.info("The report is %s", shown(folder.path / PAGE))
+    context.group.heartbeat("drawing", SLOW, Phase.HOOKS)
+    if context.plot_worker.finish(_AFTER_SIGNAL if trainer.stop.signal else PATIENCE):
+        logger.info("The report is %s", shown(folder.path / PAGE))
     uploads.finish()
 
     usable = [model.name for model in trainer.models if not model.progress.failed]
@@ -95,7 +118,7 @@ def finish_run(trainer: Trainer, context: RunContext, uploads: Uploads) -> Train
             why = f": {result.stop_reason}" if result.stop_reason else ""
             logger.info("%sFinished%s. The weights to use are %s", _prefix(name), why, shown(result.weights))
     else:
-        reason = signal.Signals(trainer.stop.signal).name if trainer.stop.signal else "the time is up (--max_time)"
+        reason = _why_unfinished(trainer)
         steps = ", ".join(str(result.step) for result in results.values())
         logger.info("Saved at step %s and stopped: %s. Go on with --resume %s", steps, reason, shown(folder.path))
         results = {name: replace(result, stop_reason=reason) for name, result in results.items()}

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,5 +91,6 @@ def write_page(runs: Sequence[RunRecord], path: Path, keep_curves: bool = False)
         main_keys=differing if len(runs) > 1 else [key for key in _MAIN if settings[0].get(key)],
         all_keys=keys,
         colours=COLOURS,
+        now=time.strftime("%Y-%m-%d %H:%M:%S %Z"),
     )
     write_atomic(path, page)

@@ -15,7 +15,7 @@ from mindyolo.io.subprocess import die_with_parent, parent_connection, start_hel
 
 logger = logging.getLogger(__name__)
 _REST = 20  # a picture is drawn again only after this many times as long as it took
-_PATIENCE = 600  # seconds that a finished run waits for its pictures
+PATIENCE = 600  # seconds that a finished run waits for its pictures
 
 
 def main() -> None:
@@ -97,13 +97,13 @@ class PlotWorker:
                 self._process.kill()
                 self._process.wait()
 
-    def finish(self) -> bool:
+    def finish(self, patience: float = PATIENCE) -> bool:
         """Wait for all that was ordered, and return whether there was any and it was drawn."""
         with self._changed:
             self._ending = True
             self._changed.notify()
         if self._thread.ident:
-            self._thread.join(_PATIENCE)
+            self._thread.join(patience)
         return bool(self._thread.ident) and not (self._failed or self._thread.is_alive())
 
     def close(self) -> None:

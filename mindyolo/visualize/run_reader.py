@@ -2,21 +2,24 @@
 
 import json
 import os
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from mindyolo.errors import InputError, check_format
 from mindyolo.io.files import distinct_ends
 from mindyolo.io.text import read_text, read_yaml
 from mindyolo.metrics.records import NOT_LOSSES, best_record
 
-FORMAT_VERSION = 1  # of metrics.jsonl, timing.json and scored.json
+FORMAT_VERSION = 1  # of metrics.jsonl, timing.json, status.json and scored.json
 PAGE = "report.html"
 SCORED = "scored.json"
+STATUS = "status.json"
 _NEEDS = {"train": {"epoch", "step"}, "eval": {"epoch", "step", "split", "map", "map50", "classes"}}
 Line = dict[str, Any]
 
@@ -61,6 +64,8 @@ class RunRecord:
     timing: Line
     scored: Line
     """Which evaluation the pictures of scores show, and its best threshold."""
+    status: Line
+    """Empty for a run of a release that wrote none."""
 
     @property
     def training(self) -> list[Line]:
@@ -110,9 +115,25 @@ def _settings(folder: Path) -> dict[str, Any]:
     return settings
 
 
+def _status(folder: Path) -> Line:
+    """A run that was killed together with its watchdog could not say so."""
+    status = read_document(folder / STATUS)
+    ran_here = status.get("status") == "running" and status.get("host") == socket.gethostname()
+    if ran_here and not psutil.pid_exists(status["process"]):
+        return {"status": "failed", "reason": "Its process was killed."}
+    return status
+
+
 def _read(folder: Path, name: str) -> RunRecord:
-    documents = (read_document(folder / path) for path in ("timing.json", f"plots/{SCORED}"))
-    return RunRecord(name, folder, _settings(folder), read_lines(folder / "metrics.jsonl"), *documents)
+    return RunRecord(
+        name=name,
+        folder=folder,
+        settings=_settings(folder),
+        lines=read_lines(folder / "metrics.jsonl"),
+        timing=read_document(folder / "timing.json"),
+        scored=read_document(folder / "plots" / SCORED),
+        status=_status(folder),
+    )
 
 
 def read_runs(folders: Sequence[str]) -> list[RunRecord]:

@@ -36,7 +36,7 @@ ONE_RANK = """
 import logging, signal
 
 def process_state():
-    signals = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)]
+    signals = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)]
     logger = logging.getLogger("mindyolo")
     return signals, sys.excepthook, list(logger.handlers), logger.propagate
 

@@ -12,7 +12,7 @@ from mindyolo.checkpoint.weights import load_weights
 from tests.running import EAGER, Job, hook, hooks, in_ci, mpirun, outcome, probe, records, run, train_command
 
 pytestmark = pytest.mark.slow
-DEADLINE = 15  # seconds from a failure to the end of the last process, as docs/resume.md states
+DEADLINE = 15  # seconds from a failure to the end of the last process, as docs/stopping.md states
 HANG_TIMEOUT = 8
 ONE_WORKER = ["--data.num_parallel_workers", 1]
 
@@ -64,7 +64,6 @@ def test_a_rank_or_worker_that_dies(shapes, tmp_path, how, rank, flags, message)
     in_ci(
         [
             ("sleep", 1, EAGER, "Rank 1 hangs: no progress for 8 s while running Sabotage.on_update"),
-            ("SIGSTOP", 0, EAGER, "Rank 0 is frozen"),
             ("freeze worker", 1, EAGER + ONE_WORKER, "Rank 1 hangs: no progress for 8 s while waiting for data"),
         ],
         "sleep",

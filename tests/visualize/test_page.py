@@ -15,6 +15,7 @@ import mindyolo
 from mindyolo.cli import main
 from mindyolo.visualize.csv import Spreadsheet
 from mindyolo.visualize.run_reader import read_runs
+from mindyolo.visualize.run_status import write_status
 from tests.running import outcome, program, records, train
 
 NAMES = ["<b>猫</b>", "=1+1", "_$\\x$;@A1"]
@@ -55,7 +56,7 @@ def test_a_run_leaves_its_pictures_and_one_whole_page(finished):
     assert all(min(Image.open(path).size) > 400 for path in folder.glob("plots/*g"))
     page = Page((folder / "report.html").read_text())
     assert len(page.sources) == len(PLOTS) - 1 and all(source.startswith("data:image/") for source in page.sources)
-    assert {*NAMES, "<i>run", f"{finished.scores['map']:.3f}", "2 of 2", "Evaluating"} <= set(page.texts)
+    assert {*NAMES, "<i>run", f"{finished.scores['map']:.3f}", "2 of 2", "Evaluating", "Finished"} <= set(page.texts)
     seconds = json.loads((folder / "timing.json").read_text())["seconds"]
     assert min(seconds.values()) >= 0 and seconds["training"] > 0 and seconds["evaluating"] > 0
 
@@ -106,7 +107,7 @@ def test_pictures_come_while_training_and_a_dead_painter_costs_only_them(odd_nam
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
             for child in psutil.Process().children():
-                if "report.painter" in " ".join(child.cmdline()):
+                if "visualize.plot_worker" in " ".join(child.cmdline()):
                     child.kill()
 
     result = train(odd_names, tmp_path / "a", hooks=[Kill()], **SHORT)
@@ -159,3 +160,19 @@ def test_what_is_no_run(tmp_path, capsys):
     assert main(["report", run, "-o", f"{run}/cfg.yaml"]) == 2 and "an .html file" in capsys.readouterr().err
     (tmp_path / "a" / "metrics.jsonl").write_text("{}\n")
     assert main(["report", run]) == 2 and "line 1, is damaged" in capsys.readouterr().err
+
+
+def test_the_page_says_how_each_run_stands(tmp_path):
+    runs = {name: written_run(tmp_path / name, 0.01, []) for name in ("live", "killed", "stopped", "failed", "old")}
+    write_status(tmp_path / "live", "running")
+    write_status(tmp_path / "stopped", "stopped", "SIGHUP")
+    write_status(tmp_path / "failed", "failed", "<b>no</b> disk")
+    ended = subprocess.Popen(["true"])
+    ended.wait()
+    status = json.loads((tmp_path / "live" / "status.json").read_text())
+    (tmp_path / "killed" / "status.json").write_text(json.dumps(status | {"process": ended.pid}))
+    found = [run.status.get("status") for run in read_runs(list(runs.values()))]
+    assert found == ["running", "failed", "stopped", "failed", None]
+    assert main(["report", runs["failed"]]) == 0
+    texts = Page((tmp_path / "failed" / "report.html").read_text()).texts
+    assert texts[texts.index("Failed") + 1].endswith(": <b>no</b> disk.")

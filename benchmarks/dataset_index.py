@@ -23,6 +23,8 @@ from typing import Any
 import cv2
 import numpy as np
 import psutil
+from label_writers import CLASSES, HEIGHT, WIDTH, WRITERS, Objects
+from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
 from mindyolo.config.dataset import DatasetConfig
@@ -30,13 +32,9 @@ from mindyolo.data.datasets import Split, open_dataset
 
 IMAGES = 118_000
 BOXES = 860_000
-CLASSES = 80
-WIDTH = 640
-HEIGHT = 480
 LINKS_PER_FILE = 30_000  # disks limit this
 LARGEST_PEER_SCALE = 2  # pycocotools needs gigabytes for each unit of scale
-
-Objects = list[tuple[int, float, float, float, float]]  # class, x, y, width, height
+FORMATS = ["coco", "coco-rle", *WRITERS]
 
 
 def random_images(scale: float) -> Iterator[tuple[str, Objects]]:
@@ -68,7 +66,12 @@ def polygon(x: float, y: float, width: float, height: float, points: int) -> lis
     return ellipse.round(2).ravel().tolist()
 
 
-def write_coco(file: Path, scale: float, points: int) -> None:
+def rle(x: float, y: float, width: float, height: float) -> str:
+    (mask,) = coco_mask.frPyObjects(np.array([[x, y, width, height]]), HEIGHT, WIDTH)
+    return json.dumps({"size": mask["size"], "counts": mask["counts"].decode()})
+
+
+def write_coco(file: Path, scale: float, points: int, only_rle: bool = False) -> None:
     segmentation = json.dumps([polygon(100, 100, 200, 200, points)] if points else [])
     categories = [{"id": number + 1, "name": f"class {number}"} for number in range(CLASSES)]
     images = []
@@ -79,44 +82,26 @@ def write_coco(file: Path, scale: float, points: int) -> None:
             images.append({"id": number, "file_name": f"{stem}.jpg", "width": WIDTH, "height": HEIGHT})
             for label, x, y, width, height in objects:
                 separator = "," if count else ""
+                if only_rle:
+                    shape = f'"segmentation": {rle(x, y, width, height)}'
+                else:
+                    shape = f'"segmentation": {segmentation}, "bbox": [{x}, {y}, {width}, {height}]'
                 out.write(
-                    f'{separator}{{"segmentation": {segmentation}, "area": {width * height:.1f}, '
-                    f'"iscrowd": 0, "image_id": {number}, "bbox": [{x}, {y}, {width}, {height}], '
+                    f'{separator}{{{shape}, "area": {width * height:.1f}, "iscrowd": 0, "image_id": {number}, '
                     f'"category_id": {label + 1}, "id": {count}}}'
                 )
                 count += 1
         out.write(f'], "images": {json.dumps(images)}, "categories": {json.dumps(categories)}}}')
 
 
-def yolo_text(objects: Objects) -> str:
-    return "".join(
-        f"{label} {(x + w / 2) / WIDTH:.6f} {(y + h / 2) / HEIGHT:.6f} {w / WIDTH:.6f} {h / HEIGHT:.6f}\n"
-        for label, x, y, w, h in objects
-    )
-
-
-def voc_text(objects: Objects) -> str:
-    body = "".join(
-        f"<object><name>class {label}</name><difficult>0</difficult><bndbox><xmin>{x}</xmin><ymin>{y}</ymin>"
-        f"<xmax>{x + w:.2f}</xmax><ymax>{y + h:.2f}</ymax></bndbox></object>"
-        for label, x, y, w, h in objects
-    )
-    return f"<annotation><size><width>{WIDTH}</width><height>{HEIGHT}</height></size>{body}</annotation>"
-
-
 def write_dataset(root: Path, form: str, scale: float, points: int) -> None:
     """A dataset whose one split is called val, so that nothing is held out of it."""
     write_images(root / "images" / "val", scale)
-    if form == "coco":
+    if form in WRITERS:
+        WRITERS[form](root, random_images(scale))
+    else:
         (root / "annotations").mkdir()
-        write_coco(root / "annotations" / "instances_val.json", scale, points)
-        return
-    (root / "labels" / "val").mkdir(parents=True)
-    suffix = "txt" if form == "yolo" else "xml"
-    label_text = yolo_text if form == "yolo" else voc_text
-    for stem, objects in random_images(scale):
-        with open(f"{root}/labels/val/{stem}.{suffix}", "w") as file:
-            file.write(label_text(objects))
+        write_coco(root / "annotations" / "instances_val.json", scale, points, only_rle=form == "coco-rle")
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, float, float, Any]:
@@ -182,7 +167,7 @@ def measure(form: str, scale: float, points: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--formats", nargs="+", choices=["coco", "yolo", "voc"], default=["coco", "yolo", "voc"])
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--scales", nargs="+", type=float, default=[1], help="sizes, in multiples of COCO train2017")
     parser.add_argument("--points", type=int, default=24, help="points in each COCO polygon; 0 for none")
     arguments = parser.parse_args()

@@ -114,6 +114,8 @@ def build_index(sources: Sequence[Source]) -> tuple[Arrays, dict[str, Any]]:
         "image_folders": sorted({image.path.rpartition("/")[0] for image in raw.images if image.found}),
         "label_folders": sorted(raw.label_folders),
         "yolo_survey": raw.yolo_survey.result(),
+        "has_only_json": raw.has_only_json,
+        "has_unnamed_conversion": raw.has_unnamed_conversion,
         "attributes": raw.attributes,
     }
     return arrays, metadata

@@ -33,6 +33,11 @@ class Meaning:
         """To read every split with."""
         self.is_open = bool(surveys) and not yolo_columns.are_clearly_polygons(surveys)
         """Whether another split could change the decision."""
+        if any(index.metadata["has_unnamed_conversion"] for index in indexes):
+            # Class numbers cannot be matched to the names in the files that were not converted.
+            self.is_open = True
+            is_partial = any(index.metadata["has_only_json"] for index in indexes)
+            self.options = replace(self.options, json_first=is_partial)
         if via_indexes and not configured.class_attribute:
             self.is_open = True
             self._choose_class_attribute(via_indexes)

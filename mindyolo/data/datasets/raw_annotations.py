@@ -80,6 +80,10 @@ class RawAnnotations:
         self.formats: dict[str, None] = {}
         self.label_folders: set[tuple[str, str]] = set()
         """The folder and suffix of the files that were matched to images by name."""
+        self.has_only_json = False
+        """Whether some image has no label file but JSON."""
+        self.has_unnamed_conversion = False
+        """Whether some image has both JSON, and YOLO text with no class names."""
         self.yolo_survey = Survey()
         self.attributes: Counter[str] = Counter()
         """As `LabelFile.attributes`."""

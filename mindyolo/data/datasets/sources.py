@@ -14,6 +14,8 @@ class ReadOptions:
     yolo_columns: str = "auto"
     box_lengths: tuple[int, ...] = ()
     """With `yolo_columns` at "auto": the lengths of the long YOLO rows that start with a box. Others are polygons."""
+    json_first: bool = False
+    """Whether an image's JSON file is preferred to YOLO text that has no class names."""
     class_attribute: str = ""
     crowd_as_objects: bool = False
     encoding: str = ""

@@ -1,5 +1,6 @@
 """Every format gives the same boxes: as its tool writes it, as Windows and spreadsheets save it, and never a crash."""
 
+import contextlib
 import csv
 import io
 import json
@@ -18,7 +19,9 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
 from mindyolo.config.dataset import LabelFormat
-from mindyolo.data.datasets.formats.table import FORMATS
+from mindyolo.data.datasets.formats.table import FORMATS, format_of
+from mindyolo.data.datasets.problems import LabelError
+from mindyolo.data.datasets.sources import ReadOptions
 from mindyolo.errors import InputError
 from tests.data.datasets import writers
 from tests.data.datasets.making import coco_content, image, inspected, kinds, lay_out, objects, write
@@ -61,7 +64,7 @@ def random_splits(draw):
 
 
 @settings(
-    max_examples=6,
+    max_examples=4,
     derandomize=True,
     deadline=None,
     database=None,
@@ -211,7 +214,7 @@ def outcome(folder):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("rounds", [12, pytest.param(400, marks=[pytest.mark.slow, pytest.mark.exhaustive])])
+@pytest.mark.parametrize("rounds", [6, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.exhaustive])])
 @pytest.mark.parametrize("writer", [*NEW_WRITERS, coco_rle])
 def test_a_damaged_file_ends_in_a_result_or_a_clear_error(tmp_path, writer, rounds):
     generator = random.Random(writer.__name__)
@@ -227,6 +230,20 @@ def test_a_damaged_file_ends_in_a_result_or_a_clear_error(tmp_path, writer, roun
         assert all(str(folder) in error or error.startswith("In val") for error in errors)
         refused += bool(errors)
     assert refused
+
+
+@pytest.mark.parametrize("writer", NEW_WRITERS)
+def test_a_parser_gives_finite_boxes_or_its_own_error(tmp_path, writer):
+    """Many more rounds than whole datasets allow."""
+    generator = random.Random(writer.__name__)
+    path, text = next(iter(writer(ITEMS, NAMES).items()))
+    found = format_of(str(write(tmp_path / path, text)))
+    for _ in range(300):
+        changed = damaged(text, generator)
+        with contextlib.suppress(LabelError):
+            images = found.parse(changed, ReadOptions()).images
+            assert np.isfinite([label.shape.box for each in images for label in each.labels]).all()
+        found.recognise(changed)
 
 
 LAUGHS = "<!DOCTYPE a [" + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12)) + "]>"

@@ -143,6 +143,12 @@ def test_a_partly_converted_folder_loses_no_label(tmp_path):
     assert [p.file for p in inspected(tmp_path).problems if p.kind == "unread_labels"] == [str(tmp_path / "a.json")]
 
 
+def test_a_conversion_without_names_is_used_for_all_splits_or_for_none(tmp_path):
+    lay_out(tmp_path, "train/a.jpg", "val/b.jpg", "val/b.txt", files={"train/a.json": LABELME, "val/b.json": LABELME})
+    assert contents(opened(tmp_path, splits=["val"], weights=["dog", "cat"])) == {"val": BOTH["val"]}
+    assert inspected(lay_out(tmp_path, "train/a.txt")).names == ["0", "1"]
+
+
 @pytest.mark.parametrize(
     ("path", "content", "title"),
     [

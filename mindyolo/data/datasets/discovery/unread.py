@@ -55,14 +55,19 @@ class UnreadLabels:
                 near[os.path.join(top, name)] = None
         return list(near)
 
-    def _problem(self, file: str, found: Format | Unsupported, count: int = 1) -> Problem:
+    def _problem(self, file: str, found: Format | Unsupported, count: int, is_in_place: bool = False) -> Problem:
+        """`is_in_place` says that a file for one image is where its reader looks."""
         subject = "it is" if count == 1 else f"it and {count - 1:,} more in its folder are"
         if isinstance(found, Unsupported):
             message = f"{subject} {found}"
         else:
-            message = f"{subject} {found.title} labels that are not read. To read them, add --data.format {found.name}."
-            if not found.per_image:
-                message = f"{subject} {found.title} labels that are not read. To read them, give this file as --data."
+            if is_in_place:
+                advice = f"add --data.format {found.name}"
+            elif found.per_split:
+                advice = "give this file as --data"
+            else:
+                advice = f"put each beside the image of its name, and add --data.format {found.name}"
+            message = f"{subject} {found.title} labels that are not read. To read them, {advice}."
         return Problem("other_labels" if self._layout.is_chosen else "unread_labels", message, file)
 
     def _whole_files(self, folder: str, names: list[str], any_format: bool) -> Iterator[Problem]:
@@ -87,6 +92,7 @@ class UnreadLabels:
         image_folders = index.metadata["image_folders"]
         images = {fold(name) for folder in image_folders for name in tree.images(folder)}
         images |= set(map(stem, images))
+        in_place = {path for folder in image_folders for path, _ in label_folders(tree, folder)}
         for folder in self._near(image_folders, self._layout.splits[key], kind_of(key)):
             for suffix in LABEL_SUFFIXES:
                 is_known = (folder, suffix) in self._known_groups
@@ -99,7 +105,7 @@ class UnreadLabels:
                 files = [file for file in files if file not in self._known_files]
                 if found := usual_format(tree, files):
                     self._known_files.update(files)
-                    yield self._problem(files[0], found, len(files))
+                    yield self._problem(files[0], found, len(files), folder in in_place)
 
 
 def unlisted_images(tree: FileTree, layout: Layout, indexes: dict[str, Index]) -> Iterator[Problem]:

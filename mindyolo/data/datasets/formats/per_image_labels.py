@@ -42,8 +42,7 @@ class PerImageLabelReader:
         self._add_images()
         numbers = [number for number in range(first, len(raw.images)) if raw.images[number].found]
         matches = {number: self._matches(raw.images[number].path) for number in numbers}
-        some_have_only_json = any(found and all(match.suffix == JSON for match in found) for found in matches.values())
-        labels = {number: self._choose(found, some_have_only_json) for number, found in matches.items()}
+        labels = {number: self._choose(found) for number, found in matches.items()}
         self._match_orphan_labels(labels)
         image_of_label: dict[str, str] = {}
         contents = map_files(self._load, list(labels.values()), "Reading labels")
@@ -103,20 +102,17 @@ class PerImageLabelReader:
         folder, _, name = image.rpartition("/")
         return self._matcher(folder).matches(name)
 
-    def _choose(self, matches: list[Match], some_have_only_json: bool) -> Match | None:
+    def _choose(self, matches: list[Match]) -> Match | None:
         """Text that has class names with it is a finished conversion. Without them, the original says more."""
-        if len(matches) < 2:
-            return matches[0] if matches else None
         by_suffix = {match.suffix: match for match in reversed(matches)}
+        if len(by_suffix) < 2:
+            self._raw.has_only_json |= JSON in by_suffix
+            return matches[0] if matches else None
         order = [TEXT, XML, JSON]
         text = by_suffix.get(TEXT)
-        if (
-            text
-            and len(by_suffix) > 1
-            and text.format is FORMATS["yolo"]
-            and not self._classes.names_of(text.file).names
-        ):
-            order = [XML, JSON, TEXT] if some_have_only_json else [XML, TEXT, JSON]
+        if text and text.format is FORMATS["yolo"] and not self._classes.names_of(text.file).names:
+            self._raw.has_unnamed_conversion |= JSON in by_suffix
+            order = [XML, JSON, TEXT] if self._source.options.json_first else [XML, TEXT, JSON]
         return next(by_suffix[suffix] for suffix in order if suffix in by_suffix)
 
     def _report_twin(self, image: str, used: Match, other: Match, has_boxes: bool) -> None:

@@ -134,6 +134,7 @@ class _Opener:
         for key, index in indexes.items():
             unread_files = list(unread.of_split(key, self._label_indexes[key]))
             self.findings.merge(split_findings(index, kind_of(key), unread_files), key)
+        self.findings.extend(unread.of_other_folders(self._label_indexes))
         for problem in self._ground_truth_findings.problems:
             if problem.split in indexes:
                 self.findings.add(problem.kind, problem.message, problem.file, split=problem.split)

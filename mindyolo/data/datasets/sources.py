@@ -76,6 +76,8 @@ class Layout:
     """Why a split that ought to exist has no sources. That only matters to a run that needs the split."""
     names: tuple[str, ...] = ()
     findings: Findings = field(default_factory=Findings)
+    searched: list[str] = field(default_factory=list)
+    """All the dataset's folders, where lists or annotation files gave the splits. Some may have other labels."""
     is_chosen: bool = False
     """The user named the label files or their format, so others that lie near them are no surprise."""
 

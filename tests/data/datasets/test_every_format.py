@@ -275,7 +275,7 @@ HOSTILE = {
     "deep via cell": (replaced(writers.via_csv, "10.25", DEEP), "line 2: it nests too deeply"),
     "deep createml": (replaced(writers.createml, "19.75", DEEP), "nests too deeply"),
     "open comments": (replaced(writers.labelme, "10.25", "/*" + " /* " * 50_000), "not valid JSON"),
-    "open quote": (replaced(writers.tensorflow_csv, "10.25", '"' + "x" * 200_000), "not valid CSV"),
+    "open quote": (replaced(writers.tensorflow_csv, "10.25", '"' + "x" * 200_000), "a quote that is not closed"),
     "huge mask": (rle_with(size=[10**9, 10**9], counts=[0, 10**18]), "its RLE `size` is"),
     "huger mask": (rle_with(size=[10**300, 1], counts=[0, 10**300]), "not the .height, width."),
     "endless run": (rle_with(counts="o" * 200_000), "not valid compressed text"),

@@ -170,6 +170,21 @@ def test_a_label_file_that_lies_unread_is_named(tmp_path, caplog, path, content,
     assert title in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"valid/b.json": LABELME}, "valid"),
+        ({"valid/_annotations.csv": "b.jpg,1,1,9,9,dog"}, "valid/_annotations.csv"),
+        ({"val.txt": "valid/b.jpg"}, "val.txt"),
+    ],
+)
+def test_a_split_in_another_format_than_the_rest_is_named(tmp_path, files, named):
+    lay_out(tmp_path, "train/a.jpg", "valid/b.jpg", files={"train/_annotations.coco.json": coco_text("a.jpg"), **files})
+    assert [p.file for p in inspected(tmp_path).problems if p.severity == "warning"] == [str(tmp_path / named)]
+    if named != "val.txt":
+        assert list(contents(opened(tmp_path, val_set=str(tmp_path / named)))["val"]) == ["b.jpg"]
+
+
 def test_other_files_beside_the_images_are_not_labels(tmp_path):
     files = {"images/train/a.json": {"camera": "x"}, "images/train/a.csv": "t,iso\n1,100", "notes.txt": "1 2 3"}
     dataset = opened(lay_out(yolo_set(tmp_path), files=files))

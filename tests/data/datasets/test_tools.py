@@ -185,16 +185,22 @@ def test_labelme_shapes(tmp_path):
         shape("circle", [20, 10], [23, 14], label="ball", difficult=True),
         shape("polygon", [7, 7], [9, 7], [9, 12], group_id=0),
         shape("rotation", [30, 2], [36, 8], [33, 11], [27, 5], label="stick", direction=0.785, group_id=0),
+        shape("mask", [4, 4], [5, 6], mask="iVBOR"),
         shape("point", [3, 3], label="nose"),
         shape("linestrip", [3, 3], [9, 9]),
         shape("rectangle", [0, 0], [4, 4], label="__ignore__"),
     )
     found, dataset = only_image(tmp_path, {"val/a.json": content})
     split = dataset.splits["val"]
-    assert found[:3] == [("dog", (1, 1, 9, 12)), ("ball", (15, 5, 25, 15)), ("stick", (27, 2, 36, 11))]
+    assert found[:4] == [
+        ("dog", (1, 1, 9, 12)),
+        ("ball", (15, 5, 25, 15)),
+        ("stick", (27, 2, 36, 11)),
+        ("dog", (4, 4, 6, 7)),
+    ]
     assert [len(split.polygons(row)) for row in range(4)] == [2, 0, 1, 0]
-    assert split.difficult.tolist() == [False, True] + [False] * 4
-    assert split.crowd.tolist() == [False] * 3 + [True] * 3
+    assert split.difficult.tolist() == [False, True] + [False] * 5
+    assert split.crowd.tolist() == [False] * 4 + [True] * 3
     assert [problem.message for problem in dataset.problems] == [
         "these shapes give no box, and are left out: 1 point, 1 linestrip."
     ]
@@ -256,6 +262,31 @@ def test_cvat_for_video(tmp_path):
 def test_a_bad_csv_row_is_named_by_its_line(tmp_path, row, message):
     with pytest.raises(InputError, match=message):
         opened(lay_out(tmp_path, "a.png", files={"val.csv": HEADER + ROW.format("a") + row}))
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"val.csv": (HEADER + ROW.format("a")).replace(",", ";").replace("10", "1.010")}, "decimal or thousands"),
+        ({"train.csv": HEADER + ROW.format("a"), "val.csv": ""}, "val.csv: no header"),
+        ({"val.csv": "a.png,30,15,10,5,dog"}, "val.csv is a CSV table with other columns"),
+        ({"val.csv": "a.png,n/a,5,30,15,dog,\na.png,10,5,30,15,dog,"}, "line 1: xmin is 'n/a'"),
+        ({"val.csv": 'a.png,1,1,5,5,cat\na.png,2,2,5,5,"cat\na.png,10,5,30,15,dog'}, "a quote that is not closed"),
+        ({"a.json": labelme("a", shape("rectangel", [1, 1], [5, 5]))}, "shape 1: `shape_type` is 'rectangel'"),
+        ({"a.txt": "#N/A,5,20,10,1,4,0,0\n10,5,20,10,1,4,0,0"}, "line 1: the left is '#N/A'"),
+        ({"a.txt": "#N/A 0.5 0.5 0.5 0.5\n1 0.5 0.5 0.5 0.5"}, "line 1: '#N/A' is not a number"),
+    ],
+)
+def test_what_would_be_misread_is_an_error(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        opened(lay_out(tmp_path, "a.png", files=files))
+
+
+def test_three_decimals_are_no_thousands_if_another_number_shows_it(tmp_path):
+    text = HEADER.replace(",", ";") + "a.png;40;20;dog;10,125;5,5;30;15"
+    assert contents(opened(lay_out(tmp_path, "a.png", files={"val.csv": text})))["val"] == {
+        "a.png": [("dog", (10.125, 5.5, 30, 15))]
+    }
 
 
 FOREIGN = {

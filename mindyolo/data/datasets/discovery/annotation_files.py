@@ -20,7 +20,6 @@ MANY_FILES = 200  # a folder with more label files than this has one for each im
 
 _OTHER_COCO_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "labels")
 _USUAL_NAME = re.compile("annot|coco|instances|result|via|labels")
-# A damaged or empty file with a name that its tool gives must be reported, not skipped.
 _BY_NAME = {"_annotations.csv": "csv", "_annotations.createml.json": "createml", "via_region_data.json": "via"}
 _BY_SUFFIX = {".json": "coco", ".xml": "cvat"}
 
@@ -33,6 +32,7 @@ class AnnotationFile(NamedTuple):
 def _is_coco(file: str) -> bool:
     text = peek_text(file).lstrip()
     name = fold(os.path.basename(file))
+    # A damaged or empty file with a COCO name must be reported, not skipped.
     is_named_so = name.startswith(("instances_", "_annotations.coco")) or (split_in(name) and not text)
     return coco.recognise(text) or bool(is_named_so and not text.startswith("["))
 
@@ -66,6 +66,17 @@ def _is_for_one_image(file: str) -> bool:
     return len(images) == 1 and fold(stem(file_name(images[0].image))) == fold(stem(os.path.basename(file)))
 
 
+def _format_by_name(file: str) -> str:
+    """A damaged file with the name that its tool gives, or an empty one with a likely name, must be reported."""
+    name = fold(os.path.basename(file))
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    is_likely = split_in(stem(name)) or _USUAL_NAME.search(name)
+    if not is_likely or peek_text(file).strip():
+        return ""
+    return _BY_SUFFIX.get(os.path.splitext(name)[1], "csv")
+
+
 def _other_files(tree: FileTree, folder: str, formats: tuple[str, ...]) -> list[AnnotationFile]:
     names = tree.files(folder, *suffixes_of(formats))
     image_stems = set(map(stem, tree.images(folder))) if names else set()
@@ -76,8 +87,8 @@ def _other_files(tree: FileTree, folder: str, formats: tuple[str, ...]) -> list[
         if isinstance(found, Format):
             if found.name in formats and not (found.per_image and _is_for_one_image(path)):
                 files.append(AnnotationFile(path, found.name))
-        elif found is None and _BY_NAME.get(fold(name)) in formats:
-            files.append(AnnotationFile(path, _BY_NAME[fold(name)]))
+        elif found is None and (meant := _format_by_name(path)) in formats:
+            files.append(AnnotationFile(path, meant))
     return files
 
 

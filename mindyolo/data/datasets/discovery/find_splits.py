@@ -63,6 +63,17 @@ def _update_image_sources(layout: Layout, **changes: Any) -> Layout:
     return layout
 
 
+def _naming_unused_lists(layout: Layout, listed: Layout | None) -> Layout:
+    """`layout`, with a warning for each split that only a list in `listed` gives."""
+    for kind, sources in listed.splits.items() if listed else ():
+        if kind not in layout.splits and sources[0].list_file:
+            message = (
+                f"this list is not used, since an annotation file names the images. Give {kind} a file of its own."
+            )
+            layout.findings.add("unused_file", message, sources[0].list_file)
+    return layout
+
+
 class SplitFinder:
     """Finds layouts and sources at absolute paths that exist."""
 
@@ -161,6 +172,9 @@ class SplitFinder:
             return self._data_yaml_layout(data_yaml)
         layout = self._discover(root, folders)
         if layout:
+            sources = [source for each in layout.splits.values() for source in each]
+            if any(isinstance(source, AnnotationSource) or source.list_file for source in sources):
+                layout.searched = folders
             return _update_image_sources(layout, classes_file=only_classes_file(self._tree, folders))
         archives = self._tree.files(root, *ARCHIVE_SUFFIXES)
         if len(archives) == 1 and not archive:
@@ -180,7 +194,7 @@ class SplitFinder:
         if files := self._annotation_files(folders, PER_SPLIT):
             if any(self._has_a_listed_label(source) for source in sources):
                 return layout
-            return from_annotation_files(self._tree, root, files)
+            return _naming_unused_lists(from_annotation_files(self._tree, root, files), layout)
         return self._discover_in(root, folders, PER_IMAGE)
 
     def _has_a_label(self, source: Source) -> bool:
@@ -215,6 +229,8 @@ class SplitFinder:
                         listed.splits[kind] = sources
             return listed
         by_file = from_annotation_files(tree, root, files) if files else None
+        if by_file:
+            by_file = _naming_unused_lists(by_file, listed)
         if by_file and "train" in by_file.splits and "val" in by_file.splits:
             return by_file
         # Label files for every split are preferred to a JSON that was made for evaluation alone.

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mindyolo.data.datasets.discovery.annotation_files import is_another_coco_task, likely_first
+from mindyolo.data.datasets.discovery.discover import kind_by_place
 from mindyolo.data.datasets.discovery.folder_names import fold, holds_labels, is_output, split_in, stem
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
-from mindyolo.data.datasets.discovery.resolve_labels import label_folders, usual_format
-from mindyolo.data.datasets.formats.table import LABEL_SUFFIXES, Format, format_of
+from mindyolo.data.datasets.discovery.resolve_labels import LabelMatcher, label_folders, usual_format
+from mindyolo.data.datasets.formats.table import LABEL_SUFFIXES, PER_IMAGE, PER_SPLIT, Format, format_of, suffixes_of
 from mindyolo.data.datasets.formats.unsupported import Unsupported
 from mindyolo.data.datasets.index import Index
 from mindyolo.data.datasets.problems import Problem
@@ -61,13 +62,12 @@ class UnreadLabels:
         if isinstance(found, Unsupported):
             message = f"{subject} {found}"
         else:
-            if is_in_place:
-                advice = f"add --data.format {found.name}"
-            elif found.per_split:
-                advice = "give this file as --data"
-            else:
-                advice = f"put each beside the image of its name, and add --data.format {found.name}"
-            message = f"{subject} {found.title} labels that are not read. To read them, {advice}."
+            advice = f"add --data.format {found.name}"
+            if found.per_split and not is_in_place:
+                advice = "name each file with --data.train_set or --data.val_set"
+            elif not is_in_place:
+                advice = f"put each beside the image of its name, and {advice}"
+            message = f"{subject} not read. To use these labels ({found.title}), {advice}."
         return Problem("other_labels" if self._layout.is_chosen else "unread_labels", message, file)
 
     def _whole_files(self, folder: str, names: list[str], any_format: bool) -> Iterator[Problem]:
@@ -106,6 +106,29 @@ class UnreadLabels:
                 if found := usual_format(tree, files):
                     self._known_files.update(files)
                     yield self._problem(files[0], found, len(files), folder in in_place)
+
+    def of_other_folders(self, indexes: dict[str, Index]) -> Iterator[Problem]:
+        """The labelled folders and annotation files that are in no split. `indexes` are the splits read so far."""
+        tree = self._tree
+        layout = self._layout
+        used = {folder for index in indexes.values() for folder in index.metadata["image_folders"]}
+        unread_kinds = {kind_of(key) for key in [*layout.splits, *layout.broken] if key not in indexes}
+        reported = {problem.file for problem in layout.findings.problems}
+        for folder in layout.searched:
+            if folder in used or reported & {folder, *map(str, Path(folder).parents)}:
+                continue
+            if unread_kinds and kind_by_place(tree, folder, layout.searched[0]) in {"", *unread_kinds}:
+                continue
+            if not tree.images(folder):
+                continue
+            yield from self._whole_files(folder, tree.files(folder, *suffixes_of(PER_SPLIT)), any_format=False)
+            matcher = LabelMatcher(tree, folder, PER_IMAGE)
+            label = next((match for name in tree.images(folder) for match in matcher.matches(name)), None)
+            if label and label.is_recognised and (os.path.dirname(label.file), label.suffix) not in self._known_groups:
+                message = (
+                    "its images have labels, but are in no split. Name it with --data.train_set or --data.val_set."
+                )
+                yield Problem("other_labels" if layout.is_chosen else "unread_labels", message, folder)
 
 
 def unlisted_images(tree: FileTree, layout: Layout, indexes: dict[str, Index]) -> Iterator[Problem]:

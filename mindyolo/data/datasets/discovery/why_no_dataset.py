@@ -43,6 +43,9 @@ def why_no_dataset(tree: FileTree, shown: str, folders: list[str], wanted_format
             f"{shown} holds archives ({', '.join(archives[:4])}) but no images. Unpack them into one folder, "
             "or name them with --data.train_set and --data.val_set."
         )
+    if not images and readable:
+        found = readable[0]
+        return f"{shown} holds no images. {examples[found]} is {found.title}: put its images beside it."
     if not images:
         return f"{shown} holds no images. Give the folder that has both the images and their labels."
     if readable:

@@ -17,7 +17,7 @@ _OBJECTS_KEYS = ("annotations", "annotation")
 
 def recognise(text: str) -> bool:
     names_an_image = re.search(r'"image(filename|Filename)?"\s*:\s*"', text)
-    if not text.lstrip().startswith("[") or not names_an_image or '"result"' in text:  # Label Studio has `result`
+    if text.lstrip().startswith("{") or not names_an_image or '"result"' in text:  # Label Studio has `result`
         return False
     return bool(re.search(r'"coordinates"\s*:\s*\{|"annotations?"\s*:\s*\[\s*\]', text))
 

@@ -32,8 +32,9 @@ _TITLES = {
 }
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _WITHOUT_HEADER = (("filename", *_CORNERS, "class"), ("filename", "width", "height", "class", *_CORNERS))
+_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 _START_CHARACTERS = 1 << 14
-_MAX_TITLE_ROWS = 20
+_ROWS_TO_SEARCH = 500
 
 
 class _Table(NamedTuple):
@@ -56,14 +57,17 @@ def _titled_columns(cells: list[str]) -> dict[str, int]:
     return columns
 
 
+def _names_an_image(cells: list[str]) -> bool:
+    return cells[0].lower().endswith(IMAGE_SUFFIXES)
+
+
 def _untitled_columns(cells: list[str]) -> dict[str, int]:
     for order in _WITHOUT_HEADER:
-        if len(cells) != len(order) or not cells[0].lower().endswith(IMAGE_SUFFIXES):
+        if len(cells) < len(order) or any(cells[len(order) :]):
             continue
-        row = dict(zip(order, cells, strict=True))
+        row = dict(zip(order, cells, strict=False))
         corners = [values.number_or_nan(row[corner].replace(",", ".")) for corner in _CORNERS]
-        is_background = not any(cells[1:])
-        if is_background or (corners[0] < corners[2] and corners[1] < corners[3]):
+        if corners[0] < corners[2] and corners[1] < corners[3]:
             return {column: position for position, column in enumerate(order)}
     return {}
 
@@ -71,15 +75,15 @@ def _untitled_columns(cells: list[str]) -> dict[str, int]:
 def _find_table(text: str) -> _Table | None:
     """Find the header, which may have a title above it, or else a first row of a known form."""
     for delimiter in ",;\t":
-        rows = list(itertools.islice(csv_rows(text[:_START_CHARACTERS], delimiter), _MAX_TITLE_ROWS))
+        rows = list(itertools.islice(csv_rows(text[:_START_CHARACTERS], delimiter), _ROWS_TO_SEARCH))
         for line, cells in rows:
             if columns := _titled_columns(cells):
                 return _Table(delimiter, columns, line + 1, cells)
-        for line, cells in rows:
+        # A title, or Excel's `sep=;`, fills only one or two cells.
+        rows = list(itertools.dropwhile(lambda row: sum(map(bool, row[1])) < 3 and not _names_an_image(row[1]), rows))
+        for _, cells in itertools.takewhile(lambda row: _names_an_image(row[1]), rows):
             if columns := _untitled_columns(cells):
-                return _Table(delimiter, columns, line, [])
-            if sum(map(bool, cells)) > 2:  # neither a title nor Excel's `sep=;`
-                break
+                return _Table(delimiter, columns, rows[0][0], [])
     return None
 
 
@@ -94,21 +98,27 @@ def subsets(text: str) -> list[str]:
     return list(dict.fromkeys(image.subset for image in parse(text, ReadOptions()).images))
 
 
-def _has_decimal_commas(text: str, delimiter: str) -> bool:
-    """Whether `1,234` is a little over one. With tabs or commas between the cells, another number must show it."""
-    if delimiter == ";":
-        return True
-    return bool(re.search(r'[\t"]-?\d+,(\d{1,2}|\d{4,})[\t"\n]', text))
+def _decimal_marks(text: str, delimiter: str) -> set[str]:
+    """The marks that some number shows to be decimal. Any other, as in `1.024` or `1,024`, may separate thousands."""
+    marks = {"."} if delimiter == "," else set()
+    for mark in {".", ","} - marks:
+        start, end = ('"', '"') if mark == delimiter else (r'[;\t"]', r'[;\t"\n]|\Z')
+        if re.search(rf"{start} *-?(?!{_THOUSANDS.pattern}\b)\d+\{mark}\d+ *({end})", text):
+            marks.add(mark)
+    return marks
 
 
-def _label(row: dict[str, str], line: int, decimal_commas: bool) -> Label | None:
+def _coordinate(written: str, column: str, line: int, decimal_marks: set[str]) -> float:
+    if _THOUSANDS.fullmatch(written) and written[-4] not in decimal_marks:
+        message = f"{column} is {written!r}, which may be a decimal or thousands. Save it with no thousands separator."
+        raise LabelError(message, line)
+    return values.number(written if "." in written else written.replace(",", "."), column, line)
+
+
+def _label(row: dict[str, str], line: int, decimal_marks: set[str]) -> Label | None:
     if not any(row[column] for column in ("class", *_CORNERS)):
         return None  # an image with no object
-    corners = []
-    for corner in _CORNERS:
-        written = row[corner].replace(",", ".") if decimal_commas and "." not in row[corner] else row[corner]
-        corners.append(values.number(written, corner, line))
-    left, top, right, bottom = corners
+    left, top, right, bottom = (_coordinate(row[corner], corner, line, decimal_marks) for corner in _CORNERS)
     return Label(values.class_name(row["class"], "the class", line), Shape((left, top, right, bottom)), line)
 
 
@@ -121,7 +131,7 @@ def parse(text: str, options: ReadOptions) -> LabelFile:
     table = _find_table(text)
     if table is None:
         raise LabelError(f"no header was found. The first row must name {COLUMNS_NEEDED}.")
-    decimal_commas = _has_decimal_commas(text, table.delimiter)
+    decimal_marks = _decimal_marks(text, table.delimiter)
     width = len(table.header) or len(table.columns)
     result = LabelFile()
     images: dict[tuple[str, str], ImageLabels] = {}
@@ -130,13 +140,15 @@ def parse(text: str, options: ReadOptions) -> LabelFile:
         if line < table.first_line or cells == table.header:  # tables that were joined keep a header each
             continue
         try:
+            if any("\n" in cell and cell.count(table.delimiter) >= width - 1 for cell in cells):
+                raise LabelError("one cell holds several rows. Look for a quote that is not closed.", line)
             if any(cells[width:]):
                 message = f"the row has {len(cells)} cells, not {width}. Put quotes around a value with a comma."
                 raise LabelError(message, line)
             cells += [""] * (width - len(cells))
             row = {column: cells[position] for column, position in table.columns.items()}
             name = values.image_name(row["filename"], "the filename", line)
-            label = _label(row, line, decimal_commas)
+            label = _label(row, line, decimal_marks)
         except LabelError as error:
             result.errors.append(error)
             continue

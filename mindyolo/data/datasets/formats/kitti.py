@@ -4,6 +4,7 @@ A row has the class, truncation, occlusion and viewing angle, the box's left, to
 the 3D box, which is not used.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -34,13 +35,16 @@ def _rows(text: str) -> Iterator[tuple[int, str, list[str]]]:
     """The line number, class and other fields of each row."""
     for line, content in enumerate(text.split("\n"), 1):
         fields = content.replace(";", " ").split()
-        if fields and not fields[0].startswith("#"):
+        if fields and values.without_comment(fields[0]):
             words = _name_length(fields)
             yield line, " ".join(fields[:words]), [field.replace(",", ".") for field in fields[words:]]
 
 
 def recognise(text: str) -> bool:
-    _, name, fields = next(_rows(text), (0, "", []))
+    return any(_is_a_row(name, fields) for _, name, fields in itertools.islice(_rows(text), 5))
+
+
+def _is_a_row(name: str, fields: list[str]) -> bool:
     if len(fields) not in _NUMBERS_IN_A_ROW or not all(map(_is_number, fields)):
         return False
     truncation, occlusion, _, left, top, right, bottom = map(float, fields[:7])

@@ -10,8 +10,9 @@ from mindyolo.data.datasets.formats.syntax import parse_json
 from mindyolo.data.datasets.problems import LabelError
 from mindyolo.data.datasets.sources import ReadOptions
 
-_BOXES = ("rectangle", "mask", "cuboid")  # a mask's points are the corners of its box
+_BOXES = ("rectangle", "cuboid")
 _POLYGONS = ("polygon", "rotation", "oriented_rectangle", "quadrilateral")
+_TYPES = (*_BOXES, *_POLYGONS, "mask", "circle", "point", "points", "line", "linestrip")
 # Two names that LabelMe's own converters do not treat as objects.
 _IGNORE = "__ignore__"
 _BACKGROUND = "_background_"
@@ -19,7 +20,7 @@ _BACKGROUND = "_background_"
 
 def recognise(text: str) -> bool:
     has_shapes = re.search(r'"shapes"\s*:', text)
-    return bool(has_shapes and re.search(r'"(imagePath|imageData|shape_type|label)"\s*:', text))
+    return bool(has_shapes and re.search(r'"(version|imagePath|imageData|shape_type|label)"\s*:', text))
 
 
 def _points(item: dict[str, Any], where: str) -> list[float]:
@@ -34,6 +35,9 @@ def _shape(item: dict[str, Any], kind: str, where: str) -> Shape | None:
         return Shape(shapes.bounds(_points(item, where)))
     if kind in _POLYGONS:
         return shapes.polygon(_points(item, where))
+    if kind == "mask":  # the points are the first and the last pixel of its box
+        left, top, right, bottom = shapes.bounds(_points(item, where))
+        return Shape((left, top, right + 1, bottom + 1))
     if kind == "circle":
         x, y, rim_x, rim_y = _points(item, where)[:4]
         radius = math.hypot(rim_x - x, rim_y - y)
@@ -48,13 +52,11 @@ def parse(text: str, options: ReadOptions) -> LabelFile:
     for position, written in enumerate(values.as_list(content.get("shapes"), "`shapes`"), 1):
         where = f"shape {position}"
         item = values.as_mapping(written, where)
-        kind = item.get("shape_type") or "polygon"  # early versions have only polygons
-        if not isinstance(kind, str):
-            raise LabelError(f'{where}: `shape_type` is {values.shown(kind)}, but must be a name such as "rectangle".')
-        kind = kind.lower()
+        # Early versions have only polygons, and write no type.
+        kind = values.shape_type(item.get("shape_type") or "polygon", _TYPES, f"{where}: `shape_type`")
         shape = _shape(item, kind, where)
         if shape is None:
-            result.skipped[kind[:40]] += 1
+            result.skipped[kind] += 1
             continue
         name = values.class_name(item.get("label"), f"{where}: `label`")
         if name == _BACKGROUND:

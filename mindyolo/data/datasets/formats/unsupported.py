@@ -28,6 +28,7 @@ _DATUMARO = "Convert it to COCO JSON with Datumaro (pip install datumaro)."
 _FIFTYONE = "Convert it to COCO JSON with FiftyOne (pip install fiftyone)."
 _TO_CSV = f"Write its boxes, in pixels, to a CSV file with {COLUMNS_NEEDED}."
 _NUMBER = r"-?[\d.]{1,24}"
+_IMAGE_THEN_NUMBERS = rf"\.(jpe?g|png|bmp)[^\n]{{0,99}}([,;\t]{_NUMBER}){{4}}"
 _KEY_OF_A_BOX = r'(?i)"(b?box(es)?|bndbox|bounding_?box|polygons?|shapes)"\s*:\s*[\[{]|"x_?min"\s*:'
 
 DOTA = Unsupported(
@@ -45,7 +46,7 @@ UNSUPPORTED = (
     ),
     Unsupported("Label Studio's CSV", _CSV, ("rectanglelabels|polygonlabels",), _EXPORT.format("Label Studio")),
     Unsupported("Supervisely JSON", _JSON, ('"classTitle"',), _EXPORT.format("Supervisely")),
-    Unsupported("a Labelbox export", _JSON_LINES, ('"data_row"|"Labeled Data"',), _DATUMARO),
+    Unsupported("a Labelbox export", _JSON_LINES, ('"data_row"|"Labeled Data"',), _TO_CSV),
     Unsupported("V7 Darwin JSON", _JSON, ("darwin", '"annotations"'), _EXPORT.format("V7")),
     Unsupported("VoTT JSON", _JSON, ('"assets?"', '"boundingBox"'), "Export the labels as Pascal VOC from VoTT."),
     Unsupported("a VIA 3 project", _JSON, ('"vid"', '"xy"'), _TO_CSV),
@@ -77,7 +78,7 @@ UNSUPPORTED = (
     Unsupported(
         "a CSV table with other columns",
         _CSV,
-        (r"(?i)\A[^\n]{0,999}(x[_ ]?min|bbox|x[_ ]?cent|\bx1\b|\bx\b\W+y\W+w)",),
+        (rf"(?i)\A[^\n]{{0,999}}(x[_ ]?min|bbox|x[_ ]?cent|\bx1\b|\bx\b\W+y\W+w|{_IMAGE_THEN_NUMBERS})",),
         f"It needs {COLUMNS_NEEDED}, in pixels.",
         is_vague=True,
     ),

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from mindyolo.data.datasets.formats.class_names import clean_name
@@ -9,6 +10,7 @@ from mindyolo.data.datasets.problems import LabelError
 
 MAX_COORDINATE = 1e9
 _MAX_PATH_LENGTH = 4096
+_COMMENT = re.compile(r"#(?!N/A|DIV/0!|REF!|VALUE!|NUM!|NAME\?).*")
 
 
 def shown(value: Any) -> str:
@@ -52,6 +54,18 @@ def image_name(value: Any, what: str, line: int = 0) -> str:
     if not isinstance(value, str) or not 0 < len(value.strip()) <= _MAX_PATH_LENGTH:
         raise LabelError(f"{what} is {shown(value)}, but must be the name of an image.", line)
     return value.strip()
+
+
+def shape_type(value: Any, known: Sequence[str], what: str) -> str:
+    kind = value.strip().lower() if isinstance(value, str) else ""
+    if kind not in known:
+        raise LabelError(f"{what} is {shown(value)}, but must be one of: {', '.join(known)}.")
+    return kind
+
+
+def without_comment(row: str) -> str:
+    """A row of text up to its `#`. A spreadsheet's error, such as `#N/A`, is no comment."""
+    return _COMMENT.sub("", row, count=1)
 
 
 def as_list(value: Any, what: str) -> list[Any]:

@@ -17,8 +17,10 @@ from mindyolo.data.datasets.sources import ReadOptions
 
 UNNAMED = "object"  # the class, if no region has an attribute
 
-_CLASS_WORDS = ("class", "label", "category", "classes", "labels", "类别", "标签", "type", "object", "name", "names")
-_CSV_HEADER = re.compile(r'^"?#?filename"?([,;\t]).*region_shape_attributes', re.MULTILINE | re.IGNORECASE)
+_CLEAR_WORDS = ("class", "label", "category", "classes", "labels", "类别", "标签")
+_CLASS_WORDS = (*_CLEAR_WORDS, "type", "object", "name", "names")
+_SHAPES = ("rect", "circle", "ellipse", "polygon", "polyline", "point")
+_CSV_HEADER = re.compile(r'region_shape_attributes[" ]{0,9}([,;\t])|([,;\t])[" ]{0,9}region_shape_attributes', re.I)
 _CSV_COLUMNS = ("filename", "region_shape_attributes", "region_attributes")
 
 
@@ -51,16 +53,15 @@ def rival_attributes(counts: Mapping[str, int]) -> list[str]:
     """The other attributes that could as well hold the class."""
     chosen = class_attribute(counts)
     others = sorted(name for name in counts if name != chosen)
-    if chosen.lower() in _CLASS_WORDS[:7]:
+    if chosen.lower() in _CLEAR_WORDS:
         return [name for name in others if name.lower() in _CLASS_WORDS]
     return others
 
 
-def _shape(given: dict[str, Any], where: str) -> Shape | None:
+def _shape(given: dict[str, Any], kind: str, where: str) -> Shape | None:
     def numbers(*keys: str) -> list[float]:
         return [values.number(given.get(key), f"{where}: `{key}`") for key in keys]
 
-    kind = given.get("name")
     if kind == "rect":
         x, y, width, height = numbers("x", "y", "width", "height")
         return Shape(shapes.bounds([x, y, x + width, y + height]))
@@ -77,8 +78,6 @@ def _shape(given: dict[str, Any], where: str) -> Shape | None:
             raise LabelError(f"{where} has {len(xs)} x and {len(ys)} y values. Draw the polygon again.")
         points = [value for point in zip(xs, ys, strict=True) for value in point]
         return shapes.polygon([values.number(value, f"{where}: a coordinate") for value in points])
-    if not isinstance(kind, str):
-        raise LabelError(f'{where}: the shape\'s `name` is {values.shown(kind)}, but must be a name such as "rect".')
     return None
 
 
@@ -103,9 +102,10 @@ class _Parser:
 
     def _add_region(self, image: ImageLabels, geometry: Any, attributes: Any, where: str, line: int = 0) -> None:
         given = values.as_mapping(geometry, f"{where}: `shape_attributes`")
-        shape = _shape(given, where)
+        kind = values.shape_type(given.get("name"), _SHAPES, f"{where}: the shape's `name`")
+        shape = _shape(given, kind, where)
         if shape is None:
-            self.result.skipped[given["name"][:40]] += 1
+            self.result.skipped[kind] += 1
             return
         filled = _filled(values.as_mapping(attributes or {}, f"{where}: `region_attributes`"))
         self._regions.append(_Region(image, shape, filled, where, line))
@@ -174,7 +174,7 @@ def parse(text: str, options: ReadOptions) -> LabelFile:
     parser = _Parser()
     header = None if text.lstrip().startswith(("{", "[")) else _CSV_HEADER.search(text)
     if header:
-        parser.read_csv(text, header[1])
+        parser.read_csv(text, header[1] or header[2])
     else:
         parser.read_json(text)
     parser.name_regions(options.class_attribute)

@@ -1,5 +1,6 @@
 """VisDrone-DET text: a file for each image, and a row of `_COLUMNS`, in pixels, for each object."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -17,13 +18,16 @@ def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
     for line, content in enumerate(text.split("\n"), 1):
         if ";" in content or "\t" in content.strip():
             content = re.sub(r"(?<=\d),(?=\d)", ".", content)
-        fields = re.findall(r"[^\s,;]+", content.partition("#")[0])  # some published rows end in a comma
+        fields = re.findall(r'[^\s,;"]+', values.without_comment(content))  # some published rows end in a comma
         if fields:
             yield line, fields
 
 
 def recognise(text: str) -> bool:
-    _, fields = next(_rows(text), (0, []))
+    return any(_is_a_row(fields) for _, fields in itertools.islice(_rows(text), 5))
+
+
+def _is_a_row(fields: list[str]) -> bool:
     if len(fields) != len(_COLUMNS):
         return False
     _, _, width, height, score, category, truncation, occlusion = map(values.number_or_nan, fields)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mindyolo.data.datasets.formats.class_names import MAX_CLASSES
 from mindyolo.data.datasets.formats.unsupported import DOTA
+from mindyolo.data.datasets.formats.values import without_comment
 from mindyolo.data.datasets.problems import LabelError
 from mindyolo.data.datasets.sources import ReadOptions
 
@@ -99,7 +100,7 @@ def read_numbers(text: str) -> dict[int, list[float]]:
         try:
             numbers = list(map(float, content.split()))
         except ValueError:
-            numbers = _loose_numbers(content.partition("#")[0], line)
+            numbers = _loose_numbers(without_comment(content), line)
         if numbers:
             rows[line] = numbers
     return rows

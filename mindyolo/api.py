@@ -119,10 +119,8 @@ class Model:
 
     def stream(self, source: "Source | Iterable[Source]") -> Iterator[Prediction]:
         """A prediction for each image and video frame, as it is made. An array is BGR, as OpenCV reads it."""
-        from mindyolo.data.inference_sources import find_sources
-
         for some in source if isinstance(source, Iterator) else [source]:  # a camera's frames never end
-            yield from (prediction for _, _, prediction in self._loaded.predict(*find_sources(some)))
+            yield from self._loaded.stream(some)
 
     def predict(self, source: "Source | Iterable[Source]") -> list[Prediction]:
         """All of `stream`."""

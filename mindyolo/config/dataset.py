@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
-from mindyolo.config.base import Section
+from mindyolo.config.pixels import PixelMapping
 from mindyolo.config.roles import EVAL, INFERENCE, Except, Role
 
 Sources = str | list[str]
 LabelFormat = Literal["auto", "coco", "yolo", "voc", "labelme", "kitti", "visdrone", "via", "cvat", "createml", "csv"]
 
 
-class DatasetConfig(Section):
+class DatasetConfig(PixelMapping):
     """Where the dataset is, and its classes."""
 
     help_title = "Dataset"

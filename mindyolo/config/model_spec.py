@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mindyolo.config.pixels import PixelMapping
 from mindyolo.config.roles import Role, keys_with
 from mindyolo.config.rows import Activation
 from mindyolo.config.schema import Config
@@ -22,6 +23,7 @@ class ModelSpec:
     """The input's channel order; False is BGR."""
     padding: int | tuple[int, int, int]
     """The colour of the letterbox's margins, at inference."""
+    pixels: PixelMapping
 
     @classmethod
     def of(cls, config: Config) -> "ModelSpec":
@@ -33,6 +35,7 @@ class ModelSpec:
             pixel_scale=config.data.pixel_scale,
             rgb=config.data.rgb,
             padding=letterbox.color,
+            pixels=PixelMapping.of(config.data),
         )
 
     @classmethod
@@ -66,4 +69,4 @@ def inference_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     steps.append({"func_name": "image_norm", "scale": spec.pixel_scale})
     steps.append({"func_name": "image_transpose", "bgr2rgb": spec.rgb})
     stored = {key: value for key, value in settings.items() if key in keys_with(Role.STORED_WITH_WEIGHTS)}
-    return stored | {"data": {"test_transforms": steps}}
+    return stored | {"data": {"test_transforms": steps, **spec.pixels.model_dump(exclude_defaults=True)}}

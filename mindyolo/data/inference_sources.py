@@ -6,20 +6,25 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from mindyolo.config.pixels import DEFAULT_MAPPING, PixelMapping
+from mindyolo.data.bands import BandError, Layout, in_file_order, to_bgr
 from mindyolo.data.images import IMAGE_SUFFIXES, ImageError, decode_with_pillow, probe_image, read_image
+from mindyolo.data.pixel_losses import pixel_warnings
 from mindyolo.data.video import VIDEO_SUFFIXES, Video, probe_video
 from mindyolo.errors import InputError, suggest
+from mindyolo.io.text import read_text
 
 logger = logging.getLogger(__name__)
 DRAWN_FOLDER = "detect_results"  # upstream's name
 _READER_THREADS = 4
+_LIST_SUFFIXES = (".txt", ".list", ".lst")
 Source = Path | Video | np.ndarray
 
 
@@ -56,6 +61,23 @@ def _media_in(folder: Path) -> Iterator[Path]:
         yield from (Path(top, name) for name in sorted(names) if _is_media(name))
 
 
+def _listed_in(list_file: Path) -> list[Path]:
+    """A path on each line, relative to the list's folder, or else to the working folder."""
+    lines = (line.strip().strip('"') for line in read_text(list_file).splitlines())
+    paths = []
+    for line in filter(_is_listed_media, lines):
+        written = Path(line.replace("\\", "/"))
+        beside_list = list_file.parent / written
+        paths.append(written if os.path.exists(written) and not os.path.exists(beside_list) else beside_list)
+    if not paths:
+        raise InputError(f"{list_file} lists no image or video. A list of sources has one path on each line.")
+    return paths
+
+
+def _is_listed_media(line: str) -> bool:
+    return line.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES) and not line.startswith("#") and "\0" not in line
+
+
 def _files(written: str) -> list[Path]:
     """The files that a path or pattern means. Images drawn by an earlier prediction are skipped, unless asked for."""
     path = Path(written).expanduser()
@@ -68,7 +90,7 @@ def _files(written: str) -> list[Path]:
         hint = suggest(path.name, neighbours) or " Give an image, a video, a folder or a pattern."
         raise InputError(f"The source '{written}' does not exist.{hint}")
     if path.is_file():
-        return [path]
+        return _listed_in(path) if path.suffix.lower() in _LIST_SUFFIXES else [path]
 
     matches = [str(path)] if path.exists() else sorted(glob.glob(str(path), recursive=True))
     found: list[Path] = []
@@ -85,67 +107,117 @@ def _files(written: str) -> list[Path]:
     return found
 
 
-def _in_memory(image: Any) -> np.ndarray:
-    if isinstance(image, Image.Image):
-        return decode_with_pillow(ImageOps.exif_transpose(image) or image, "A Pillow image")
-    if not isinstance(image, np.ndarray):
-        raise InputError(f"A source cannot be a {type(image).__name__}. Give a path, a NumPy array or a Pillow image.")
-    if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise InputError(
-            f"An image array must be uint8 (height, width, 3) BGR, as OpenCV reads it, not {image.dtype} {image.shape}."
-        )
-    height, width = image.shape[:2]
-    without_alpha = np.atleast_3d(image)[..., :3]
-    return np.broadcast_to(without_alpha, (height, width, 3)).copy()
-
-
-def _probe(path: Path | np.ndarray) -> Source | InputError:
-    """The source, or why it cannot be used."""
-    if isinstance(path, np.ndarray):
-        return path
+def _mapped(values: np.ndarray, mapping: PixelMapping, what: str) -> np.ndarray:
     try:
-        if path.suffix.lower() in VIDEO_SUFFIXES:
-            return probe_video(path)
-        probe_image(str(path))
-    except InputError as error:
-        return error
-    return path
+        return to_bgr(values, Layout(values.dtype.name, values.shape[2]), mapping)
+    except BandError as error:
+        raise ImageError(what, str(error)) from None
 
 
-def find_sources(given: Any) -> tuple[list[Source], list[str]]:
-    """The usable sources in order, and why others were left out. A file that is named by itself must be usable."""
+def _in_memory(image: Any, mapping: PixelMapping) -> np.ndarray:
+    if isinstance(image, Image.Image):
+        upright = ImageOps.exif_transpose(image) or image
+        if upright.mode.startswith(("I", "F")) or (mapping.bands and upright.mode in ("L", "LA", "RGB", "RGBA")):
+            return _mapped(np.atleast_3d(upright), mapping, "A Pillow image")
+        colours = decode_with_pillow(upright, "A Pillow image")
+        return _mapped(in_file_order(colours), mapping, "A Pillow image")
+    type_is_known = image.dtype == np.uint8 or mapping.pixel_range
+    channels_are_known = image.shape[2:] in ((), (1,), (3,), (4,)) or mapping.bands
+    if not (image.size and image.ndim in (2, 3) and type_is_known and channels_are_known):
+        raise InputError(
+            "An image array must be uint8 (height, width, 3) BGR, as OpenCV reads it, "
+            f"not {image.dtype} {image.shape}. Other types need data.pixel_range, and more channels need data.bands."
+        )
+    return _mapped(in_file_order(image), mapping, "An image array")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What was given, with folders, patterns and list files expanded."""
+
+    entries: list[Path | np.ndarray | Image.Image]
+    named: set[str]
+    """The absolute paths that were given one by one."""
+
+
+def list_sources(given: Any) -> Listing:
     several = isinstance(given, Iterable) and not isinstance(given, str | np.ndarray)
-    entries: dict[object, Path | np.ndarray] = {}
+    entries: dict[object, Path | np.ndarray | Image.Image] = {}
     named = set()
     for number, each in enumerate(given if several else [given]):
         if isinstance(each, str | os.PathLike):
             entries |= {os.path.abspath(path): path for path in _files(os.fspath(each))}
             named.add(os.path.abspath(os.path.expanduser(each)))
+        elif isinstance(each, np.ndarray | Image.Image):
+            entries[number] = each
         else:
-            entries[number] = _in_memory(each)
-    with ThreadPoolExecutor(_READER_THREADS) as pool:
-        probed = list(pool.map(_probe, entries.values()))
-    usable = [each for each in probed if not isinstance(each, InputError)]
-    errors = {key: each for key, each in zip(entries, probed, strict=True) if isinstance(each, InputError)}
-    for key, error in errors.items():
-        if key in named or not usable:
-            raise error
-    if not usable:
+            raise InputError(
+                f"A source cannot be a {type(each).__name__}. Give a path, a NumPy array or a Pillow image."
+            )
+    if not entries:
         raise InputError("Name what to predict on: images, videos, folders or patterns.")
-    for error in errors.values():
+    return Listing(list(entries.values()), named)
+
+
+@dataclass
+class Sources:
+    usable: list[Source] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """Why each other file was left out."""
+    named_errors: list[InputError] = field(default_factory=list)
+    """Those of `skipped` whose file or array was given by itself, and not found in a folder."""
+
+
+def _probe(entry: Path | np.ndarray | Image.Image, mapping: PixelMapping) -> tuple[Source, Layout] | InputError:
+    """The source, or why it cannot be used."""
+    try:
+        if not isinstance(entry, Path):
+            return _in_memory(entry, mapping), Layout()
+        if entry.suffix.lower() not in VIDEO_SUFFIXES:
+            return entry, probe_image(str(entry), mapping).layout
+        if max(mapping.bands, default=0) > Layout().bands:
+            raise ImageError(str(entry), f"data.bands names band {max(mapping.bands)}, but a video has only 3")
+        return probe_video(entry), Layout()
+    except InputError as error:
+        return error
+
+
+def probe_sources(listing: Listing, mapping: PixelMapping = DEFAULT_MAPPING) -> Sources:
+    """Raises only if no source can be used."""
+    with ThreadPoolExecutor(_READER_THREADS) as pool:
+        probed = list(pool.map(lambda entry: _probe(entry, mapping), listing.entries))
+    sources = Sources()
+    errors = []
+    unusual: dict[Layout, list[str]] = {}
+    for entry, result in zip(listing.entries, probed, strict=True):
+        if isinstance(result, InputError):
+            errors.append(result)
+            if not isinstance(entry, Path) or os.path.abspath(entry) in listing.named:
+                sources.named_errors.append(result)
+            continue
+        source, layout = result
+        sources.usable.append(source)
+        if not layout.is_plain:
+            unusual.setdefault(layout, []).append(str(source))
+    if not sources.usable:
+        raise errors[0]
+    for error in errors:
         logger.warning("Left out %s", error)
-    return usable, list(map(str, errors.values()))
+        sources.skipped.append(str(error))
+    for path, message in pixel_warnings(unusual, mapping):
+        logger.warning("%s: %s", path, message)
+    return sources
 
 
 def frame_count(sources: Sequence[Source]) -> int:
     return sum(source.frames if isinstance(source, Video) else 1 for source in sources)
 
 
-def read_frames(sources: Sequence[Source], skipped: list[str]) -> Iterator[Frame]:
+def read_frames(sources: Sequence[Source], skipped: list[str], mapping: PixelMapping) -> Iterator[Frame]:
     """All frames in order. Threads decode a few images ahead. An image that fails to decode is added to `skipped`."""
 
     def read(position: int, source: Path | np.ndarray) -> Frame:
-        pixels = read_image(str(source)) if isinstance(source, Path) else source
+        pixels = read_image(str(source), mapping=mapping) if isinstance(source, Path) else source
         return Frame(pixels, position)
 
     def finished_frames(keep_pending: int) -> Iterator[Frame]:
@@ -164,6 +236,8 @@ def read_frames(sources: Sequence[Source], skipped: list[str]) -> Iterator[Frame
             if isinstance(source, Video):
                 yield from finished_frames(keep_pending=0)
                 for number, pixels in enumerate(source.read()):
+                    if mapping.bands:
+                        pixels = _mapped(in_file_order(pixels), mapping, str(source.path))
                     yield Frame(pixels, position, number)
             else:
                 yield from finished_frames(keep_pending=_READER_THREADS)

@@ -18,6 +18,7 @@ from mindyolo.config.data_paths import SOURCE_KEYS
 from mindyolo.config.errors import COMMAND_LINE, Overlay, explain
 from mindyolo.config.load import build_config, expand, load_config, read_layers
 from mindyolo.config.model_spec import ModelSpec
+from mindyolo.config.pixels import PixelMapping
 from mindyolo.config.recipes import SHIPPED, find_config, shipped_recipes
 from mindyolo.config.registry import load_plugins
 from mindyolo.config.roles import Role, keys_with
@@ -38,6 +39,7 @@ from mindyolo.runtime.host import core_share
 from mindyolo.tasks.base import get_task
 
 logger = logging.getLogger(__name__)
+_NOT_OF_A_DATASET = {f"data.{key}" for key in ("cache_dir", *PixelMapping.model_fields)}
 _ROOTS = {"data_url", "multi_data_url"}
 # What a config says about its training run has no bearing on the use of its weights.
 _OF_TRAINING = {"name": "", "resume": "", "devices": [], "max_restarts": 0, "batch_size": None}
@@ -116,12 +118,19 @@ def _open(sources: WeightSources, written: str) -> Weights:
     return sources.open_model(written)
 
 
+def _stored_pixels(weights: Weights) -> PixelMapping:
+    settings = weights.description.get("settings")
+    return ModelSpec.from_stored(settings).pixels if settings else PixelMapping()
+
+
 def _with_config(path: str, defaults: Mapping[str, Any], flags: dict[str, Any]) -> tuple[list[Overlay], Weights]:
     overlays = [*read_layers(find_config(path)), ("the command", _OF_TRAINING | dict(defaults))]
     config = build_config([*overlays, (COMMAND_LINE, flags)], check_names=False)
     weights = _open(WeightSources.of(config), config.weight)
     if weights.description.get("settings", {}).get("single_cls"):
         overlays.append((config.weight, {"single_cls": True}))
+    if pixels := _stored_pixels(weights).model_dump(exclude_defaults=True):
+        overlays.append((config.weight, {"data": pixels}))
     return overlays, weights
 
 
@@ -135,7 +144,7 @@ def _without_config(defaults: Mapping[str, Any], flags: dict[str, Any], hint: st
     sources = WeightSources(cloud, str(flags.get("data.cache_dir") or ""))
     weights = _open(sources, locate_weight(str(flags.get("weight") or ""), cloud))
     command = _OF_TRAINING | dict(defaults)
-    if any(key.partition(".")[0] == "data" and key != "data.cache_dir" for key in flags):
+    if any(key.partition(".")[0] == "data" and key not in _NOT_OF_A_DATASET for key in flags):
         command |= dict.fromkeys(_ROOTS, "")  # the run's own dataset is not wanted
     return [*_settings_in(weights, hint), ("the command", command)], weights
 
@@ -159,6 +168,9 @@ def open_trained(
     get_task(config.task)  # an unknown one is refused here, and a known one registers its heads
     if difference := hidden_difference(weights, ModelSpec.of(config)):
         raise InputError(f"{difference} Leave out --config, or give the one that it was trained with.")
+    trained_with = _stored_pixels(weights).as_flags()
+    if trained_with not in ("", ModelSpec.of(config).pixels.as_flags()):
+        logger.warning("%s was trained with %s. The command's mapping of pixels is used.", weights.path, trained_with)
     if config.single_cls and classes_in(weights, config) != 1:
         count = classes_in(weights, config)
         raise InputError(f"single_cls needs weights of one class, but {weights.path} has {count}. Leave the flag out.")

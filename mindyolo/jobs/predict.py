@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,18 @@ from mindyolo.checkpoint.metadata import category_ids
 from mindyolo.config.commands import PREDICT_DEFAULTS, PredictOptions, TileOptions
 from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
-from mindyolo.data.inference_sources import Frame, Source, find_sources, frame_count, path_of, read_frames
+from mindyolo.data.inference_sources import (
+    Frame,
+    Sources,
+    frame_count,
+    list_sources,
+    path_of,
+    probe_sources,
+    read_frames,
+)
 from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.engine.predictor import Predictor
+from mindyolo.errors import InputError, RunError
 from mindyolo.io.files import writing
 from mindyolo.io.logging import progress_bar
 from mindyolo.io.text import printable
@@ -39,12 +48,14 @@ class Loaded:
     category_ids: list[int]
     predictor: Predictor
 
-    def predict(self, sources: Sequence[Source], skipped: list[str]) -> Iterator[tuple[Frame, Instances, Prediction]]:
-        for frame, found in self.predictor(read_frames(sources, skipped)):
+    def predict(self, sources: Sources) -> Iterator[tuple[Frame, Instances, Prediction]]:
+        predictor = self.predictor
+        at_limit_before = predictor.at_limit
+        for frame, found in predictor(read_frames(sources.usable, sources.skipped, predictor.model.pixels)):
             assert found.scores is not None
             height, width = frame.pixels.shape[:2]
             prediction = Prediction(
-                source=path_of(sources[frame.source]),
+                source=path_of(sources.usable[frame.source]),
                 frame=frame.number,
                 width=width,
                 height=height,
@@ -54,6 +65,19 @@ class Loaded:
                 names=[self.names[number] for number in found.classes],
             )
             yield frame, found, prediction
+        if predictor.at_limit and not at_limit_before:  # once, in a stream of calls too
+            images = "1 image" if predictor.at_limit == 1 else f"{predictor.at_limit:,} images"
+            limit = predictor.settings.limit
+            logger.warning(
+                "%s reached the limit of %d detections. For more, pass --max_det %d.", images, limit, 10 * limit
+            )
+
+    def stream(self, given: Any) -> Iterator[Prediction]:
+        """For a caller that pairs the predictions with what it gave, so none of that may be left out."""
+        sources = probe_sources(list_sources(given), self.predictor.model.pixels)
+        if sources.named_errors:
+            raise sources.named_errors[0]
+        return (prediction for _, _, prediction in self.predict(sources))
 
 
 def load_model(settings: dict[str, Any], tiles: TileOptions) -> Loaded:
@@ -92,21 +116,22 @@ def run_prediction(
     keep: Callable[[Prediction], None] = lambda prediction: None,
 ) -> Path:
     with screen(settings):
-        sources, skipped = find_sources(given)
+        listing = list_sources(given)
         model = load_model(settings, tiles)
+        sources = probe_sources(listing, model.predictor.model.pixels)
         config = model.config
-        total = frame_count(sources)
+        total = frame_count(sources.usable)
         counts = Counter[str]()
         done = 0
         save_dir = save_dir_of(config)
         folder = save_dir.output_folder(reuse=False)
         started = time.monotonic()
         files = PredictionFiles(
-            folder, sources, model.predictor.task, model.names, model.category_ids, options, skipped
+            folder, sources.usable, model.predictor.task, model.names, model.category_ids, options, sources.skipped
         )
         with writing(), files, progress_bar("Predicting", total) as bar:
             spoke = started
-            for done, (frame, found, prediction) in enumerate(model.predict(sources, skipped), 1):
+            for done, (frame, found, prediction) in enumerate(model.predict(sources), 1):
                 files.add(frame, found)
                 keep(prediction)
                 counts.update(prediction.names)
@@ -121,4 +146,9 @@ def run_prediction(
             "Found %s at a score above %g, in %s, in %.1f s.", _summary(counts), config.conf_thres, images, seconds
         )
         logger.info("The results are in %s", save_dir.shown(folder))
+    others = f"The results for the other sources are in {save_dir.shown(folder)}."
+    if sources.named_errors:
+        raise InputError(f"{sources.named_errors[0]} {others}")
+    if files.failures:
+        raise RunError(f"{files.failures[0]} All other results are in {save_dir.shown(folder)}.")
     return folder

@@ -4,8 +4,9 @@ import contextlib
 import json
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 from mindyolo.config.commands import PredictOptions
 from mindyolo.data.inference_sources import DRAWN_FOLDER, Frame, Source, path_of
 from mindyolo.data.video import Video, video_writer
-from mindyolo.io.files import atomic_path, distinct_ends, write_atomic
+from mindyolo.errors import RunError
+from mindyolo.io.files import atomic_path, distinct_ends, write_atomic, writing
 from mindyolo.io.json_list import encode_entries, json_list
 from mindyolo.io.text import printable
 from mindyolo.structures.instances import Instances
@@ -64,6 +66,9 @@ class PredictionFiles(contextlib.ExitStack):
         self._tail = lambda: f', "skipped": {json.dumps(skipped)}}}'
         self._video = contextlib.ExitStack()
         self._write_frame: Callable[[np.ndarray], None] = lambda pixels: None
+        self._undrawn = set[int]()
+        self.failures = list[str]()
+        """Why each file that is missing could not be written."""
 
     def __enter__(self) -> "PredictionFiles":
         folder = self._folder
@@ -76,9 +81,23 @@ class PredictionFiles(contextlib.ExitStack):
             self._add_coco = self.enter_context(json_list(folder / "coco_results.json"))
         if "yolo" in formats:
             write_atomic(folder / "classes.txt", "".join(f"{printable(name)}\n" for name in self._annotator.names))
-        self.enter_context(self._video)
+        self.push(self._end_last_video)
         self.callback(self._mention_fonts)
         return self
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        """One source's own file may fail, for its size or its name, and the others are still written."""
+        try:
+            with writing():
+                yield
+        except RunError as error:
+            logger.warning("%s", error)
+            self.failures.append(str(error))
+
+    def _end_last_video(self, *exception: Any) -> None:
+        with self._noting_failure():
+            self._video.__exit__(*exception)
 
     def _mention_fonts(self) -> None:
         if notice := self._annotator.notice():
@@ -96,8 +115,6 @@ class PredictionFiles(contextlib.ExitStack):
         source = self._sources[frame.source]
         name = self._files[frame.source]
         picture = self._annotator.drawn(frame.pixels, drawn_boxes(found))
-        if not frame.number:
-            self._video.close()
         if isinstance(source, Video):
             if not frame.number:
                 writer = video_writer(self._free(DRAWN_FOLDER, name, ".mp4"), source.rate, *picture.size)
@@ -124,6 +141,13 @@ class PredictionFiles(contextlib.ExitStack):
             image_id = f"{name}{tag}" if tag else self._image_ids[frame.source]
             self._add_coco(encode_entries(coco_results(self._task, found, image_id, self._category_ids)))
         if "yolo" in formats:
-            write_atomic(self._free("labels", name, ".txt", tag), self._task.to_yolo(found, width, height))
-        if self._options.save_result:
-            self._draw(frame, found)
+            with self._noting_failure():
+                write_atomic(self._free("labels", name, ".txt", tag), self._task.to_yolo(found, width, height))
+        if not frame.number:
+            self._end_last_video(None, None, None)
+        if self._options.save_result and frame.source not in self._undrawn:
+            failures_before = len(self.failures)
+            with self._noting_failure():
+                self._draw(frame, found)
+            if len(self.failures) > failures_before:
+                self._undrawn.add(frame.source)

@@ -22,12 +22,24 @@ class Retention:
     """Names of the epochs' raw weight files, oldest first."""
     best: list[tuple[float, str]] = field(default_factory=list)
     """mAP and file name, best first; of two equal scores, the earlier comes first."""
+    val_version: int = 1
+    """That of the scores in `best`. Scores of two versions are never compared."""
+    former_best: list[str] = field(default_factory=list)
+    """The best file of each earlier version."""
+
+    @property
+    def best_files(self) -> list[str]:
+        return [*self.former_best, *(name for _, name in self.best)]
 
     def add_latest(self, name: str, keep: int) -> None:
         self.latest = [*self.latest, name][-keep:]
 
-    def add_scored(self, name: str, score: float, keep: int) -> bool:
+    def add_scored(self, name: str, score: float, keep: int, val_version: int) -> bool:
         """Return whether the file is among the best."""
+        if val_version != self.val_version:
+            self.former_best = [*self.former_best, *(winner for _, winner in self.best[:1])]
+            self.best = []
+            self.val_version = val_version
         self.best = sorted([*self.best, (score, name)], key=lambda entry: -entry[0])[:keep]
         return (score, name) in self.best
 
@@ -39,7 +51,7 @@ def _expired_weights(names: Collection[str], member: str, document: Mapping[str,
     retention = Retention(**document["retention"])
     kept = set(retention.latest)
     kept.update(f"EMA_{name}" for name in retention.latest)
-    kept.update(name for _, name in retention.best)
+    kept.update(retention.best_files)
     position = (document["progress"]["epoch"], document["progress"]["batch"])
     recipe = document["settings"]["recipe_name"]
     weights_folder = posixpath.join(member, "weights")

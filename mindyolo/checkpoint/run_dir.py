@@ -22,6 +22,7 @@ class RunFolder:
         self.weights = path / "weights"
         self.best_weights = path / "weights" / "best"
         self.states = path / "state"
+        self.manifests = path / "manifests"
         self.last = self.weights / "last.ckpt"
         self.best = self.weights / "best.ckpt"
         self.plots = path / "plots"

@@ -29,7 +29,7 @@ _MAX_RETRY_DELAY = 60
 _CHECKPOINT_SUFFIXES = (".ckpt", ".safetensors")  # these are replaced, never written into
 _NO_STATE_YET = ".no-state-yet"  # marks weights whose state is still to come, so they are not a finished run
 _TO_RESUME = re.compile(  # the second line is what each model has
-    r"state/[^/]+|logs/rank_0\.log|"
+    r"(state|manifests)/[^/]+|logs/rank_0\.log|"
     r"([^/]+/)?(cfg\.yaml|metrics\.jsonl|timing\.json|weights/(last|best)\.ckpt|(weights/best|plots)/[^/]+)"
 )
 Stamp = tuple[int, int]  # size, and time in nanoseconds

@@ -40,6 +40,8 @@ class RunSettings(Section):
     """Where run folders go: a folder, or an obs:// or s3:// address."""
     resume: Annotated[Text, Role.NOT_IN_GRAPH, Role.SHORT_HELP] = ""
     """Resume from a run folder or state file. auto resumes the run named by --name, or starts it."""
+    accept_data_changes: Annotated[bool, Role.MAY_CHANGE_ON_RESUME, Role.NOT_IN_GRAPH] = Field(False, exclude=True)
+    """Resume even though images or labels have changed. It holds for this command only, and is not saved."""
     epochs: Annotated[
         PositiveInt, Role.MAY_CHANGE_ON_RESUME, Role.RESTARTS_STOPPED_RUN, Role.UPSTREAM_FLAG, Role.SHORT_HELP
     ] = 300

@@ -97,7 +97,7 @@ def _weight_files(
         policy.retention.add_latest(files.latest_name, policy.keep_latest)
     if scored:
         name = f"best_{stem}_acc{scored.score:.3f}.ckpt"
-        if policy.retention.add_scored(name, scored.score, policy.keep_best):
+        if policy.retention.add_scored(name, scored.score, policy.keep_best, model.val_sets[0].version):
             files.best_name = name
             files.scored = None if scored.snapshot is snapshot else scored.snapshot.weights_to_use() | constants
     return files

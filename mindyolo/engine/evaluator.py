@@ -17,7 +17,7 @@ from mindyolo.io.logging import progress_bar
 from mindyolo.metrics.capping import cap_warning, capped
 from mindyolo.metrics.coco_eval import accumulate
 from mindyolo.metrics.matching import COCO_MAX_PER_CLASS, GroundTruth, Matcher, Matches
-from mindyolo.metrics.records import MAIN_METRIC
+from mindyolo.metrics.records import MAIN_METRIC, VAL_VERSION
 from mindyolo.runtime.host import core_share
 from mindyolo.structures.instances import Instances
 from mindyolo.tasks.base import Postprocess, Task
@@ -33,6 +33,8 @@ class EvalSet:
     batches: EvalBatches
     count: int
     """The split's first `count` images are scored."""
+    version: int = 1
+    """It rises when a resumed run is scored on other data, or in another way."""
 
     @property
     def split(self) -> Split:
@@ -115,6 +117,8 @@ class Evaluator(Generic[F]):
                 record[MAIN_METRIC] = self.task.main_metric
             if cap := self._cap(truth):
                 record["capped"] = cap
+            if eval_set.version > 1:
+                record[VAL_VERSION] = eval_set.version
             return record
 
         return {"split": eval_set.name, **self.group.on_leader("scoring", score, self.lock_path, Phase.EVALUATING)}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mindyolo.engine.hook import Hook, Run
-from mindyolo.metrics.records import main_score
+from mindyolo.metrics.records import VAL_VERSION, main_score, val_version
 
 
 class EarlyStopping(Hook):
@@ -17,10 +17,14 @@ class EarlyStopping(Hook):
         self._patience = patience
         self._best = -1.0
         self._stale = 0
+        self._version = 1
 
     def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
         if record["split"] != self._split:
             return
+        if val_version(record) != self._version:
+            self._version = val_version(record)
+            self._best = -1.0
         score = main_score(record)
         self._stale = 0 if score > self._best else self._stale + 1
         self._best = max(self._best, score)
@@ -28,8 +32,9 @@ class EarlyStopping(Hook):
             run.stop(f"mAP has not passed {self._best:.3f} in {self._stale} evaluations (--patience)")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self._best, "stale": self._stale}
+        return {"best": self._best, "stale": self._stale, VAL_VERSION: self._version}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._best = state["best"]
         self._stale = state["stale"]
+        self._version = val_version(state)

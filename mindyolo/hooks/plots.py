@@ -9,12 +9,13 @@ from mindyolo.data.sampler import EpochOrder
 from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.hooks.metrics_log import MetricsLog
-from mindyolo.metrics.records import main_score
+from mindyolo.metrics.records import rank_of
 from mindyolo.visualize import plot_files
 from mindyolo.visualize.plot_worker import PlotWorker
 from mindyolo.visualize.run_reader import SCORED, read_document
 
 _BATCHES = 3
+_UNSCORED = (0, 0.0)
 
 
 class Plots(Hook):
@@ -39,7 +40,7 @@ class Plots(Hook):
         self._evaluator = evaluator
         self._val_set = val_set
         self._drew_data = False
-        self._best = -1.0
+        self._best = _UNSCORED
         self.scored_step: int | None = read_document(folder.plots / SCORED).get("step")
         """The step whose scores are drawn, or soon will be."""
 
@@ -76,7 +77,7 @@ class Plots(Hook):
 
     def on_train_start(self, run: Run) -> None:
         best = self._metrics.best(self._val_set.name) if self._val_set else None
-        self._best = main_score(best) if best else -1.0
+        self._best = rank_of(best) if best else _UNSCORED
 
     def on_update(self, run: Run) -> None:
         """Not before the first, which it would delay."""
@@ -86,8 +87,8 @@ class Plots(Hook):
         self._draw_page(run)
 
     def on_eval(self, run: Run, record: Mapping[str, Any]) -> None:
-        if self._val_set and record["split"] == self._val_set.name and main_score(record) > self._best:
-            self._best = main_score(record)
+        if self._val_set and record["split"] == self._val_set.name and rank_of(record) > self._best:
+            self._best = rank_of(record)
             self.draw_scores(record)
         self._draw_page(run)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mindyolo.checkpoint.manifest import save_manifest
 from mindyolo.checkpoint.retention import tidy
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.state import State, member_documents, member_states, states_in
@@ -18,6 +19,7 @@ from mindyolo.config.load import as_yaml
 from mindyolo.config.multi_model import Job
 from mindyolo.config.settings import RunSettings
 from mindyolo.data.build import create_loader, worker_count
+from mindyolo.distributed.heartbeat import SLOW
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.checkpointer import Checkpointer, share_tensors
 from mindyolo.engine.hook import Hook
@@ -29,7 +31,7 @@ from mindyolo.engine.trainer import Trainer
 from mindyolo.errors import InputError, suggest
 from mindyolo.hooks.user_hooks import load_hook
 from mindyolo.io.files import write_atomic, writing
-from mindyolo.jobs import resume, train_status
+from mindyolo.jobs import resume, resume_checks, resume_data, train_status
 from mindyolo.jobs.banner import describe_model, describe_run
 from mindyolo.jobs.results import TrainResult
 from mindyolo.jobs.session import Session, open_session, save_dir_of
@@ -100,6 +102,9 @@ def _write_folder(context: RunContext, models: Sequence[ModelRun], state: State 
             write_atomic(folder.config, as_yaml(context.job.settings()))
             for model in models if context.job.is_joint else ():
                 write_atomic(folder.member(model.name).config, as_yaml(model.policy.identity["settings"]))
+            group.heartbeat("listing the dataset's files", SLOW)
+            for split in resume_data.tracked_splits(context.dataset.splits).values():
+                save_manifest(folder.manifests, split)
             if state:
                 resume.take_over(save_dir_of(context.job.shared).run_on_this_disk(), folder, state.document)
                 tidy(folder, state.document)
@@ -108,11 +113,22 @@ def _write_folder(context: RunContext, models: Sequence[ModelRun], state: State 
 
 def _restore(model: ModelRun, saved: State, checkpointer: Checkpointer) -> None:
     checkpointer.restore(model, saved)
-    if not resume.stays_stopped(saved.document, model.policy.identity["settings"]):
+    resume_data.fit_to_epoch(model.progress, saved.document, model.schedule.batches)
+    if not resume_checks.stays_stopped(saved.document, model.policy.identity["settings"]):
         model.progress.stop_reason = ""
         model.progress.failed = False
     if not model.val_sets:
         model.progress.evaluation_due = False
+
+
+def _check_resume(context: RunContext, models: Sequence[ModelRun], saved: Mapping[str, State]) -> None:
+    config = context.job.shared
+    manifests = resume.source_folder(save_dir_of(config).run_on_this_disk(), context.folder).manifests
+    for model in models:
+        stored = saved[model.name].document
+        identity = model.policy.identity
+        changes = resume_data.data_changes(stored, identity, context.dataset.splits, manifests)
+        resume_checks.check_same_run(stored, identity, model.name, changes, config.accept_data_changes)
 
 
 def _start_or_resume(
@@ -123,8 +139,8 @@ def _start_or_resume(
     cleanup: contextlib.ExitStack,
 ) -> Checkpointer:
     saved = member_states(state) if state else {}
-    for model in models if saved else ():
-        resume.check_same_run(saved[model.name].document, model.policy.identity, model.name)
+    if saved:
+        context.group.on_leader("comparing the run with its state", lambda: _check_resume(context, models, saved))
     _write_folder(context, models, state, session)
     writer = None
     if context.group.is_leader:
@@ -182,7 +198,7 @@ def run_training(job: Job, hooks: GivenHooks = (), started: float | None = None)
         uploads = Uploads(save_dir, config.upload_timeout, session.group)
         folder, state = _claim_folder(save_dir, session.group, uploads, cleanup)
         if state:
-            resume.check_same_members(state.document, job)
+            resume_checks.check_same_models(state.document, job)
         stored = member_documents(state.document) if state else {}
         context, models = set_up_models(job, users_hooks, stored, folder, session, started, cleanup)
         checkpointer = _start_or_resume(context, models, state, session, cleanup)

@@ -16,7 +16,6 @@ from mindyolo.config.multi_model import Job, check_agreement
 from mindyolo.config.schema import Config
 from mindyolo.config.warnings import training_notices
 from mindyolo.data.datasets import Dataset
-from mindyolo.errors import InputError
 from mindyolo.jobs import auto_config, batch_size, build, data_setup
 from mindyolo.jobs.banner import describe_choices
 from mindyolo.jobs.session import Session
@@ -60,11 +59,6 @@ def _auto_batch_size(configs: Mapping[str, Config], inputs: TrainInputs, session
         return batch_size.choose(models, inputs.dataset, session)
     ranks = session.group.size
     before: int = next(iter(inputs.stored.values()))["global_batch"]
-    if before % ranks:
-        raise InputError(
-            f"The run cannot be resumed: it chose a batch of {before} images, which {ranks} ranks cannot share evenly. "
-            "Start a number of ranks that divides it."
-        )
     logger.info("per_batch_size is %d, since the run keeps its batch of %d images.", before // ranks, before)
     return before // ranks
 

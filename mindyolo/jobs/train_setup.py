@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +28,14 @@ from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.engine.hook import Hook, Hooks, Progress, Run
 from mindyolo.engine.model_run import CheckpointPolicy, Intervals, ModelRun
 from mindyolo.engine.step import Tensors, TrainStep
+from mindyolo.errors import InputError
 from mindyolo.hooks.build import optional_hooks
 from mindyolo.hooks.console import ConsoleLog
 from mindyolo.hooks.early_stopping import EarlyStopping
 from mindyolo.hooks.metrics_log import MetricsLog
 from mindyolo.hooks.plots import Plots
 from mindyolo.hooks.timing import TimingLog
-from mindyolo.jobs import build, data_setup, teachers
+from mindyolo.jobs import build, data_setup, resume_checks, resume_data, teachers
 from mindyolo.jobs.session import Session
 from mindyolo.jobs.teachers import Teacher
 from mindyolo.jobs.train_config import TrainInputs, settle_config
@@ -71,10 +72,24 @@ def _splits_needed(job: Job) -> list[str]:
     return sorted(needed)
 
 
+def _open_dataset(job: Job, resuming: bool, session: Session) -> Dataset:
+    config = job.shared
+    if config.accept_data_changes and not config.resume:
+        logger.warning("accept_data_changes has no effect without --resume.")
+    try:
+        return session.open_dataset(config, _splits_needed(job))
+    except InputError as error:
+        if not resuming:
+            raise
+        raise InputError(f"{error}\nIf the run's dataset has moved, resume with --data and its new place.") from None
+
+
 def _read_inputs(job: Job, stored: Mapping[str, dict[str, Any]], session: Session) -> TrainInputs:
     group = session.group
+    if stored:
+        resume_checks.check_ranks(next(iter(stored.values()))["global_batch"], group.size)
     data_setup.global_batch(job.shared, group.size)  # a wrong one is refused before the dataset is read
-    dataset = session.open_dataset(job.shared, _splits_needed(job))
+    dataset = _open_dataset(job, bool(stored), session)
     from_files = {
         name: teachers.from_file(config, dataset.names, group)
         for name, config in job.members.items()
@@ -147,13 +162,17 @@ def _intervals(config: Config, batches: int) -> Intervals:
     )
 
 
-def _checkpoint_policy(config: Config, teacher: Teacher | None, context: RunContext) -> CheckpointPolicy:
+def _checkpoint_policy(
+    config: Config, teacher: Teacher | None, val_sets: Sequence[EvalSet], stored: Mapping[str, Any], context: RunContext
+) -> CheckpointPolicy:
     splits = context.dataset.splits
     settings = plain_settings(config)
     identity = {
         "settings": settings,
         "global_batch": context.order.batch_size,
-        "splits": {name: split.fingerprint for name, split in splits.items() if not name.startswith("test")},
+        **resume_data.data_identity(splits, stored),
+        "validation": resume_data.validation_identity(val_sets, config.max_det, stored),
+        "plugins": resume_checks.plugin_digests(settings["plugins"]),
     }
     if teacher:
         identity["teacher"] = teacher.identity
@@ -184,12 +203,15 @@ def _create_model_run(
     teacher: Teacher | None,
     users_hooks: Sequence[Hook],
     all_models: Mapping[str, ModelRun],
+    stored: Mapping[str, Any],
     context: RunContext,
 ) -> ModelRun:
     config = context.job.members[name]
     dataset = context.dataset
     group = context.group
     val_sets = data_setup.create_val_sets(config, dataset, context.order, group.size)
+    policy = _checkpoint_policy(config, teacher, val_sets, stored, context)
+    val_sets = [replace(each, version=policy.identity["validation"]["version"]) for each in val_sets]
     evaluator = Evaluator(
         forward=build.create_forward(config, len(dataset.names), group.heartbeat),
         task=get_task(config.task),
@@ -224,7 +246,7 @@ def _create_model_run(
         test_sets=test_sets,
         hooks=Hooks([*built_in, *users_hooks], group.heartbeat),
         intervals=_intervals(config, context.order.batches),
-        policy=_checkpoint_policy(config, teacher, context),
+        policy=policy,
     )
 
 
@@ -256,7 +278,10 @@ def set_up_models(
 
     models: dict[str, ModelRun] = {}
     for name, config in job.members.items():
-        model = models[name] = _create_model_run(name, steps[name], taught_by[name], users_hooks[name], models, context)
+        model = _create_model_run(
+            name, steps[name], taught_by[name], users_hooks[name], models, stored.get(name, {}), context
+        )
+        models[name] = model
         cleanup.callback(model.hooks.close)
         if not stored:
             _load_first_weights(model.step, config, inputs.weights.get(name), context)

@@ -7,6 +7,8 @@ NOT_LOSSES = ("kind", "epoch", "step", "lr", "loss_scale", "skipped", "data_s", 
 """The other keys of a train record."""
 MAIN_METRIC = "main_metric"
 """In an eval record, the key of the scores that decide. It is absent where those at the top do."""
+VAL_VERSION = "val_version"
+"""In an eval record, the key that rises when earlier scores stop being comparable. It is absent until then."""
 _Record = TypeVar("_Record", bound=Mapping[str, Any])
 
 
@@ -17,6 +19,16 @@ def main_score(record: Mapping[str, Any]) -> float:
     return score
 
 
+def val_version(record: Mapping[str, Any]) -> int:
+    version: int = record.get(VAL_VERSION, 1)
+    return version
+
+
+def rank_of(record: Mapping[str, Any]) -> tuple[int, float]:
+    """The higher one is the better. Any score of a later version replaces those of an earlier one."""
+    return val_version(record), main_score(record)
+
+
 def best_record(records: Iterable[_Record], split: str) -> _Record | None:
     """The best evaluation of a split; the earlier of two equals."""
-    return max((record for record in records if record.get("split") == split), key=main_score, default=None)
+    return max((record for record in records if record.get("split") == split), key=rank_of, default=None)

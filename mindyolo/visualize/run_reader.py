@@ -14,7 +14,7 @@ import psutil
 from mindyolo.errors import InputError, check_format
 from mindyolo.io.files import distinct_ends
 from mindyolo.io.text import read_text, read_yaml
-from mindyolo.metrics.records import NOT_LOSSES, best_record
+from mindyolo.metrics.records import NOT_LOSSES, best_record, val_version
 
 FORMAT_VERSION = 1  # of metrics.jsonl, timing.json, status.json and scored.json
 PAGE = "report.html"
@@ -78,7 +78,9 @@ class RunRecord:
     @property
     def splits(self) -> list[str]:
         """Those that were scored during training. The first decides which weights are best."""
-        scored = dict.fromkeys(line["split"] for line in self.lines if line["kind"] == "eval")
+        evaluations = [line for line in self.lines if line["kind"] == "eval"]
+        latest_version_first = sorted(evaluations, key=val_version, reverse=True)
+        scored = dict.fromkeys(line["split"] for line in latest_version_first)
         return [name for name in scored if not name.startswith("test")]
 
     def scores(self, split: str | None = None) -> list[Line]:

@@ -9,6 +9,7 @@ import pytest
 import mindyolo
 from mindyolo import Hook, InputError
 from mindyolo.checkpoint.state import load_state
+from mindyolo.checkpoint.weights import load_weights
 from mindyolo.cli import main
 from tests.running import EAGER, ROOT, in_ci, mpirun, outcome, records, run, train, train_command
 
@@ -122,13 +123,58 @@ def test_what_would_change_the_run_is_refused(shapes, folder, change, message):
     assert (outcome(folder), (folder / "cfg.yaml").read_text()) == before
 
 
-def test_the_dataset_may_move_but_not_change(shapes, folder, tmp_path, unbroken):
-    moved = shutil.copytree(shapes, tmp_path / "moved")
-    train(moved, folder, resume="auto", **RUN)
-    assert outcome(folder) == unbroken
-    (moved / "labels/train/shapes-0000.txt").write_text("0 0.5 0.5 0.2 0.2\n")
-    with pytest.raises(InputError, match="labels of the split 'train' have changed"):
-        train(moved, folder, resume="auto", **RUN)
+def test_a_moved_dataset_gets_advice_that_resumes(shapes, tmp_path, unbroken, capsys):
+    first = shutil.copytree(shapes, tmp_path / "first")
+    stopped(first, tmp_path / "a", 5)
+    first.rename(tmp_path / "moved")
+    assert main(["train", "--resume", str(tmp_path / "a")]) == 2
+    assert "resume with --data and its new place" in capsys.readouterr().err
+    assert main(["train", "--resume", str(tmp_path / "a"), "--data", str(tmp_path / "moved")]) == 0
+    assert outcome(tmp_path / "a") == unbroken
+
+
+# A value for each key that may change and should not affect the weights. The cloud's are in tests/cloud.
+HARMLESS = {
+    "log_interval": 1,
+    "log_level": "DEBUG",
+    "save_interval": 2,
+    "keep_checkpoint_max": 50,
+    "keep_best_max": 5,
+    "summary": False,
+    "run_eval_interval": 2,
+    "val_check_interval": 2,
+    "run_test": True,
+    "limit_test_batches": 1,
+    "max_det": 50,
+    "patience": 99,
+    "max_time": 9999,
+    "hang_timeout": 999,
+    "upload_timeout": 99,
+    "max_skipped_updates": 9,
+    "strict_load": False,
+    "weight": "absent.ckpt",
+    "ema_weight": "absent.ckpt",
+    "optimizer.checkpoint_path": "absent",
+    "recompute": True,
+    "recompute_layers": 1,
+    "max_call_depth": 3000,
+    "opencv_threads_num": 1,
+    "compile_cache": False,
+    "data.dataset_name": "other",
+    "data.ram_cache": 0,
+    "data.num_parallel_workers": 1,
+}
+
+
+def test_the_keys_that_may_change_leave_the_weights_alone_and_are_named(shapes, folder, unbroken, capsys):
+    train(shapes, folder, resume="auto", **RUN | HARMLESS)
+    (folder / "unbroken.ckpt").write_bytes(unbroken[0]["weights/last.ckpt"])
+    resumed, expected = (load_weights(folder / name).tensors for name in ("weights/last.ckpt", "unbroken.ckpt"))
+    np.testing.assert_equal(resumed, expected)
+    said = "".join(
+        line for line in capsys.readouterr().out.splitlines() if "Changed since" in line or "The new" in line
+    )
+    assert [key for key in HARMLESS if key not in said] == []
 
 
 def test_more_epochs_extend_a_finished_run(shapes, tmp_path):

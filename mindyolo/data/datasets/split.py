@@ -27,6 +27,8 @@ class Split:
         """For each class, the dataset's own id: COCO's category id, YOLO's number or VOC's name; else None."""
         self.sizes = self._arrays["sizes"]
         """(N, 2) int32 width and height of the upright image."""
+        self.signatures = self._arrays["signatures"]
+        """(N,) int64, as `ImageInfo.signature`."""
         self.starts = self._arrays["starts"]
         """(N + 1,) int64: image i owns rows starts[i]:starts[i + 1]."""
         self.boxes = self._arrays["boxes"]

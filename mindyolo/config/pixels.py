@@ -12,8 +12,10 @@ EACH_IMAGE = "image"
 
 
 def _as_range(value: Any) -> Any:
-    if value is None or value == EACH_IMAGE:
-        return value
+    if value is None:
+        return None
+    if as_list(value) == [EACH_IMAGE]:
+        return EACH_IMAGE
     try:
         low, high = map(float, as_list(value))
     except (TypeError, ValueError):

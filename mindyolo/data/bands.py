@@ -64,7 +64,7 @@ class Tiff:
         self._pages = [
             page.aspage() for page in pages[:_MAX_PAGES] if page.shape == first.shape and page.dtype == first.dtype
         ]
-        self.size: tuple[int, int] = (first.imagewidth, first.imagelength)
+        self.size = (int(first.imagewidth), int(first.imagelength))
         """Width and height as stored."""
         self.orientation = int(first.tags.valueof("Orientation", 1))
         self.has_bands = getattr(first.photometric, "name", "") not in _NOT_BANDS and first.bitspersample >= 8
@@ -74,7 +74,7 @@ class Tiff:
         )
         self.layout = Layout(pages=len(self._pages))
         if self.has_bands:
-            self.layout = Layout(np.dtype(first.dtype).name, first.samplesperpixel, len(self._pages))
+            self.layout = Layout(np.dtype(first.dtype).name, int(first.samplesperpixel), len(self._pages))
 
     def read(self) -> np.ndarray:
         """(height, width, bands), as stored."""

@@ -27,6 +27,7 @@ ALARM = (255, 45, 45)
 _BACKGROUND = (32, 33, 36)
 _INK = (232, 234, 237)
 _TEXT = 13
+_SMALL_TEXT = 9
 _NAMED = 0.3  # the share of an image that names may cover
 
 
@@ -94,7 +95,7 @@ class Annotator:
     ) -> None:
         """`scale` takes the boxes to the picture's pixels. In a crowd, only the first get their names."""
         draw = ImageDraw.Draw(picture)
-        line = max(round(size / 7), 2)
+        line = round(size / 7)
         height = round(size * 1.25)
         places = [(np.multiply(box.corners, np.tile(scale, 2))).clip(0, np.tile(picture.size, 2) - 1) for box in boxes]
         for box, corners in reversed(list(zip(boxes, places, strict=True))):
@@ -118,7 +119,8 @@ class Annotator:
     def drawn(self, pixels: np.ndarray, boxes: Sequence[DrawnBox]) -> Image.Image:
         """A BGR image at its own size, with text to suit."""
         picture = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-        self.draw(picture, boxes, size=min(max(max(picture.size) // 120 * 2, _TEXT), 32))
+        smallest = _TEXT if max(picture.size) > TILE // 2 else _SMALL_TEXT
+        self.draw(picture, boxes, size=min(max(max(picture.size) // 120 * 2, smallest), 32))
         return picture
 
     def tile(self, pixels: np.ndarray | None, boxes: Sequence[DrawnBox], caption: str) -> Image.Image:

@@ -83,13 +83,15 @@ def confusion(analysis: ErrorAnalysis, annotator: Annotator) -> bytes:
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if counted else {"rotation": 90}
         axes.set_xticks(range(len(counts)), [*names, "(missed)"], fontsize=size, **slant)
         axes.set_yticks(range(len(counts)), [*names, "(extra box)"], fontsize=size)
-        axes.set(xlabel="found as", ylabel="truth")
-        figure.suptitle(f"Confusions at a threshold of {analysis.threshold:g}{which}", fontsize=10, fontweight="bold")
+        axes.set(xlabel="predicted class", ylabel="true class")
+        figure.suptitle(
+            f"Confusion matrix at a threshold of {analysis.threshold:g}{which}", fontsize=10, fontweight="bold"
+        )
         if counted:
             for row, column in zip(*counts.nonzero(), strict=True):
                 ink = "white" if shares[row, column] > 0.55 else "black"
                 axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=ink, fontsize=8)
         else:
             axes.grid(linewidth=0.3)
-        figure.colorbar(image, label="share of the row", shrink=min(3 / side, 0.7))
+        figure.colorbar(image, label="fraction of the row", shrink=min(3 / side, 0.7))
         return as_png(figure)

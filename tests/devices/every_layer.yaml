@@ -39,9 +39,10 @@ network:
     - [-1, 1, nn.MaxPool2d, [3, 1, same]]
     - [-1, 1, PSA, [16]]
     - [-1, 1, C2PSA, [16]]
-    - [-1, 1, Identity, []]                 # 33
+    # Add a new layer here.
+    - [-1, 1, Identity, []]
   head:
     - [-1, 1, CBLinear, [[16]]]
-    - [33, 1, Upsample, [None, 2, nearest]]
-    - [[34, -1], 1, CBFuse, [[0]]]
-    - [[-1, 33], 1, YOLOv8Head, [nc, reg_max, stride]]
+    - [-2, 1, Upsample, [None, 2, nearest]]
+    - [[-2, -1], 1, CBFuse, [[0]]]
+    - [[-1, -4], 1, YOLOv8Head, [nc, reg_max, stride]]

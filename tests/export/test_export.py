@@ -17,7 +17,7 @@ from mindyolo.models.layers.primitives import BatchNorm
 from mindyolo.runtime.ms import nn, ops
 from scripts.check_export import DETECT, NAMES, fixed_model
 from scripts.check_overfit import SMALLEST
-from tests.running import TINY, in_ci
+from tests.running import ROOT, TINY, in_ci
 
 pytestmark = pytest.mark.slow
 # What no family's smallest model has.
@@ -38,9 +38,10 @@ CASES |= {
     for recipe in ("yolov3", "yolov4")
 }
 CASES["other layers"] = (TINY, {"network.backbone": OTHER_LAYERS, "network.head": OTHER_HEAD})
+CASES["every layer"] = (ROOT / "tests" / "devices" / "every_layer.yaml", {})
 
 
-@pytest.mark.parametrize("case", in_ci(CASES, "yolo11n", "yolov7-tiny", "other layers"))
+@pytest.mark.parametrize("case", in_ci(CASES, "yolo11n", "yolov7-tiny", "other layers", "every layer"))
 def test_both_formats_match_the_native_network_with_only_convertible_operators(case, tmp_path):
     """One block in each stage has every kind of layer. scripts/check_export.py takes the whole models."""
     recipe, settings = CASES[case]
@@ -62,7 +63,9 @@ def test_both_formats_match_the_native_network_with_only_convertible_operators(c
     stored = " ".join(parameter.name for parameter in graph.graph.parameter)
     assert not any(word in stored for word in ("moving_mean", "rbr_", "implicit"))
     head = len(forward.network.rows) - 1
-    assert (f"rows.{head}.cv2." in stored) == (case in ("yolov8n", "yolo11n"))  # in v9 and v10 it only trains
+    assert (f"rows.{head}.cv2." in stored) == (
+        case in ("yolov8n", "yolo11n", "every layer")
+    )  # in v9 and v10 it only trains
 
 
 @pytest.fixture(scope="module")

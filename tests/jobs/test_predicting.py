@@ -18,7 +18,7 @@ from pycocotools.cocoeval import COCOeval
 import mindyolo
 from mindyolo import InputError
 from mindyolo.cli import main
-from mindyolo.data.inference_sources import find_sources
+from mindyolo.data.inference_sources import list_sources, probe_sources
 from mindyolo.data.video import probe_video, video_writer
 from tests.running import EAGER, ROOT, TINY, run
 
@@ -69,7 +69,66 @@ def test_folders_patterns_and_namesakes(trained, shapes, here, capsys):
 
     predict(trained, "a", code=2)
     assert "out is not empty" in capsys.readouterr().err
-    assert len(find_sources("**/x.png")[0]) == 1 and len(find_sources("out/detect_results/c")[0]) == 1
+    assert len(list_sources("**/x.png").entries) == len(list_sources("out/detect_results/c").entries) == 1
+
+
+def sources_in(folder):
+    written = json.loads((folder / "predictions.json").read_text())
+    return [each["source"] for each in written["images"]], written["skipped"]
+
+
+def test_a_bad_file_that_was_named_fails_the_command_but_costs_no_other(trained, here, capsys):
+    for name in ("a.png", "c.png"):
+        Image.new("RGB", (8, 8)).save(name)
+    (here / "b.png").touch()
+    predict(trained, "a.png", "b.png", "c.png", code=2)
+    assert "b.png: the file is empty. The results for the other sources are in out" in capsys.readouterr().err
+    assert sources_in(here / "out") == (["a.png", "c.png"], ["b.png: the file is empty."])
+    with pytest.raises(InputError, match="is empty"):
+        mindyolo.load(trained.weights, **LOW).predict(["a.png", "b.png"])
+
+
+def test_a_result_that_cannot_be_written_costs_no_other(trained, here, capsys):
+    """MPEG-4 takes no side over 8,191 pixels, and a file name no more than 255 bytes."""
+    writer = cv2.VideoWriter("b.avi", cv2.VideoWriter.fourcc(*"MJPG"), 10, (8200, 16))
+    for _ in range(2):
+        writer.write(np.zeros((16, 8200, 3), np.uint8))
+    writer.release()
+    with video_writer(here / "d.mp4", 10, 16, 16) as write:
+        write(np.zeros((16, 16, 3), np.uint8))
+    long_name = "c" * 251 + ".png"
+    for name in ("a.png", long_name):
+        Image.new("RGB", (8, 8)).save(name)
+    predict(trained, "a.png", "b.avi", long_name, "d.mp4", code=1)
+    assert "b.mp4 cannot be written as MPEG-4" in capsys.readouterr().err
+    assert sources_in(here / "out")[0] == ["a.png", "b.avi", "b.avi", long_name, "d.mp4"]
+    assert {"a.png", "d.mp4"} <= set(listed(here / "out/detect_results"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+def test_a_list_file_gives_its_images(here, encoding):
+    for name in ("lists/照片/猫.png", "b.jpg"):
+        (here / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8)).save(name)
+    (here / "lists/val.TXT").write_bytes('照片\\猫.png\r\n\r\n# c.png\r\n"b.jpg"\r\ngone.png\r\n'.encode(encoding))
+    sources = probe_sources(list_sources("lists/val.TXT"))
+    assert list(map(str, sources.usable)) == ["lists/照片/猫.png", "b.jpg"] and "gone.png" in sources.skipped[0]
+    (here / "labels.txt").write_text("0 0.5 0.5 0.1 0.1")
+    with pytest.raises(InputError, match="lists no image or video"):
+        list_sources("labels.txt")
+
+
+def test_a_box_has_one_class_unless_asked_and_a_reached_limit_is_said(trained, shapes, caplog):
+    def boxes(**settings):
+        (found,) = mindyolo.load(trained.weights, **LOW | settings).predict(shapes / "images/val/shapes-0001.png")
+        return list(map(tuple, found.boxes.tolist()))
+
+    single = boxes(conf_thres=0.01)
+    several = boxes(conf_thres=0.01, multi_label=True)
+    assert len(set(single)) == len(single) and len(set(several)) < len(several)
+    assert "reached the limit" not in caplog.text
+    assert boxes(conf_thres=0.01, max_det=2) == single[:2]
+    assert "1 image reached the limit of 2 detections" in caplog.text
 
 
 def test_a_video_with_an_odd_name_gives_what_its_frames_give(trained, shapes, here):
@@ -99,7 +158,7 @@ def test_arrays_pillow_images_and_turned_photos_agree_with_the_file(trained, sha
     assert (model.names, model.img_size, first.source) == (["disc", "square", "triangle"], 64, path)
     assert len(first.boxes) and all(np.array_equal(first.boxes, other.boxes) for other in others)
     assert next(model.stream(itertools.repeat(path))).names == first.names
-    assert find_sources(Image.fromarray(np.full((2, 2), 20000, np.uint16)))[0][0].max() == 20000 >> 8
+    assert probe_sources(list_sources(Image.fromarray(np.full((2, 2), 20000, np.uint16)))).usable[0].max() == 20000 >> 8
     with pytest.raises(InputError, match="must be uint8"):
         model.predict(np.zeros((8, 8, 3)))
 
@@ -110,7 +169,7 @@ def test_arrays_pillow_images_and_turned_photos_agree_with_the_file(trained, sha
         ([], "Name what to predict on"),
         (["photo.pgn"], "Did you mean 'photo.png'?"),
         (["*.jpg"], "matches no image or video"),
-        (["photo.png", "bad.mp4"], "bad.mp4: the video is damaged"),
+        (["bad.mp4"], "bad.mp4: the video is damaged"),
         (["rtsp://camera/1"], "must be on this machine"),
         (["photo.png", "--format", "xml"], "'json', 'coco' or 'yolo'"),
         (["photo.png", "--tile", "8"], "tile 8 is too small"),

@@ -1,5 +1,8 @@
 """What every built-in layer must do. A new layer needs a row in tests/devices/every_layer.yaml."""
 
+import re
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -98,3 +101,14 @@ def test_a_custom_layer_is_initialised_by_name_and_its_own_methods_are_not_calle
         assert 0.5 < np.abs(tensors[name]).max() * fan_in**0.5 <= 1
     np.testing.assert_equal(initial_tensors_of_row_1(network_with("Custom")), tensors)
     fuse(network)
+
+
+def test_the_layer_in_the_contributing_guide_works(monkeypatch):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.DOTALL)
+    defined = {}
+    exec(textwrap.dedent(example), defined)
+    monkeypatch.setitem(LAYERS, "ScaledConv", defined["ScaledConv"])
+    rows = [[-1, 1, "ConvNormAct", [16, 3, 8]], [-1, 1, "ScaledConv", [16, 3]]]
+    network = create_model(load_config(TINY, {"network.backbone": rows}).network, 3).set_train(False)
+    assert initial_tensors_of_row_1(network)["gain"] == pytest.approx(0.01)
+    assert network.row_outputs(Tensor(randomised.IMAGES))[2].shape[1] == 16

@@ -12,7 +12,7 @@ _FIRST_STATE = f"state/{state_name(0)}"
 _METRICS = "metrics.jsonl"
 _OF_A_MODEL = re.compile(
     r"cfg\.yaml|metrics\.(jsonl|csv)|(timing|status)\.json|report\.html|"
-    r"plots/(batch_\d\.jpg|labels\.png|curves\.png)|summary/events\.[^/]+"
+    r"plots/(batch_\d\.jpg|labels\.png|curves\.png)|manifests/\w+\.json\.gz|summary/events\.[^/]+"
 )
 
 

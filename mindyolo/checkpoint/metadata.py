@@ -5,6 +5,7 @@ from typing import Any
 
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.model_spec import ModelSpec, inference_settings
+from mindyolo.config.pixels import PixelMapping
 from mindyolo.config.recipes import SHIPPED
 from mindyolo.data.datasets import Split
 from mindyolo.io.text import read_yaml
@@ -26,6 +27,12 @@ def hidden_difference(weights: Weights, model: ModelSpec) -> str:
         return ""
     differences = ModelSpec.from_stored(weights.description["settings"]).hidden_differences(model)
     return f"{weights.path} and the config differ in their {' and '.join(differences)}." if differences else ""
+
+
+def stored_pixels(weights: Weights) -> PixelMapping:
+    """Weights that store no mapping were trained with the default."""
+    settings = weights.description.get("settings")
+    return ModelSpec.from_stored(settings).pixels if settings else PixelMapping()
 
 
 def category_ids(weights: Weights, names: Sequence[str]) -> list[int]:

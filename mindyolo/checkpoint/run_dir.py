@@ -9,6 +9,7 @@ from mindyolo.checkpoint.false_start import has_progress, leftovers
 from mindyolo.checkpoint.state import DamagedState, State, load_state, states_in
 from mindyolo.errors import InputError
 from mindyolo.io.files import Lock
+from mindyolo.io.os_errors import cause_and_advice
 
 logger = logging.getLogger(__name__)
 _LOCK_WAIT = 8.0  # seconds for a run that was just stopped or killed to announce that, or to release its lock
@@ -130,4 +131,4 @@ class RunFolder:
 
 
 def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write to {path}: {error.strerror}. Choose another --save_dir.")
+    return InputError(f"Cannot write to {path}: {cause_and_advice(error)} --save_dir chooses the folder.")

@@ -13,6 +13,7 @@ import safetensors.numpy
 from mindyolo.checkpoint.ckpt_io import checksum
 from mindyolo.errors import InputError, check_format
 from mindyolo.io.files import write_atomic
+from mindyolo.io.os_errors import cause_and_advice
 
 FORMAT_VERSION = 1
 _DOCUMENT = "document"
@@ -99,7 +100,7 @@ def load_state(path: Path) -> State:
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise InputError(f"The state {path} cannot be read: {error.strerror}.") from None
+        raise InputError(f"The state {path} cannot be read: {cause_and_advice(error)}") from None
     try:
         tensors = safetensors.numpy.load(content)
         stored_checksum = tensors.pop(_CHECKSUM).tobytes()

@@ -1,5 +1,6 @@
 """Writes checkpoints in the background: the weights, then the state. Only then are old files deleted."""
 
+import shlex
 import threading
 from collections import deque
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from mindyolo.checkpoint.state import State, save_state, state_name
 from mindyolo.checkpoint.weights import save_weights
 from mindyolo.errors import RunError
 from mindyolo.io.files import PARTIAL_SUFFIX, Lock, link_atomic
+from mindyolo.io.os_errors import cause_and_advice
 
 _MAX_QUEUED = 3  # each waiting commit holds a copy of the weights in memory
 
@@ -71,8 +73,9 @@ class CheckpointWriter:
         """Raise if a save has failed."""
         if isinstance(self._error, OSError):
             raise RunError(
-                f"Saving {self._error.filename} failed: {self._error.strerror}. The checkpoints before it are intact. "
-                "Free some space or fix the disk, then continue with --resume auto."
+                f"Saving {self._error.filename} failed: {cause_and_advice(self._error)} "
+                "The checkpoints before it are intact. "
+                f"To continue, run the command again with --resume auto --name {shlex.quote(self._folder.path.name)}."
             )
         if self._error:
             raise self._error

@@ -7,6 +7,8 @@ import time
 from collections.abc import Sequence
 
 from mindyolo import __version__
+from mindyolo.config import vocabulary
+from mindyolo.config.hints import first_match
 from mindyolo.distributed.launcher_env import RankInfo, detect_rank_info
 from mindyolo.engine.signals import Stopped
 from mindyolo.errors import InputError, MindYoloError, Reported, suggest
@@ -39,7 +41,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return 0
     name = arguments[0]
     if name not in COMMANDS:
-        raise InputError(f"'{name}' is not one of {', '.join(COMMANDS)}.{suggest(name, COMMANDS)}")
+        hint = first_match(name, vocabulary.COMMANDS) or suggest(name, COMMANDS)
+        raise InputError(f"'{name}' is not one of {', '.join(COMMANDS)}.{hint}")
     with explaining_memory(training=name == "train"):  # a job does this too, but memory may run out as libraries load
         command = importlib.import_module(f"{__name__}.{name}")
         return command.main(list(arguments[1:])) or 0

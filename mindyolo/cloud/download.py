@@ -17,6 +17,7 @@ from mindyolo.errors import InputError, RunError
 from mindyolo.io.addresses import join, last_part
 from mindyolo.io.files import Lock
 from mindyolo.io.logging import progress_bar
+from mindyolo.io.os_errors import cause_and_advice
 
 logger = logging.getLogger(__name__)
 _THREADS = 16
@@ -124,8 +125,8 @@ def stage(
             _fetch_all(store, address, missing, place, alive)
     except OSError as error:
         raise RunError(
-            f"{address} cannot be copied to {parent}: {error.strerror}. Free some space, or choose another "
-            "--data_dir, --ckpt_dir or data.cache_dir."
+            f"{address} cannot be copied to {parent}: {cause_and_advice(error)} "
+            "data.cache_dir chooses the folder, or in a cloud job --data_dir and --ckpt_dir."
         ) from None
     finally:
         lock.release()

@@ -132,7 +132,9 @@ def local_weights(address: str, cloud: CloudSettings, cache_dir: str) -> Path:
     if "" not in files:
         names = [name for name in files if name.endswith(".ckpt")]
         names = [name for name in names if "/" not in name] or names
-        if len(names) != 1:
+        if not names:
+            raise InputError(f"{address} holds no .ckpt file, so it has no MindSpore weights. Check --weight.")
+        if len(names) > 1:
             raise InputError(f"{address} holds {len(names)} .ckpt files. Name the one to load with --weight.")
         address = join(address, names[0])
         files = {"": files[names[0]]}

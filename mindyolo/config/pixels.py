@@ -1,10 +1,10 @@
 """The keys under `data` that say how an image that is not plain 8-bit colour becomes the network's input."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, PositiveInt, field_validator
 
-from mindyolo.config.base import Section
+from mindyolo.config.base import Roles, Section
 from mindyolo.config.roles import INFERENCE
 from mindyolo.config.values import as_list
 
@@ -31,7 +31,7 @@ class PixelMapping(Section):
     """How a file's pixel values become three 8-bit channels. Weights and exports store it."""
 
     help_title = "16-bit, floating-point and multi-band images"
-    default_roles = (INFERENCE,)
+    default_roles: ClassVar[Roles] = (INFERENCE,)
 
     pixel_range: Annotated[list[float] | Literal["image"] | None, BeforeValidator(_as_range)] = None
     """For images of more than 8 bits: the values that become 0 and 255, such as 7000,7600. image takes each image's

@@ -276,3 +276,18 @@ RECIPES = {
     r"(yolo6|yolonas|yoloe|ppyolo|rtdetr|rtmdet|rfdetr|yolo.*world).*": f"That family is not built. {_NEWEST}",
 }
 """By a pattern for the name in lower case, without its extension, -, _ and the v of yolov."""
+
+COMMANDS = {
+    r"val|valid|validate|test|evaluate": "To score weights, use `mindyolo eval`.",
+    r"detect": "Leave out the task, and write `mindyolo train` or `mindyolo predict`.",
+    r"infer|inference|demo": "To find objects, use `mindyolo predict`.",
+    r"segment|pose|obb|classify": _OTHER_TASKS,
+    r"checks|info": "To check this machine, use `mindyolo doctor`. To check a dataset, use `mindyolo check`.",
+    r"track|benchmark|tune": "That is not built.",
+    r"(mode|task)=.*": "Begin with the command, and write flags, as in `mindyolo train --epochs 3`.",
+}
+
+TASKS = {
+    r"train|val|test": "To score that split, use `mindyolo eval --split test`, with its name.",
+    r"pose|obb|classify": _OTHER_TASKS,
+}

@@ -29,7 +29,7 @@ def stored_bytes(split: Split, longest: int) -> np.ndarray:
 
 
 def read_unchanged(split: Split, index: int, shrink: int = 1) -> np.ndarray:
-    image = read_image(split.path(index), shrink)
+    image = read_image(split.path(index), shrink, split.pixels)
     width, height = split.sizes[index].tolist()
     if image.shape[:2] not in ((height, width), (height // shrink, width // shrink)):
         raise RunError(f"{split.path(index)} has changed its size since the dataset was read. Start the command again.")

@@ -16,7 +16,6 @@ from PIL import Image, ImageOps
 from mindyolo.config.pixels import DEFAULT_MAPPING, PixelMapping
 from mindyolo.data.bands import BandError, Layout, in_file_order, to_bgr
 from mindyolo.data.images import IMAGE_SUFFIXES, ImageError, decode_with_pillow, probe_image, read_image
-from mindyolo.data.pixel_losses import pixel_warnings
 from mindyolo.data.video import VIDEO_SUFFIXES, Video, probe_video
 from mindyolo.errors import InputError, suggest
 from mindyolo.io.text import read_text
@@ -118,7 +117,7 @@ def _in_memory(image: Any, mapping: PixelMapping) -> np.ndarray:
     if isinstance(image, Image.Image):
         upright = ImageOps.exif_transpose(image) or image
         if upright.mode.startswith(("I", "F")) or (mapping.bands and upright.mode in ("L", "LA", "RGB", "RGBA")):
-            return _mapped(np.atleast_3d(upright), mapping, "A Pillow image")
+            return _mapped(np.atleast_3d(np.asarray(upright)), mapping, "A Pillow image")
         colours = decode_with_pillow(upright, "A Pillow image")
         return _mapped(in_file_order(colours), mapping, "A Pillow image")
     type_is_known = image.dtype == np.uint8 or mapping.pixel_range
@@ -166,6 +165,8 @@ class Sources:
     """Why each other file was left out."""
     named_errors: list[InputError] = field(default_factory=list)
     """Those of `skipped` whose file or array was given by itself, and not found in a folder."""
+    unusual: dict[Layout, list[str]] = field(default_factory=dict)
+    """The images that are not plain 8-bit colour."""
 
 
 def _probe(entry: Path | np.ndarray | Image.Image, mapping: PixelMapping) -> tuple[Source, Layout] | InputError:
@@ -188,7 +189,6 @@ def probe_sources(listing: Listing, mapping: PixelMapping = DEFAULT_MAPPING) -> 
         probed = list(pool.map(lambda entry: _probe(entry, mapping), listing.entries))
     sources = Sources()
     errors = []
-    unusual: dict[Layout, list[str]] = {}
     for entry, result in zip(listing.entries, probed, strict=True):
         if isinstance(result, InputError):
             errors.append(result)
@@ -198,14 +198,12 @@ def probe_sources(listing: Listing, mapping: PixelMapping = DEFAULT_MAPPING) -> 
         source, layout = result
         sources.usable.append(source)
         if not layout.is_plain:
-            unusual.setdefault(layout, []).append(str(source))
+            sources.unusual.setdefault(layout, []).append(str(source))
     if not sources.usable:
         raise errors[0]
     for error in errors:
         logger.warning("Left out %s", error)
         sources.skipped.append(str(error))
-    for path, message in pixel_warnings(unusual, mapping):
-        logger.warning("%s: %s", path, message)
     return sources
 
 

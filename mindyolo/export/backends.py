@@ -14,6 +14,7 @@ import numpy as np
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.errors import InputError, check_format
 from mindyolo.export import mindir
+from mindyolo.io.os_errors import cause_and_advice
 from mindyolo.runtime.ms import Tensor, ms, nn
 from mindyolo.tasks.base import Outputs, Task
 
@@ -108,7 +109,7 @@ def load_exported(path: Path) -> Exported:
     try:
         return parse_exported(path, path.read_bytes())
     except OSError as error:
-        raise InputError(f"The model file {path} cannot be read: {error.strerror}. Check the path.") from None
+        raise InputError(f"The model file {path} cannot be read: {cause_and_advice(error)}") from None
 
 
 class ExportedForward:

@@ -8,15 +8,14 @@ from typing import Any
 from mindyolo.engine.hook import Hook, Run
 from mindyolo.errors import RunError
 from mindyolo.io.files import write_atomic
+from mindyolo.io.os_errors import cause_and_advice
 from mindyolo.metrics.records import best_record
 from mindyolo.visualize.csv import Spreadsheet
 from mindyolo.visualize.run_reader import FORMAT_VERSION
 
 
 def write_error(path: Path, error: OSError) -> RunError:
-    return RunError(
-        f"Writing {path} failed: {error.strerror}. Free some space or fix the disk, then use --resume auto."
-    )
+    return RunError(f"Writing {path} failed: {cause_and_advice(error)} Then give the run's folder to --resume.")
 
 
 class MetricsLog(Hook):

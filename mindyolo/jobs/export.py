@@ -79,6 +79,8 @@ def _description(config: Config, weights: Weights, names: list[str], has_objectn
         "batch_size": config.per_batch_size,
         "pixel_scale": model.pixel_scale,
         "channels": "RGB" if model.rgb else "BGR",
+        "pixel_range": model.pixels.pixel_range,
+        "bands": model.pixels.bands,
         "padding": model.padding,
         "objectness": has_objectness,
         "needs_nms": config.exec_nms,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from mindyolo.checkpoint.metadata import hidden_difference
+from mindyolo.checkpoint.metadata import hidden_difference, stored_pixels
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.transfer import class_count, fit_weights, stored_anchors
 from mindyolo.checkpoint.weights import Weights
@@ -118,18 +118,13 @@ def _open(sources: WeightSources, written: str) -> Weights:
     return sources.open_model(written)
 
 
-def _stored_pixels(weights: Weights) -> PixelMapping:
-    settings = weights.description.get("settings")
-    return ModelSpec.from_stored(settings).pixels if settings else PixelMapping()
-
-
 def _with_config(path: str, defaults: Mapping[str, Any], flags: dict[str, Any]) -> tuple[list[Overlay], Weights]:
     overlays = [*read_layers(find_config(path)), ("the command", _OF_TRAINING | dict(defaults))]
     config = build_config([*overlays, (COMMAND_LINE, flags)], check_names=False)
     weights = _open(WeightSources.of(config), config.weight)
     if weights.description.get("settings", {}).get("single_cls"):
         overlays.append((config.weight, {"single_cls": True}))
-    if pixels := _stored_pixels(weights).model_dump(exclude_defaults=True):
+    if pixels := stored_pixels(weights).model_dump(exclude_defaults=True):
         overlays.append((config.weight, {"data": pixels}))
     return overlays, weights
 
@@ -168,7 +163,7 @@ def open_trained(
     get_task(config.task)  # an unknown one is refused here, and a known one registers its heads
     if difference := hidden_difference(weights, ModelSpec.of(config)):
         raise InputError(f"{difference} Leave out --config, or give the one that it was trained with.")
-    trained_with = _stored_pixels(weights).as_flags()
+    trained_with = stored_pixels(weights).as_flags()
     if trained_with not in ("", ModelSpec.of(config).pixels.as_flags()):
         logger.warning("%s was trained with %s. The command's mapping of pixels is used.", weights.path, trained_with)
     if config.single_cls and classes_in(weights, config) != 1:

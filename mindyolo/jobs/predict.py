@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from mindyolo.checkpoint.metadata import category_ids
 from mindyolo.config.commands import PREDICT_DEFAULTS, PredictOptions, TileOptions
 from mindyolo.config.model_spec import ModelSpec
 from mindyolo.config.schema import Config
+from mindyolo.data.bands import Layout
 from mindyolo.data.inference_sources import (
     Frame,
     Sources,
@@ -23,6 +24,7 @@ from mindyolo.data.inference_sources import (
     probe_sources,
     read_frames,
 )
+from mindyolo.data.pixel_losses import pixel_warnings
 from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.engine.predictor import Predictor
 from mindyolo.errors import InputError, RunError
@@ -47,8 +49,17 @@ class Loaded:
     names: list[str]
     category_ids: list[int]
     predictor: Predictor
+    _examined: set[Layout] = field(default_factory=set)
+
+    def _warn_of_lost_pixels(self, sources: Sources) -> None:
+        """Once for each layout, in a stream of calls too."""
+        new = {layout: paths for layout, paths in sources.unusual.items() if layout not in self._examined}
+        self._examined.update(new)
+        for path, message in pixel_warnings(new, self.predictor.model.pixels):
+            logger.warning("%s: %s", path, message)
 
     def predict(self, sources: Sources) -> Iterator[tuple[Frame, Instances, Prediction]]:
+        self._warn_of_lost_pixels(sources)
         predictor = self.predictor
         at_limit_before = predictor.at_limit
         for frame, found in predictor(read_frames(sources.usable, sources.skipped, predictor.model.pixels)):

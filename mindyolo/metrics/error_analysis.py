@@ -61,7 +61,7 @@ def _confusion(truth: GroundTruth, kept: Matches, verdicts: np.ndarray, classes:
     no_box = classes
     table = np.zeros((classes + 1, classes + 1), np.int64)
     counted = np.flatnonzero(~truth.ignored)
-    np.add.at(table, (truth.classes[counted], no_box), 1)
+    table[:classes, no_box] = np.bincount(truth.classes[counted], minlength=classes)
     kept = kept[verdicts != IGNORED]
     images, firsts = np.unique(kept.images, return_index=True)
     spans = np.searchsorted(truth.images[counted], np.stack([images, images + 1], axis=1))

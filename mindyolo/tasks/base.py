@@ -14,7 +14,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from mindyolo.config import registry
+from mindyolo.config import registry, vocabulary
+from mindyolo.config.hints import first_match
 from mindyolo.config.settings import EvalSettings
 from mindyolo.data.datasets import Split
 from mindyolo.data.letterbox import Placement
@@ -121,7 +122,8 @@ def get_task(name: str) -> Task:
         importlib.import_module(f"{__package__}.{name}.task")
     if name not in _TASKS:
         known = sorted({*built_in, *_TASKS})
-        hint = suggest(name, known) or " If weights name it, they come from a later release: upgrade MindYOLO."
+        hint = first_match(name, vocabulary.TASKS) or suggest(name, known)
+        hint = hint or " If weights name it, they come from a later release: upgrade MindYOLO."
         raise InputError(f"The task '{name}' is not one of {', '.join(known)}.{hint}")
     return _TASKS[name]
 

@@ -147,7 +147,7 @@ def image_of(split: Split, image: int) -> tuple[np.ndarray | None, str]:
     """Its pixels, if they can be read, and its name for a caption."""
     name = shortened(os.path.basename(split.path(image)), 40)
     try:
-        return read_image(split.path(image)), name
+        return read_image(split.path(image), mapping=split.pixels), name
     except ImageError:
         return None, name
 

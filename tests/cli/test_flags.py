@@ -171,6 +171,8 @@ def test_the_table_of_flags_is_current():
     ("arguments", "message"),
     [
         ("trian", "Did you mean 'train'?"),
+        ("val --weight best.ckpt", "use `mindyolo eval`"),
+        ("detect train data=pets", "Leave out the task"),
         ("train", "--config yolov5s.yaml"),
         ("train -c yolov5n --task segment", "segment"),
         ("train -c yolov5n --device_target Ascend", "but this host has no such card"),

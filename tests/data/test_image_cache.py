@@ -48,7 +48,7 @@ def test_batches_are_the_same_whatever_is_kept(shapes, group, workers, gigabytes
 def test_with_no_cache_a_rank_decodes_each_of_its_images_once_an_epoch(shapes, monkeypatch, rank):
     (maker, order), reads = parts(shapes, per_batch_size=32, epochs=20), collections.Counter()
     read = image_cache.read_image
-    monkeypatch.setattr(image_cache, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
+    monkeypatch.setattr(image_cache, "read_image", lambda path, *rest: reads.update([path]) or read(path, *rest))
     recent = ImageCache.create(np.full((order.window + 1) * 16, 64 * 64 * 3))
     maker = replace(maker, images=replace(maker.images, recent=recent))
     for plan in order.plans_from(0, rank, 2):
@@ -60,7 +60,7 @@ def test_with_no_cache_a_rank_decodes_each_of_its_images_once_an_epoch(shapes, m
 
 def test_with_a_cache_each_image_is_decoded_once_in_the_run(shapes, group, monkeypatch):
     reads, read = collections.Counter(), image_cache.read_image
-    monkeypatch.setattr(image_cache, "read_image", lambda path, shrink: reads.update([path]) or read(path, shrink))
+    monkeypatch.setattr(image_cache, "read_image", lambda path, *rest: reads.update([path]) or read(path, *rest))
     fed(group, *parts(shapes, epochs=3), 0, 1)
     assert list(reads.values()) == [1] * 32
 

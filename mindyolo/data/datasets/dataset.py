@@ -27,7 +27,7 @@ from mindyolo.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_GUESSES = ("guessed_names", "two_readings")  # each is logged, where other kinds log only their first
+_GUESSES = ("guessed_names", "two_readings", "lost_pixels")  # each is logged, where other kinds log only their first
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def build_index(sources: Sequence[Source]) -> tuple[Arrays, dict[str, Any]]:
             names_the_file = str(error).startswith(file)
             raw.findings.add("bad_label", str(error), file if names_the_file else "")
     raw.guessed_names.report(raw.findings)
-    arrays, image_names = validate(tree, raw, options.max_unusable)
+    arrays, image_names = validate(tree, raw, options)
     dropped_boxes = int((np.asarray(raw.owners) >= 0).sum()) - len(arrays["boxes"])
     arrays |= copy_for_each_class(arrays, raw.findings)
     digest = hashlib.sha256(json.dumps(image_names).encode())
@@ -111,6 +111,7 @@ def build_index(sources: Sequence[Source]) -> tuple[Arrays, dict[str, Any]]:
         "formats": list(raw.formats),
         "digest": digest.hexdigest(),
         "dropped_boxes": dropped_boxes,
+        "pixels": options.pixels.model_dump(),
         "image_folders": sorted({image.path.rpartition("/")[0] for image in raw.images if image.found}),
         "label_folders": sorted(raw.label_folders),
         "yolo_survey": raw.yolo_survey.result(),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mindyolo.config.dataset import DatasetConfig
+from mindyolo.config.pixels import PixelMapping
 from mindyolo.data.datasets.formats import via, yolo_columns
 from mindyolo.data.datasets.index import Index
 from mindyolo.data.datasets.problems import Problem
@@ -19,6 +20,7 @@ def configured_options(config: DatasetConfig) -> ReadOptions:
         crowd_as_objects=config.crowd_as_objects,
         encoding=config.encoding,
         max_unusable=config.max_unusable,
+        pixels=PixelMapping.of(config),
     )
 
 

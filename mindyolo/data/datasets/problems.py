@@ -31,6 +31,7 @@ KINDS = {
     "two_readings": Kind("warning", "labels that can be read in two ways"),
     "unread_labels": Kind("warning", "label files that are not read"),
     "mixed_formats": Kind("warning", "images whose labels are in another format than the rest"),
+    "lost_pixels": Kind("warning", "ways in which images lose information in 8-bit colour"),
     "absent_split": Kind("warning", "splits that are named but cannot be found"),
     "missing_image": Kind("warning", "missing images, left out"),
     "unreadable_image": Kind("warning", "unreadable images, left out"),

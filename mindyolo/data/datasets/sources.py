@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
+from mindyolo.config.pixels import PixelMapping
 from mindyolo.data.datasets.problems import Findings
 
 
@@ -20,6 +21,7 @@ class ReadOptions:
     crowd_as_objects: bool = False
     encoding: str = ""
     max_unusable: float = 0.1
+    pixels: PixelMapping = field(default_factory=PixelMapping, hash=False)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mindyolo.config.pixels import PixelMapping
 from mindyolo.data.datasets.mmap_arrays import map_arrays
 from mindyolo.data.datasets.ragged import text_at
 
@@ -25,6 +26,8 @@ class Split:
         self.names: list[str] = class_metadata["names"]
         self.category_ids: list[int | str | None] = class_metadata["category_ids"]
         """For each class, the dataset's own id: COCO's category id, YOLO's number or VOC's name; else None."""
+        self.pixels = PixelMapping(**self._metadata["pixels"])
+        """How its images are to be read."""
         self.sizes = self._arrays["sizes"]
         """(N, 2) int32 width and height of the upright image."""
         self.signatures = self._arrays["signatures"]

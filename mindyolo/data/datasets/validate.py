@@ -7,23 +7,27 @@ from itertools import pairwise
 
 import numpy as np
 
+from mindyolo.config.pixels import PixelMapping
+from mindyolo.data.bands import Layout
 from mindyolo.data.datasets.coordinates import CoordinateMaps, coordinate_maps
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree, map_files
 from mindyolo.data.datasets.problems import MAX_LISTED
 from mindyolo.data.datasets.ragged import owners_of, pack_texts, select_polygons, starts_of
 from mindyolo.data.datasets.raw_annotations import ANY_CLASS, RawAnnotations
+from mindyolo.data.datasets.sources import ReadOptions
 from mindyolo.data.images import ImageError, ImageInfo, probe_image
+from mindyolo.data.pixel_losses import pixel_warnings
 
 _MIN_SIDE = 1e-3  # pixels
 _EDGE_TOLERANCE = 0.5  # pixels by which a box may cross the edge without being reported
 _MIN_BOXES_TO_JUDGE = 10  # whether a whole split uses another box format
 
 
-def _probe_images(tree: FileTree, raw: RawAnnotations) -> list[ImageInfo | None]:
+def _probe_images(tree: FileTree, raw: RawAnnotations, pixels: PixelMapping) -> list[ImageInfo | None]:
     def probe(number: int) -> ImageInfo | ImageError:
         tree.watch(raw.images[number].path)
         try:
-            return probe_image(raw.images[number].path)
+            return probe_image(raw.images[number].path, pixels)
         except ImageError as error:
             return error
 
@@ -38,6 +42,15 @@ def _probe_images(tree: FileTree, raw: RawAnnotations) -> list[ImageInfo | None]
             tree.note_failure(result)
             raw.findings.add("unreadable_image", f"{result.cause}.", result.path)
     return infos
+
+
+def _report_lost_pixels(raw: RawAnnotations, infos: list[ImageInfo | None], pixels: PixelMapping) -> None:
+    unusual: dict[Layout, list[str]] = {}
+    for image, info in zip(raw.images, infos, strict=True):
+        if info and not info.layout.is_plain:
+            unusual.setdefault(info.layout, []).append(image.path)
+    for path, message in pixel_warnings(unusual, pixels):
+        raw.findings.add("lost_pixels", message, path)
 
 
 def _order_images(raw: RawAnnotations, usable: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -185,14 +198,15 @@ def _polygons(raw: RawAnnotations, maps: CoordinateMaps, rows: np.ndarray, owner
     return arrays
 
 
-def validate(tree: FileTree, raw: RawAnnotations, max_unusable: float) -> tuple[dict[str, np.ndarray], list[str]]:
+def validate(tree: FileTree, raw: RawAnnotations, options: ReadOptions) -> tuple[dict[str, np.ndarray], list[str]]:
     """Return an index's arrays (see `Index`) and its images' names. Problems are added to `raw.findings`."""
-    infos = _probe_images(tree, raw)
+    infos = _probe_images(tree, raw, options.pixels)
+    _report_lost_pixels(raw, infos, options.pixels)
     owners = np.asarray(raw.owners)
     rows = np.flatnonzero(owners >= 0)
     annotated_boxes = np.asarray(raw.rows.boxes).reshape(-1, 4)
     maps = coordinate_maps(raw, infos, annotated_boxes[rows], owners[rows])
-    _check_usable_share(raw, maps.usable, max_unusable)
+    _check_usable_share(raw, maps.usable, options.max_unusable)
     order, names = _order_images(raw, maps.usable)
 
     # Sort the boxes of the usable images into the images' order.

@@ -48,7 +48,7 @@ def train(
 ) -> TrainResult:
     """Train as `train.py --config CONFIG` does, calling `hooks` after any that the config lists.
 
-    With several models, a list of hooks is attached to each, and a dict names the members that get them.
+    With several models, a list of hooks is attached to each, and a dict names the models that get them.
     """
     from mindyolo.config.commands import check_training_keys
     from mindyolo.config.multi_model import load_job
@@ -136,5 +136,7 @@ def load(weight: str | Path, **settings: Any) -> Model:
     check_keys(settings, LOAD_KEYS, "load")
     _widen_affinity()
     from mindyolo.jobs.predict import load_model
+    from mindyolo.runtime.out_of_memory import explaining_memory
 
-    return Model(load_model(settings | {"weight": weight}, tiles))
+    with explaining_memory(training=False):
+        return Model(load_model(settings | {"weight": weight}, tiles))

@@ -27,7 +27,7 @@ from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.jobs import build
 from mindyolo.models import Network, create_model
 from mindyolo.models.layers.primitives import Conv2d
-from mindyolo.optim.schedule import Rates
+from mindyolo.optim.schedule import StepValues
 from mindyolo.runtime.ms import Tensor, ms
 from mindyolo.structures.instances import Instances
 from mindyolo.tasks.base import Postprocess
@@ -125,7 +125,7 @@ def check_step(name: str, facts: Facts) -> None:
     size = 2 * max(config.network.stride)
     pixels, labels = fixed_batch(size)
     step.accumulate((pixels * 255).astype(np.uint8), step.loss.target_builder(labels, (size, size), BoxCapacity(8)))
-    step.update(Rates(0.01, 0.01, 0.9))
+    step.update(StepValues(0.01, 0.01, 0.9))
     after = step.weights()
     first = next(key for key in before if key.endswith(".weight"))
     assert step.losses()["loss"] and (after[first] != before[first]).any()

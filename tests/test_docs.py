@@ -240,7 +240,7 @@ def test_the_python_examples_run(name, workspace, monkeypatch):
 def test_the_config_of_several_models(tmp_path):
     (example,) = code_blocks(DOCS / "multi-model.md", "yaml")
     (tmp_path / "a.yaml").write_text(example)
-    configs = load_job([tmp_path / "a.yaml"]).members.values()
+    configs = load_job([tmp_path / "a.yaml"]).models.values()
     assert [config.recipe_name for config in configs] == ["yolov5n", "yolov5n", "yolov8n", "yolov5n"]
 
 

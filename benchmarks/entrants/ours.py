@@ -26,7 +26,7 @@ from mindyolo.distributed.launcher_env import RankInfo
 from mindyolo.jobs import build, data_setup
 from mindyolo.models import Network
 from mindyolo.models.layers.primitives import LayerOptions
-from mindyolo.optim.schedule import Rates
+from mindyolo.optim.schedule import StepValues
 from mindyolo.runtime.device import select_device
 from mindyolo.runtime.ms import Tensor
 from mindyolo.structures.instances import Instances
@@ -86,7 +86,7 @@ def step(recipe: str, data: str, batch: str, cache: str) -> Figures:
         labels = [Instances.from_rows(rows * (1, *[STEP_SIZE] * 4)) for rows in boxes]
         targets = train_step.loss.target_builder(labels, (STEP_SIZE, STEP_SIZE), maker.capacity)
         train_step.accumulate(images, targets)
-        train_step.update(Rates(0.001, 0.001, 0.9))
+        train_step.update(StepValues(0.001, 0.001, 0.9))
         assert train_step.losses()["loss"]
         return sum(array.nbytes for array in (images, *targets.values()))
 

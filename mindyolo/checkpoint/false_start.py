@@ -29,8 +29,8 @@ def has_progress(sizes: Mapping[str, int]) -> bool:
 
 def leftovers(sizes: Mapping[str, int]) -> list[str]:
     """What a false start has written, less its logs, which the next run continues. Other files are the user's."""
-    members = [name.removesuffix(_METRICS) for name in sizes if name.endswith(f"/{_METRICS}")]
+    models = [name.removesuffix(_METRICS) for name in sizes if name.endswith(f"/{_METRICS}")]
     found = [_FIRST_STATE] if _FIRST_STATE in sizes else []
-    for prefix in ("", *members):
+    for prefix in ("", *models):
         found += [name for name in sizes if name.startswith(prefix) and _OF_A_MODEL.fullmatch(name, len(prefix))]
     return found

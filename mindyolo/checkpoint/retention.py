@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from mindyolo.checkpoint.run_dir import RunFolder
-from mindyolo.checkpoint.state import member_documents, state_step
+from mindyolo.checkpoint.state import model_documents, state_step
 from mindyolo.io.files import link_atomic
 
 STATES_KEPT = 2
@@ -47,14 +47,14 @@ class Retention:
         return asdict(self)
 
 
-def _expired_weights(names: Collection[str], member: str, document: Mapping[str, Any]) -> Iterator[str]:
+def _expired_weights(names: Collection[str], model: str, document: Mapping[str, Any]) -> Iterator[str]:
     retention = Retention(**document["retention"])
     kept = set(retention.latest)
     kept.update(f"EMA_{name}" for name in retention.latest)
     kept.update(retention.best_files)
     position = (document["progress"]["epoch"], document["progress"]["batch"])
     recipe = document["settings"]["recipe_name"]
-    weights_folder = posixpath.join(member, "weights")
+    weights_folder = posixpath.join(model, "weights")
     for path in names:
         folder, _, name = path.rpartition("/")
         match = _POSITION.search(name)
@@ -78,23 +78,23 @@ def _expired_states(names: Collection[str], current_step: int) -> list[str]:
 def expired_files(names: Collection[str], document: Mapping[str, Any]) -> set[str]:
     """Which of a run's files, by their paths in its folder, a state no longer keeps. Later ones are left alone."""
     expired = set(_expired_states(names, document["progress"]["step"]))
-    for member, member_document in member_documents(document).items():
-        expired.update(_expired_weights(names, member, member_document))
+    for model, model_document in model_documents(document).items():
+        expired.update(_expired_weights(names, model, model_document))
     return expired
 
 
 def tidy(folder: RunFolder, document: Mapping[str, Any]) -> None:
     """Update best.ckpt and delete expired files, to match a state that is on the disk."""
     paths = list(folder.states.glob("*"))
-    for name, member_document in member_documents(document).items():
-        member = folder.member(name)
-        if best := member_document["retention"]["best"]:
+    for name, model_document in model_documents(document).items():
+        model = folder.of_model(name)
+        if best := model_document["retention"]["best"]:
             _, best_name = best[0]
-            best_path = member.best_weights / best_name
+            best_path = model.best_weights / best_name
             if best_path.exists():
-                link_atomic(best_path, member.best)
-        paths.extend(member.weights.glob("*"))
-        paths.extend(member.best_weights.glob("*"))
+                link_atomic(best_path, model.best)
+        paths.extend(model.weights.glob("*"))
+        paths.extend(model.best_weights.glob("*"))
     names = [str(path.relative_to(folder.path)) for path in paths]
     for name in sorted(expired_files(names, document)):
         (folder.path / name).unlink()

@@ -51,7 +51,7 @@ class RunFolder:
             number += 1
             path = parent / f"{stamp}-{number}"
 
-    def member(self, name: str) -> "RunFolder":
+    def of_model(self, name: str) -> "RunFolder":
         """The folder of one model's own files. A run's only model has no name, and so gets this folder itself."""
         return RunFolder(self.path / name)
 

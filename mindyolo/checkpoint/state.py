@@ -43,26 +43,26 @@ def prefixed(kind: str, tensors: Mapping[str, np.ndarray] | None) -> dict[str, n
     return {f"{kind}/{name}": values for name, values in (tensors or {}).items()}
 
 
-def joint_state(members: Mapping[str, State], mode: str) -> State:
+def joint_state(models: Mapping[str, State], mode: str) -> State:
     """One state for all of a run's models. A run's only model has no name, and its state is the run's."""
-    if "" in members:
-        return members[""]
-    step = sum(state.document["progress"]["step"] for state in members.values())
+    if "" in models:
+        return models[""]
+    step = sum(state.document["progress"]["step"] for state in models.values())
     documents = {}
     tensors = {}
-    for name, state in members.items():
+    for name, state in models.items():
         documents[name] = state.document
         tensors.update(prefixed(name, state.tensors))
     return State({"progress": {"step": step}, "mode": mode, "members": documents}, tensors)
 
 
-def member_documents(document: Mapping[str, Any]) -> dict[str, Any]:
+def model_documents(document: Mapping[str, Any]) -> dict[str, Any]:
     return dict(document.get("members", {"": document}))
 
 
-def member_states(state: State) -> dict[str, State]:
+def model_states(state: State) -> dict[str, State]:
     """Undo `joint_state`."""
-    documents = member_documents(state.document)
+    documents = model_documents(state.document)
     if "" in documents:
         return {"": state}
     return {name: State(document, section(state.tensors, name)) for name, document in documents.items()}

@@ -104,11 +104,11 @@ class CheckpointWriter:
                     self._changed.notify_all()
             del commit  # frees its copy of the weights while the thread waits
 
-    def _write_weights(self, member: str, files: WeightFiles) -> None:
-        folder = self._folder.member(member)
-        if files.revision != self._revisions.get(member, (0, 0)):  # untrained weights are not worth a last.ckpt
+    def _write_weights(self, model: str, files: WeightFiles) -> None:
+        folder = self._folder.of_model(model)
+        if files.revision != self._revisions.get(model, (0, 0)):  # untrained weights are not worth a last.ckpt
             save_weights(folder.last, files.averaged or files.raw, files.description)
-            self._revisions[member] = files.revision
+            self._revisions[model] = files.revision
         if files.latest_name and files.averaged:
             save_weights(folder.weights / files.latest_name, files.raw, {**files.description, "ema_updates": None})
             link_atomic(folder.last, folder.weights / f"EMA_{files.latest_name}")
@@ -120,8 +120,8 @@ class CheckpointWriter:
             link_atomic(folder.last, folder.best_weights / files.best_name)
 
     def _write(self, commit: Commit) -> None:
-        for member, files in commit.files.items():
-            self._write_weights(member, files)
+        for model, files in commit.files.items():
+            self._write_weights(model, files)
         step = commit.state.document["progress"]["step"]
         save_state(self._folder.states / state_name(step), commit.state)
         tidy(self._folder, commit.state.document)

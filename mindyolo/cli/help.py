@@ -83,7 +83,7 @@ def _given_configs(command: Command, arguments: Sequence[str]) -> list[str]:
 
 def _values_of(paths: Sequence[str]) -> tuple[dict[str, str], str]:
     job = load_job(paths)
-    name, config = next(iter(job.members.items()))
+    name, config = next(iter(job.models.items()))
     source = f"the first model, {name}" if job.is_joint else paths[0]
     return config_values(config), f"In [brackets]: the values of {source}."
 

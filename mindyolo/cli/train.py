@@ -17,11 +17,12 @@ from mindyolo.distributed.mpirun_guard import outlive_mpirun
 from mindyolo.distributed.spawn import ranks_to_start, run_ranks
 from mindyolo.errors import InputError
 from mindyolo.io.addresses import is_remote
+from mindyolo.io.files import user_path
 from mindyolo.runtime.interrupts import relayed_interrupts
 
 _OWN_FLAGS = [
     config_file_flag(
-        "A recipe, such as yolov8n, or a YAML file. Several train together.",
+        "A recipe, such as yolov8n, or a YAML file. Give several to train them together.",
         annotation=str | list[str],
         repeatable=True,
     ),
@@ -75,7 +76,7 @@ def _supervise(arguments: list[str], config: Config, node: Node) -> int:
     """Start the ranks, and restart them after a failure. The run is named here, so that a restart finds it."""
     folder = Path(config.name) if is_remote(config.resume) else run_folder(config)
     if folder is None and config.max_restarts:
-        folder = Path(config.save_dir, time.strftime("%Y.%m.%d-%H.%M.%S")).expanduser()
+        folder = user_path(config.save_dir) / time.strftime("%Y.%m.%d-%H.%M.%S")
         arguments = [*arguments, f"--name={folder.name}"]
     command = ["train", *arguments]
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import shlex
 import shutil
 import threading
 import time
@@ -285,7 +286,8 @@ class Mirror:
                 self._thread.join(1)  # unless it hangs in the store, it does not outlive the run
                 raise RunError(
                     f"The run's last files did not reach {self.address}: {self._error or 'the store does not answer.'} "
-                    f"They are in {self._folder.path}. Copy them, or fix the store and run again with --resume auto."
+                    f"They are in {self._folder.path}. Copy them, or fix the store and run again with "
+                    f"--resume auto --name {shlex.quote(self._folder.path.name)}."
                 )
 
 

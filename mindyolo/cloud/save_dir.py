@@ -13,6 +13,7 @@ from mindyolo.cloud.stores import StorageError, open_store, retry
 from mindyolo.config.settings import RunSettings
 from mindyolo.errors import InputError, RunError
 from mindyolo.io.addresses import is_remote, join
+from mindyolo.io.files import user_path
 
 
 def upload_now(path: Path, address: str) -> None:
@@ -43,7 +44,7 @@ class SaveDir:
         """Where a command other than training writes. For a remote `save_dir`, that is apart from the runs' copies."""
         if self.is_remote:
             return place_of(self.run.save_dir, node_folder("outputs", self.cache_dir))
-        return Path(self.run.save_dir).expanduser()
+        return user_path(self.run.save_dir)
 
     def output_folder(self, reuse: bool) -> Path:
         """The folder of the run's `name`, or a new one named after this moment. Only with `reuse` may it hold files."""

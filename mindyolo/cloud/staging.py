@@ -19,7 +19,7 @@ from mindyolo.distributed.host_group import HostGroup
 from mindyolo.errors import InputError
 from mindyolo.io.addresses import in_cloud_job, is_remote, join, last_part
 from mindyolo.io.cache_dir import cache_folder
-from mindyolo.io.files import Lock
+from mindyolo.io.files import Lock, user_path
 
 logger = logging.getLogger(__name__)
 _JOB_DISK = Path("/cache")  # ModelArts' large local disk
@@ -35,7 +35,7 @@ def node_folder(kind: str, cache_dir: str) -> Path:
 def _copies_folder(kind: str, cache_dir: str, cloud: CloudSettings, setting: str) -> Path:
     """The folder that the cloud `setting` names, if it was changed."""
     if getattr(cloud, setting) != CloudSettings.model_fields[setting].default:
-        return Path(getattr(cloud, setting)).expanduser().absolute()
+        return user_path(getattr(cloud, setting)).absolute()
     return node_folder(kind, cache_dir)
 
 
@@ -71,7 +71,7 @@ def _on_each_node(group: HostGroup, work: Callable[[], Path]) -> Path:
 
 def _local(address: str, parent: Path, group: HostGroup) -> Path:
     """Rank 0 lists a store once, for all."""
-    place = Path(address).expanduser()
+    place = user_path(address)
     if is_remote(address):
         listed = group.on_leader("listing the data", lambda: _files_of(address))
         files = {name: Entry(*entry) for name, entry in listed.items()}

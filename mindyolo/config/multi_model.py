@@ -1,6 +1,6 @@
-"""The models of a training job, which train on the same batches. They are called its members.
+"""The models of a training job, which train on the same batches.
 
-A config with no `models` list gives a job with one member, whose name is "".
+A config with no `models` list gives a job with one model, whose name is "".
 """
 
 import re
@@ -20,14 +20,14 @@ from mindyolo.errors import InputError
 
 MODES = ("parallel", "sequential")
 _MODE_KEY = "models_interact_mode"
-_RUN_SUBFOLDERS = ("state", "logs", "weights", "plots", "summary")  # a member's folder is created beside these
+_RUN_SUBFOLDERS = ("state", "logs", "weights", "plots", "summary")  # a model's folder is created beside these
 _MAX_VALUES_LENGTH = 60  # longer values are left out of a message
 
 
 @dataclass(frozen=True)
 class Job:
-    members: dict[str, Config]
-    """By name, which is also the member's subfolder."""
+    models: dict[str, Config]
+    """By name, which is also the model's subfolder."""
     mode: str = MODES[0]
     name: str = ""
     """With several models: the name of the run's folder under `--resume auto`, if `--name` gives none."""
@@ -37,24 +37,24 @@ class Job:
     @property
     def is_joint(self) -> bool:
         """Whether the models have names and subfolders."""
-        return "" not in self.members
+        return "" not in self.models
 
     @property
     def shared(self) -> Config:
-        """A config in which to read the keys that all members share."""
-        first = next(iter(self.members.values()))
+        """A config in which to read the keys that all models share."""
+        first = next(iter(self.models.values()))
         return first.with_values({"recipe_name": self.name}) if self.name else first
 
     def settings(self) -> dict[str, Any]:
         """What cfg.yaml holds."""
         if not self.is_joint:
-            return plain_settings(self.members[""])
-        models = [{"name": name, **plain_settings(config)} for name, config in self.members.items()]
-        return {"format_version": FORMAT_VERSION, "recipe_name": self.name, _MODE_KEY: self.mode, "models": models}
+            return plain_settings(self.models[""])
+        entries = [{"name": name, **plain_settings(config)} for name, config in self.models.items()]
+        return {"format_version": FORMAT_VERSION, "recipe_name": self.name, _MODE_KEY: self.mode, "models": entries}
 
 
 def _shared_values(config: Config) -> dict[str, Any]:
-    """What must be equal for all members, by the words that an error uses for it."""
+    """What must be equal for all models, by the words that an error uses for it."""
     per_model = keys_with(Role.PER_MODEL)
     settings = {"name": config.name, "resume": config.resume} | plain_settings(config)
     shared = {key: value for key, value in leaves(settings) if key not in per_model}
@@ -71,13 +71,13 @@ def _differing_keys(first: Config, other: Config) -> list[str]:
     return [key for key in first_values | other_values if first_values.get(key) != other_values.get(key)]
 
 
-def check_agreement(members: Mapping[str, Config]) -> None:
-    """Refuse members that differ in a setting which belongs to the whole run or its batches."""
-    first_name, *other_names = members
-    first = _shared_values(members[first_name])
+def check_agreement(models: Mapping[str, Config]) -> None:
+    """Refuse models that differ in a setting which belongs to the whole run or its batches."""
+    first_name, *other_names = models
+    first = _shared_values(models[first_name])
     for name in other_names:
-        other = _shared_values(members[name])
-        differing = _differing_keys(members[first_name], members[name])
+        other = _shared_values(models[name])
+        differing = _differing_keys(models[first_name], models[name])
         if not differing:
             continue
         key, *more_keys = differing
@@ -145,7 +145,7 @@ def _last_hooks(overlays: Sequence[Overlay]) -> Any:
     return next((values["hooks"] for _, values in reversed(overlays) if "hooks" in values), [])
 
 
-def _member_config(
+def _model_config(
     name: str, entry: dict[str, Any], path: Path, file_overlays: list[Overlay], flags: dict[str, Any]
 ) -> Config:
     """An entry of `models` overrides the rest of its file, and flags override both. Their hooks add up."""
@@ -182,20 +182,20 @@ def _on_batches_of(first_path: str | Path, path: str | Path, flags: Mapping[str,
     return named_config([*overlays, (COMMAND_LINE, dict(flags))], file.stem)
 
 
-def _members_from_files(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> tuple[dict[str, Config], list[str]]:
+def _models_from_files(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> tuple[dict[str, Config], list[str]]:
     """Also gives the shared keys that a later config has taken from the first."""
     configs = [load_config(path, flags) for path in paths]
-    members: dict[str, Config] = {}
+    models: dict[str, Config] = {}
     taken: list[str] = []
     for path, config in zip(paths, configs, strict=True):
         if differing := _differing_keys(configs[0], config):
             config = _on_batches_of(paths[0], path, flags)
             taken += [key for key in differing if key in all_keys() and key not in taken]
         name = re.sub(r"[^\w+-]|^\W", "_", config.recipe_name)
-        if name in members or name in _RUN_SUBFOLDERS:
-            name = f"{name}-{len(members) + 1}"
-        members[name] = config
-    return members, taken
+        if name in models or name in _RUN_SUBFOLDERS:
+            name = f"{name}-{len(models) + 1}"
+        models[name] = config
+    return models, taken
 
 
 def _pop_job_key(key: str, overlays: Sequence[Overlay]) -> tuple[str, Any]:
@@ -239,14 +239,12 @@ def load_job(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = 
         # An entry's `__BASE__` is relative to the file that lists it, or else to the working directory.
         listed_in = Path("models").absolute() if models_source == COMMAND_LINE else Path(models_source)
         entries = _entries_by_name(models_source, models)
-        members = {
-            name: _member_config(name, entry, listed_in, file_overlays, flags) for name, entry in entries.items()
-        }
+        models = {name: _model_config(name, entry, listed_in, file_overlays, flags) for name, entry in entries.items()}
         default_name = path.stem
     else:
-        members, taken = _members_from_files(paths, flags)
-        default_name = "+".join(members)
-    check_agreement(members)
-    if any(_uses_profiler(config) for config in members.values()):
+        models, taken = _models_from_files(paths, flags)
+        default_name = "+".join(models)
+    check_agreement(models)
+    if any(_uses_profiler(config) for config in models.values()):
         raise InputError("The profiler takes one model at a time. Profile each model's config alone.")
-    return Job(members, mode or MODES[0], str(job_name or default_name), tuple(taken))
+    return Job(models, mode or MODES[0], str(job_name or default_name), tuple(taken))

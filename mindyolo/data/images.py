@@ -20,6 +20,7 @@ from mindyolo.config.pixels import DEFAULT_MAPPING, PixelMapping
 from mindyolo.data import bands
 from mindyolo.data.bands import BandError, Layout, Tiff
 from mindyolo.errors import InputError
+from mindyolo.runtime.out_of_memory import is_out_of_memory
 
 MAX_PIXELS = 16384 * 16384
 MAX_IMAGE_BYTES = 1 << 30
@@ -125,6 +126,10 @@ def _tiff_orientation(image: Image.Image) -> int:
     return int(value) if value in ORIENTATIONS else 1
 
 
+def _is_not_the_files_fault(error: Exception) -> bool:
+    return is_out_of_memory(error) or (isinstance(error, OSError) and bool(error.errno))
+
+
 def _open_with_pillow(file: BinaryIO, length: int, path: str) -> Image.Image:
     file.seek(0)
     try:
@@ -132,7 +137,7 @@ def _open_with_pillow(file: BinaryIO, length: int, path: str) -> Image.Image:
     except Image.DecompressionBombError:
         raise ImageError(path, _TOO_LARGE) from None
     except Exception as error:  # Pillow's parsers raise many types
-        if isinstance(error, OSError) and error.errno:
+        if _is_not_the_files_fault(error):
             raise
         file.seek(0)
         if file.read(23) == b"version https://git-lfs":
@@ -148,7 +153,7 @@ def _load(image: Image.Image, path: str) -> None:
     try:
         _with_our_pixel_limit(image.load)
     except Exception as error:
-        if isinstance(error, OSError) and error.errno:
+        if _is_not_the_files_fault(error):
             raise
         raise ImageError(path, "the image is truncated or damaged; copy it again") from None
 
@@ -257,10 +262,10 @@ class _ImageFile:
             yield
         except BandError as error:
             raise ImageError(self._path, str(error)) from None
-        except (ImageError, MemoryError):
+        except ImageError:
             raise
         except Exception as error:  # the decoders raise many types
-            if isinstance(error, OSError) and error.errno:
+            if _is_not_the_files_fault(error):
                 raise
             raise ImageError(self._path, "the image is truncated or damaged; copy it again") from None
 

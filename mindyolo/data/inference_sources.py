@@ -18,6 +18,7 @@ from mindyolo.data.bands import BandError, Layout, in_file_order, to_bgr
 from mindyolo.data.images import IMAGE_SUFFIXES, ImageError, decode_with_pillow, probe_image, read_image
 from mindyolo.data.video import VIDEO_SUFFIXES, Video, probe_video
 from mindyolo.errors import InputError, suggest
+from mindyolo.io.files import user_path
 from mindyolo.io.text import read_text
 
 logger = logging.getLogger(__name__)
@@ -79,7 +80,7 @@ def _is_listed_media(line: str) -> bool:
 
 def _files(written: str) -> list[Path]:
     """The files that a path or pattern means. Images drawn by an earlier prediction are skipped, unless asked for."""
-    path = Path(written).expanduser()
+    path = user_path(written)
     if "://" in written:
         scheme = written.partition("://")[0]
         raise InputError(f"A source must be on this machine, not at a {scheme}:// address. Copy it here.")

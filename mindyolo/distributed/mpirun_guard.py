@@ -15,7 +15,7 @@ from mindyolo.io.subprocess import die_with_parent, stop_signals
 _REPORT_DELAY = 1.0  # seconds for the other ranks to report a failure, before mpirun stops showing their output
 _STOP_MESSAGE = (
     b"Stopping. Unless one has failed, the ranks now finish their update and save; mpirun does not wait for that. "
-    b"Continue with --resume auto.\n"
+    b"Continue with --resume and the run's folder.\n"
 )
 
 

@@ -6,7 +6,6 @@ watches only its own rank.
 """
 
 import contextlib
-import math
 import os
 import subprocess
 import sys
@@ -54,7 +53,6 @@ class Watchdog:
         """The seconds for which this process has been awake."""
         self.last_message = dict.fromkeys(self.peers.values(), self.now)
         self.last_progress = self.now
-        self.suspended_since: float | None = None
         self.cpu_seconds = 0.0
         self.activity_start = self.now
         self.notices = 0
@@ -188,31 +186,19 @@ class Watchdog:
             with contextlib.suppress(OSError):
                 print(f"Still {status.activity}, after {seconds / 60:.0f} minutes.", flush=True)
 
-    def _wait_for_suspended(self, rank: int) -> None:
-        """Ctrl-Z suspends every rank, and the user knows of it. One rank alone may be an accident, so it is named."""
-        self.last_progress = self.now
-        if self.suspended_since is None:
-            self.suspended_since = self.now
-        elif self.now - self.suspended_since > self.timeout:
-            self.suspended_since = math.inf  # say it once
-            self._say("Warning", f"Rank {rank} is suspended, and the other ranks wait. Continue it with kill -CONT.")
-
     def _check_progress(self, own_status: RankStatus) -> None:
+        """Ctrl-Z suspends every rank, and is no hang. One rank alone would keep the other cards idle without end."""
         statuses = self.statuses | {self.rank: own_status}
         culprit = min(statuses, key=lambda rank: (statuses[rank].kind, rank))
         status = statuses[culprit]
         if all(each.kind == SUSPENDED for each in statuses.values()):
             self.last_progress = self.now
-            self.suspended_since = None
-        elif status.kind == SUSPENDED:
-            self._wait_for_suspended(culprit)
         elif self.now - self.last_progress > self.timeout:
+            state = "is frozen" if status.kind == SUSPENDED else "hangs"
             self._fail(
-                f"Rank {culprit} hangs: no progress for {self.timeout:.0f} s while {status.activity}. "
+                f"Rank {culprit} {state}: no progress for {self.timeout:.0f} s while {status.activity}. "
                 "If that may take longer, raise --hang_timeout."
             )
-        else:
-            self.suspended_since = None
 
     def _tick(self) -> None:
         status = self._observe()

@@ -152,7 +152,7 @@ class ModelRun:
         self._fail_for(divergence.long_streak(counters, self.intervals.max_skipped_updates))
         if logs:
             skipped = 0 if self.step.rule.apply_overflow else counters["overflows"]
-            self._to_log = {"lr": rates.rate, "loss_scale": counters["loss_scale"], "skipped": skipped}
+            self._to_log = {"lr": rates.learning_rate, "loss_scale": counters["loss_scale"], "skipped": skipped}
 
     def _evaluation_is_due(self, batch_before: int) -> bool:
         every = self.intervals.eval_batches
@@ -201,11 +201,12 @@ class ModelRun:
         """If there is a sign of divergence. Among several models, the one that fails is stopped, and the rest go on."""
         if not sign:
             return
+        optimizer = self.schedule.config.optimizer
         float32 = " or --ms_amp_level O0" if has_float32_products(self.step.rule.target) else ""
         text = (
             f"Training has diverged by step {self.progress.step}: its updates are non-finite or far too large. "
-            f"{sign}. Start again under a new --name, with a lower --optimizer.lr_init or --clip_grad True; "
-            f"in float16, try --ms_loss_scaler dynamic{float32}."
+            f"{sign}. Start again under a new --name, with --clip_grad True, or with --optimizer.optimizer {optimizer} "
+            f"and a lower --optimizer.lr_init; in float16, try --ms_loss_scaler dynamic{float32}."
         )
         if len(self.run.members) == 1:
             raise RunError(text)

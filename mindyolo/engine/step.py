@@ -21,7 +21,7 @@ from mindyolo.optim import EMA, Optimizer
 from mindyolo.optim.bn_stats import BatchNormStats
 from mindyolo.optim.flat_params import read, state, write
 from mindyolo.optim.scaler import LossScaler
-from mindyolo.optim.schedule import Rates
+from mindyolo.optim.schedule import StepValues
 from mindyolo.runtime.collectives import all_reduce_op
 from mindyolo.runtime.compile import Compiler
 from mindyolo.runtime.ms import Tensor, ms, nn, ops
@@ -110,7 +110,7 @@ class _Update(nn.Cell):
         self.optimizer = optimizer
         self.statistics = statistics
         self.scaler = scaler
-        self.ema = EMA([*optimizer.banks, statistics.bank], *rule.ema) if rule.ema else None
+        self.ema = EMA([*optimizer.flat_params, statistics.flat_params], *rule.ema) if rule.ema else None
         self.overflow = Overflow(rule.target)
         self.all_reduce = all_reduce_op() if rule.ranks > 1 else None
         self.clip_norm = rule.clip_norm
@@ -135,7 +135,7 @@ class _Update(nn.Cell):
             gradient = gradient * (1 / self.divisor)
         gradient = gradient if self.apply_overflow else ops.where(apply, gradient, 0.0)
         values = self.optimizer(gradient, rates, apply)
-        statistics = self.statistics.settle(apply)
+        statistics = self.statistics.commit(apply)
         if self.ema is not None:
             self.ema((*values, statistics), apply)
         items = summed[size : size + self.loss_sums.shape[0]]
@@ -169,7 +169,7 @@ class TrainStep:
         self.loads = 0
         """How often its weights have been set from outside."""
         self._statistics = BatchNormStats(network, rule.bn_momentum)
-        self.flat_params = (*optimizer.banks, self._statistics.bank)
+        self.flat_params = (*optimizer.flat_params, self._statistics.flat_params)
         self._frozen: Tensors = {}
         self._update_cell = _Update(optimizer, self._statistics, scaler, len(self.item_names), rule)
         self.ema: EMA | None = self._update_cell.ema
@@ -178,7 +178,7 @@ class TrainStep:
         self.backward_graph = Graph("the backward pass", backward_cell, compiler, heartbeat)
         self.update_graph = Graph("the update", self._update_cell, compiler, heartbeat)
         # Made on the device: a host tensor might be sent again for every update.
-        self._total = self._nothing = ops.zeros((optimizer.size + len(self.item_names) + 1,), ms.float32)
+        self._total = self._zeros = ops.zeros((optimizer.size + len(self.item_names) + 1,), ms.float32)
 
     def _wait_on_cpu(self) -> None:
         """There, a launch would wait for the graph before it, spinning on a core that the graph needs."""
@@ -199,22 +199,22 @@ class TrainStep:
         overflow.clear()
         self.accumulate(images, targets)
         summed = self._total.asnumpy()
-        self._total = self._nothing
+        self._total = self._zeros
         overflowed = bool(read(overflow.noted)) or not np.isfinite(summed).all()
         write(overflow.noted, 0)
-        write(self._statistics.pending, read(self._statistics.bank.values))
-        self._statistics.bank.publish(self._statistics.pending)
+        write(self._statistics.pending, read(self._statistics.flat_params.values))
+        self._statistics.flat_params.publish(self._statistics.pending)
         return summed[:size] / read(self.scaler.scale), float(summed[size:-1].sum()), overflowed
 
     def wait(self) -> None:
         """Sleep until the device has done its work. Reading a parameter would wait too, but spin a core meanwhile."""
         ops.add(self.scaler.scale, self.scaler.scale).asnumpy()
 
-    def update(self, rates: Rates) -> None:
+    def update(self, rates: StepValues) -> None:
         self.heartbeat("updating the weights", COLLECTIVE, Phase.UPDATE)
         self._wait_on_cpu()
         self.update_graph(self._total, Tensor(np.array(rates, np.float32)))
-        self._total = self._nothing
+        self._total = self._zeros
 
     def forget_overflow(self) -> None:
         self._update_cell.overflow.clear()
@@ -244,7 +244,7 @@ class TrainStep:
         self.network.load(dict(weights))
         for flat in self.flat_params:
             write(flat.values, flat.pack(weights))
-        write(self._statistics.pending, self._statistics.bank.pack(weights))
+        write(self._statistics.pending, self._statistics.flat_params.pack(weights))
         changing = {name for flat in self.flat_params for name in flat.shapes}
         self._frozen = {name: values for name, values in weights.items() if name not in changing}
         if self.ema:
@@ -253,9 +253,9 @@ class TrainStep:
     def _counters(self) -> dict[str, Any]:
         counters = {
             "loss_scale": self.scaler.scale,
-            "clean_updates": self.scaler.clean,
+            "clean_updates": self.scaler.clean_updates,
             "overflows": self.scaler.overflows,
-            "overflow_streak": self.scaler.streak,
+            "overflow_streak": self.scaler.overflow_streak,
             "loss_sums": self._update_cell.loss_sums,
         }
         if self.optimizer.adaptive:

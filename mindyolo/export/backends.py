@@ -16,6 +16,7 @@ from mindyolo.errors import InputError, check_format
 from mindyolo.export import mindir
 from mindyolo.io.os_errors import cause_and_advice
 from mindyolo.runtime.ms import Tensor, ms, nn
+from mindyolo.runtime.out_of_memory import is_out_of_memory
 from mindyolo.tasks.base import Outputs, Task
 
 FORMAT_VERSION = 1
@@ -135,6 +136,8 @@ class ExportedForward:
         try:
             arrays = self._run(batch)
         except Exception as error:  # each runtime has its own types
+            if is_out_of_memory(error):
+                raise
             first_line = str(error).strip().partition("\n")[0]
             raise self._unusable(f"cannot be run: {first_line}") from None
         outputs = {name: array[: len(images)] for name, array in zip(self._task.outputs, arrays, strict=False)}

@@ -23,7 +23,11 @@ def describe_choices(config: Config, values: Mapping[str, Any]) -> None:
     """`values` are what the run has put in place of `config`'s own."""
     if values:
         settings = config.model_dump()
-        lines = [f"  {key:<27}{value}  (the recipe has {value_at(settings, key)})" for key, value in values.items()]
+        lines = []
+        for key, value in values.items():
+            inherited = value_at(settings, key)
+            note = "not set in the recipe" if inherited is None else f"the recipe has {inherited}"
+            lines.append(f"  {key:<27}{value}  ({note})")
         logger.info("Chosen for this dataset and run length:\n%s", "\n".join(lines))
     elif config.auto_keys:
         logger.info("Every auto value stays the recipe's.")
@@ -37,7 +41,7 @@ def _shared_line(job: Job) -> str:
     if not job.taken_from_first:
         return ""
     keys = ["augmentation" if key == "data.train_transforms" else key for key in job.taken_from_first]
-    return f"all models use the {listing(keys)} of {next(iter(job.members))}, the first config"
+    return f"all models use the {listing(keys)} of {next(iter(job.models))}, the first config"
 
 
 def describe_run(job: Job, order: EpochOrder, maker: BatchMaker, workers: int, group: HostGroup, folder: str) -> None:
@@ -49,7 +53,7 @@ def describe_run(job: Job, order: EpochOrder, maker: BatchMaker, workers: int, g
     _show(
         {
             "Run": folder,
-            "Models": f"{', '.join(job.members)}, in {job.mode} mode" if job.is_joint else "",
+            "Models": f"{', '.join(job.models)}, in {job.mode} mode" if job.is_joint else "",
             "Shared": _shared_line(job),
             "Classes": ", ".join(names[:_NAMES_SHOWN]) + more,
             "Batches": f"{order.batches} per epoch, of {order.batch_size} images{per_rank}, at {sizes} px",
@@ -72,9 +76,9 @@ def _update_line(config: Config, model: ModelRun) -> str:
     if schedule.accumulate > 1:
         up_to = "up to " if schedule.ramp_accumulation else ""
         parts.append(f"accumulating {up_to}{schedule.accumulate} batches")
-    parts.append(f"{schedule.shape} learning rate from {optimizer.lr_init * optimizer.start_factor:g}")
-    parts.append(f"{schedule.warmup} batches of warm-up")
-    parts.append(f"weight decay {max(model.step.optimizer.decays):.3g}")
+    parts.append(f"{schedule.lr_scheduler} learning rate from {optimizer.lr_init * optimizer.start_factor:g}")
+    parts.append(f"{schedule.warmup_batches} batches of warm-up")
+    parts.append(f"weight decay {max(model.step.optimizer.weight_decays):.3g}")
     return ", ".join(parts)
 
 
@@ -103,5 +107,5 @@ def describe_model(config: Config, model: ModelRun) -> None:
     )
     if config.network.verbose_log:
         logger.info(step.network.table())
-    if schedule.warmup > config.epochs * schedule.batches:
+    if schedule.warmup_batches > config.epochs * schedule.batches:
         logger.warning("The run ends before its warm-up does; for real training raise --epochs.")

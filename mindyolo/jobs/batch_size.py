@@ -21,7 +21,7 @@ from mindyolo.errors import InputError
 from mindyolo.jobs import build
 from mindyolo.jobs.session import Session
 from mindyolo.jobs.teachers import Teacher
-from mindyolo.optim.schedule import Rates
+from mindyolo.optim.schedule import StepValues
 from mindyolo.runtime import device_memory
 from mindyolo.runtime.out_of_memory import is_pool_exhausted
 from mindyolo.structures.instances import Instances
@@ -115,7 +115,7 @@ class _Trial:
         targets = self._step.loss.target_builder(labels, (size, size), box_capacity)
         for _ in range(2):  # the second has the first's gradient beside it, as with accumulation
             self._step.accumulate(np.zeros((batch, 3, size, size), np.uint8), targets)
-        self._step.update(Rates(0, 0, 0))
+        self._step.update(StepValues(0, 0, 0))
         if count := min(batch, self._eval_images):
             self._forward(np.zeros((count, 3, self._config.img_size, self._config.img_size), np.uint8))
         self._step.forget_overflow()

@@ -18,7 +18,7 @@ from mindyolo.distributed.heartbeat import SLOW
 from mindyolo.engine.evaluator import EvalSet, Evaluator
 from mindyolo.errors import InputError
 from mindyolo.io.addresses import is_remote
-from mindyolo.io.files import can_be_file, write_atomic, writing
+from mindyolo.io.files import can_be_file, user_path, write_atomic, writing
 from mindyolo.io.json_list import encode_entries, json_list
 from mindyolo.jobs import build, data_setup
 from mindyolo.jobs.load_model import classes_in, first_few, forward_of, open_trained
@@ -56,7 +56,7 @@ def _check_files(options: EvalOptions, of_dataset: Sequence[str] = ()) -> None:
     for flag, written in (("json", options.json_file), ("coco_json", options.coco_json)):
         if not written or is_remote(written):
             continue
-        path = Path(written).expanduser()
+        path = user_path(written)
         if not can_be_file(path):
             raise InputError(f"--{flag} {written} cannot be written: give the path of a file.")
         if path.exists() and any(Path(each).exists() and path.samefile(each) for each in of_dataset):
@@ -67,7 +67,7 @@ def _copy(path: Path, written: str) -> None:
     if is_remote(written):
         upload_now(path, written)
     elif written:
-        write_atomic(Path(written).expanduser(), path.read_bytes())
+        write_atomic(user_path(written), path.read_bytes())
 
 
 def _ids_of(split: Split, weights: Weights) -> Sequence[int | str | None]:

@@ -36,6 +36,7 @@ from mindyolo.jobs.load_model import class_names, forward_of, ignored_flag_warni
 from mindyolo.jobs.prediction_files import PredictionFiles
 from mindyolo.jobs.results import Prediction
 from mindyolo.jobs.session import one_device, save_dir_of, screen
+from mindyolo.runtime.out_of_memory import explaining_memory
 from mindyolo.structures.instances import Instances
 from mindyolo.tasks.base import Postprocess, get_task
 
@@ -49,6 +50,7 @@ class Loaded:
     names: list[str]
     category_ids: list[int]
     predictor: Predictor
+    target: str
     _examined: set[Layout] = field(default_factory=set)
 
     def _warn_of_lost_pixels(self, sources: Sources) -> None:
@@ -85,10 +87,11 @@ class Loaded:
 
     def stream(self, given: Any) -> Iterator[Prediction]:
         """For a caller that pairs the predictions with what it gave, so none of that may be left out."""
-        sources = probe_sources(list_sources(given), self.predictor.model.pixels)
-        if sources.named_errors:
-            raise sources.named_errors[0]
-        return (prediction for _, _, prediction in self.predict(sources))
+        with explaining_memory(training=False, target=lambda: self.target):
+            sources = probe_sources(list_sources(given), self.predictor.model.pixels)
+            if sources.named_errors:
+                raise sources.named_errors[0]
+            yield from (prediction for _, _, prediction in self.predict(sources))
 
 
 def load_model(settings: dict[str, Any], tiles: TileOptions) -> Loaded:
@@ -107,7 +110,7 @@ def load_model(settings: dict[str, Any], tiles: TileOptions) -> Loaded:
         tile=model.img_size if tiles.tile is True else int(tiles.tile),
         tile_overlap=tiles.tile_overlap,
     )
-    return Loaded(config, names, category_ids(weights, names), predictor)
+    return Loaded(config, names, category_ids(weights, names), predictor, target)
 
 
 def _summary(counts: Counter[str]) -> str:

@@ -2,23 +2,22 @@
 
 import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from mindyolo.checkpoint.retention import Retention
 from mindyolo.checkpoint.run_dir import RunFolder
-from mindyolo.checkpoint.state import State, load_state, member_documents, states_in
+from mindyolo.checkpoint.state import State, load_state, model_documents, states_in
 from mindyolo.config.run_paths import run_folder, state_folder
 from mindyolo.config.settings import RunSettings
 from mindyolo.errors import InputError
-from mindyolo.io.files import link_atomic
+from mindyolo.io.files import link_atomic, user_path
 
 logger = logging.getLogger(__name__)
 
 
 def claim_folder(config: RunSettings) -> RunFolder:
     path = run_folder(config)
-    folder = RunFolder(path) if path else RunFolder.timestamped(Path(config.save_dir).expanduser())
+    folder = RunFolder(path) if path else RunFolder.timestamped(user_path(config.save_dir))
     folder.claim()
     return folder
 
@@ -35,7 +34,7 @@ def find_state(config: RunSettings, folder: RunFolder) -> State | None:
         )
     if not config.resume:
         return None
-    picked = Path(config.resume).expanduser()
+    picked = user_path(config.resume)
     if picked.is_file() and config.resume != "auto":
         state = load_state(picked)
         logger.info("Resuming from %s.", picked)
@@ -57,8 +56,8 @@ def take_over(config: RunSettings, folder: RunFolder, document: Mapping[str, Any
     if not source.path.samefile(folder.path):
         for path in source.manifests.glob("*.gz"):
             link_atomic(path, folder.manifests / path.name)
-        for member, own in member_documents(document).items():
+        for model, own in model_documents(document).items():
             for name in Retention(**own["retention"]).best_files:
-                path = source.member(member).best_weights / name
+                path = source.of_model(model).best_weights / name
                 if path.exists():
-                    link_atomic(path, folder.member(member).best_weights / name)
+                    link_atomic(path, folder.of_model(model).best_weights / name)

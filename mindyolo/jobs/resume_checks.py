@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mindyolo.checkpoint.state import member_documents
+from mindyolo.checkpoint.state import model_documents
 from mindyolo.config.load import leaves, plain_settings
 from mindyolo.config.multi_model import Job
 from mindyolo.config.roles import Role, keys_with
@@ -24,8 +24,8 @@ def check_same_models(document: Mapping[str, Any], job: Job) -> None:
     def listing(names: Iterable[str], mode: str) -> str:
         return f"the models {', '.join(names)}, in {mode}" if any(names) else "one model"
 
-    was = listing(member_documents(document), document.get("mode", ""))
-    now = listing(job.members, job.mode)
+    was = listing(model_documents(document), document.get("mode", ""))
+    now = listing(job.models, job.mode)
     if was != now:
         raise InputError(
             f"The run cannot be resumed: it had {was}, and now has {now}. Restore that, or choose another --name."

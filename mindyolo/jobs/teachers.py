@@ -96,10 +96,10 @@ def check_same_updates(job: Job, order: EpochOrder) -> None:
 
     def rhythm(config: Config) -> tuple[int, int]:
         schedule = data_setup.create_schedule(config, order)
-        return schedule.accumulate, schedule.warmup if schedule.ramp_accumulation else 0
+        return schedule.accumulate, schedule.warmup_batches if schedule.ramp_accumulation else 0
 
-    for name, student in job.members.items():
-        teacher = job.members.get(student.teacher) if student.teacher else None
+    for name, student in job.models.items():
+        teacher = job.models.get(student.teacher) if student.teacher else None
         if teacher and job.mode == "parallel" and rhythm(student) != rhythm(teacher):
             raise InputError(
                 f"{name} and its teacher {student.teacher} must update at the same batches. "

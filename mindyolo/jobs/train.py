@@ -10,7 +10,7 @@ from typing import Any
 from mindyolo.checkpoint.manifest import save_manifest
 from mindyolo.checkpoint.retention import tidy
 from mindyolo.checkpoint.run_dir import RunFolder
-from mindyolo.checkpoint.state import State, member_documents, member_states, states_in
+from mindyolo.checkpoint.state import State, model_documents, model_states, states_in
 from mindyolo.checkpoint.writer import CheckpointWriter
 from mindyolo.cloud.save_dir import SaveDir
 from mindyolo.cloud.uploads import Uploads
@@ -30,7 +30,7 @@ from mindyolo.engine.throughput import ThroughputMonitor
 from mindyolo.engine.trainer import Trainer
 from mindyolo.errors import InputError, suggest
 from mindyolo.hooks.user_hooks import load_hook
-from mindyolo.io.files import write_atomic, writing
+from mindyolo.io.files import user_path, write_atomic, writing
 from mindyolo.jobs import resume, resume_checks, resume_data, train_status
 from mindyolo.jobs.banner import describe_model, describe_run
 from mindyolo.jobs.results import TrainResult
@@ -46,22 +46,22 @@ GivenHooks = Sequence[Hook] | Mapping[str, Sequence[Hook]]
 
 def _load_users_code(job: Job, given: GivenHooks) -> dict[str, list[Hook]]:
     """Run the plugins, and return the user's hooks for each model."""
-    by_model = given if isinstance(given, Mapping) else dict.fromkeys(job.members, given)
-    if unknown := [name for name in by_model if name not in job.members]:
+    by_model = given if isinstance(given, Mapping) else dict.fromkeys(job.models, given)
+    if unknown := [name for name in by_model if name not in job.models]:
         raise InputError(
-            f"hooks names '{unknown[0]}', which is no member of this run.{suggest(unknown[0], job.members)}"
+            f"hooks names '{unknown[0]}', which is no member of this run.{suggest(unknown[0], job.models)}"
         )
-    for config in job.members.values():
+    for config in job.models.values():
         load_registered(config)
         get_task(config.task)  # an unknown one is refused before any long work
-    return {name: [*map(load_hook, config.hooks), *by_model.get(name, ())] for name, config in job.members.items()}
+    return {name: [*map(load_hook, config.hooks), *by_model.get(name, ())] for name, config in job.models.items()}
 
 
 def _starts_again(run: RunSettings, folder: RunFolder) -> bool:
     """A false start is not resumed, since its settings may be what made it fail."""
     if not folder.holds_false_start():
         return False
-    return run.resume in ("", "auto") or Path(run.resume).expanduser().resolve() == folder.path.resolve()
+    return run.resume in ("", "auto") or user_path(run.resume).resolve() == folder.path.resolve()
 
 
 def _claim_folder(
@@ -101,7 +101,7 @@ def _write_folder(context: RunContext, models: Sequence[ModelRun], state: State 
         if group.is_leader:
             write_atomic(folder.config, as_yaml(context.job.settings()))
             for model in models if context.job.is_joint else ():
-                write_atomic(folder.member(model.name).config, as_yaml(model.policy.identity["settings"]))
+                write_atomic(folder.of_model(model.name).config, as_yaml(model.policy.identity["settings"]))
             group.heartbeat("listing the dataset's files", SLOW)
             for split in resume_data.tracked_splits(context.dataset.splits).values():
                 save_manifest(folder.manifests, split)
@@ -138,7 +138,7 @@ def _start_or_resume(
     session: Session,
     cleanup: contextlib.ExitStack,
 ) -> Checkpointer:
-    saved = member_states(state) if state else {}
+    saved = model_states(state) if state else {}
     if saved:
         context.group.on_leader("comparing the run with its state", lambda: _check_resume(context, models, saved))
     _write_folder(context, models, state, session)
@@ -163,7 +163,7 @@ def _train(
         context.job, context.order, context.maker, workers, group, save_dir_of(config).shown(context.folder.path)
     )
     for model in models:
-        describe_model(context.job.members[model.name], model)
+        describe_model(context.job.models[model.name], model)
     has_state = group.broadcast(bool(states_in(context.folder.states)))
     position = min(model.position for model in models)
     loader = create_loader(config.data, context.maker, context.order, group, position, config.opencv_threads_num)
@@ -199,7 +199,7 @@ def run_training(job: Job, hooks: GivenHooks = (), started: float | None = None)
         folder, state = _claim_folder(save_dir, session.group, uploads, cleanup)
         if state:
             resume_checks.check_same_models(state.document, job)
-        stored = member_documents(state.document) if state else {}
+        stored = model_documents(state.document) if state else {}
         context, models = set_up_models(job, users_hooks, stored, folder, session, started, cleanup)
         checkpointer = _start_or_resume(context, models, state, session, cleanup)
         del state, stored  # their memory is needed for training

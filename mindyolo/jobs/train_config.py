@@ -108,7 +108,7 @@ def _with_auto_values(name: str, config: Config, inputs: TrainInputs, session: S
 def settle_config(job: Job, inputs: TrainInputs, session: Session) -> Job:
     """`job` with nothing left to choose."""
     configs = {}
-    for name, config in job.members.items():
+    for name, config in job.models.items():
         stored = inputs.stored_settings(name)
         if stored:  # the files of one run keep one name
             config = config.with_values({"recipe_name": stored["recipe_name"]})
@@ -123,4 +123,4 @@ def settle_config(job: Job, inputs: TrainInputs, session: Session) -> Job:
             logger.info("The model %s:", name)
         configs[name] = _with_auto_values(name, config, inputs, session)
     check_agreement(configs)
-    return replace(job, members=configs)
+    return replace(job, models=configs)

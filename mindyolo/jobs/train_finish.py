@@ -61,7 +61,7 @@ def _draw_scores_if_missing(model: ModelRun, best: dict[str, Any], weights: Path
 
 def _finish_model(model: ModelRun, context: RunContext, run_is_done: bool) -> TrainResult:
     group = context.group
-    folder = context.folder.member(model.name)
+    folder = context.folder.of_model(model.name)
     prefix = _prefix(model.name)
     model.closed = True
     weights = folder.best if group.broadcast(folder.best.exists()) else folder.last
@@ -87,7 +87,7 @@ def _write_statuses(trainer: Trainer, context: RunContext) -> None:
     else:
         write_status(context.folder.path, "stopped", _why_unfinished(trainer))
     for model in trainer.models:
-        folder = context.folder.member(model.name).path
+        folder = context.folder.of_model(model.name).path
         if model.progress.failed:
             write_status(folder, "failed", "Training has diverged.")
         elif trainer.done:

@@ -4,7 +4,6 @@ import contextlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from mindyolo.checkpoint.metadata import weight_description
@@ -35,6 +34,7 @@ from mindyolo.hooks.early_stopping import EarlyStopping
 from mindyolo.hooks.metrics_log import MetricsLog
 from mindyolo.hooks.plots import Plots
 from mindyolo.hooks.timing import TimingLog
+from mindyolo.io.files import user_path
 from mindyolo.jobs import build, data_setup, resume_checks, resume_data, teachers
 from mindyolo.jobs.session import Session
 from mindyolo.jobs.teachers import Teacher
@@ -64,7 +64,7 @@ class RunContext:
 
 def _splits_needed(job: Job) -> list[str]:
     needed = {"train"}
-    for config in job.members.values():
+    for config in job.models.values():
         if config.run_eval and not config.overfit_batches:
             needed.add("val")
         if config.run_test:
@@ -92,13 +92,13 @@ def _read_inputs(job: Job, stored: Mapping[str, dict[str, Any]], session: Sessio
     dataset = _open_dataset(job, bool(stored), session)
     from_files = {
         name: teachers.from_file(config, dataset.names, group)
-        for name, config in job.members.items()
-        if config.teacher and config.teacher not in job.members
+        for name, config in job.models.items()
+        if config.teacher and config.teacher not in job.models
     }
     weights: dict[str, Weights] = {}
 
     def read_weights() -> None:
-        for name, config in job.members.items():
+        for name, config in job.models.items():
             if config.weight and not stored:
                 weights[name] = WeightSources.of(config).open_weights(config.weight)
 
@@ -132,7 +132,7 @@ def _load_first_weights(step: TrainStep, config: Config, file: Weights | None, c
             weights = fit_weights(file, network, weights, names, strict=config.strict_load, training=True)
         tensors.update(prefixed("weights", weights))
         if config.optimizer.checkpoint_path:
-            path = Path(config.optimizer.checkpoint_path).expanduser()
+            path = user_path(config.optimizer.checkpoint_path)
             tensors.update(prefixed("momentum", load_momentum(path, step.optimizer.state_dict())))
         if not config.ema_weight:
             return 0
@@ -141,7 +141,7 @@ def _load_first_weights(step: TrainStep, config: Config, file: Weights | None, c
         tensors.update(prefixed("ema", averaged))
         # With the count at 0, the first update would replace the loaded average.
         updates: int = ema_file.description.get("ema_updates") or round(5 * config.ema_ramp)
-        logger.info("The average goes on as one of %d updates.", updates)
+        logger.info("The EMA continues from update %d.", updates)
         return updates
 
     ema_updates = context.group.on_leader("reading the weights", fit_files)
@@ -183,8 +183,8 @@ def _checkpoint_policy(
 def _built_in_hooks(
     name: str, step: TrainStep, evaluator: Evaluator[Any], val_set: EvalSet | None, context: RunContext
 ) -> list[Hook]:
-    config = context.job.members[name]
-    folder = context.folder.member(name)
+    config = context.job.models[name]
+    folder = context.folder.of_model(name)
     group = context.group
     hooks = [ConsoleLog(), *optional_hooks(OutputSettings.of(config), folder.path, group.is_leader)]
     if val_set:
@@ -206,7 +206,7 @@ def _create_model_run(
     stored: Mapping[str, Any],
     context: RunContext,
 ) -> ModelRun:
-    config = context.job.members[name]
+    config = context.job.models[name]
     dataset = context.dataset
     group = context.group
     val_sets = data_setup.create_val_sets(config, dataset, context.order, group.size)
@@ -225,14 +225,14 @@ def _create_model_run(
     built_in = _built_in_hooks(name, step, evaluator, val_sets[0] if val_sets else None, context)
     progress = Progress()
     run = Run(
-        folder=context.folder.member(name).path,
+        folder=context.folder.of_model(name).path,
         settings=plain_settings(config),
         rank=group.rank,
         ranks=group.size,
         epochs=config.epochs,
         batches=context.order.batches,
         member=name,
-        members=tuple(context.job.members),
+        members=tuple(context.job.models),
         _progress=progress,
         _members=all_models,
     )
@@ -265,11 +265,11 @@ def set_up_models(
     job = settle_config(job, inputs, session)
     dataset = inputs.dataset
     order = data_setup.create_order(job.shared, dataset.splits["train"], group.size)
-    taught_by = {name: teachers.teacher_of(name, job.members, inputs.teachers) for name in job.members}
+    taught_by = {name: teachers.teacher_of(name, job.models, inputs.teachers) for name in job.models}
     teachers.check_same_updates(job, order)
     steps = {
         name: _create_step(config, taught_by[name], len(dataset.names), order, session)
-        for name, config in job.members.items()
+        for name, config in job.models.items()
     }
     target_builders = {name: step.loss.target_builder for name, step in steps.items()}
     maker = data_setup.create_maker(job.shared, dataset.splits["train"], order, target_builders, group.size)
@@ -277,7 +277,7 @@ def set_up_models(
     context = RunContext(job, dataset, order, maker, folder, group, plot_worker, started)
 
     models: dict[str, ModelRun] = {}
-    for name, config in job.members.items():
+    for name, config in job.models.items():
         model = _create_model_run(
             name, steps[name], taught_by[name], users_hooks[name], models, stored.get(name, {}), context
         )

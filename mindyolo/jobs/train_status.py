@@ -18,8 +18,8 @@ _AFTER_INTERRUPT = 2
 
 def _folders(context: RunContext) -> list[Path]:
     """Those of the run's models, and the run's own."""
-    members = [context.folder.member(name).path for name in context.job.members]
-    return list(dict.fromkeys([*members, context.folder.path]))
+    models = [context.folder.of_model(name).path for name in context.job.models]
+    return list(dict.fromkeys([*models, context.folder.path]))
 
 
 def _set_status(context: RunContext, status: Status, reason: str = "") -> None:

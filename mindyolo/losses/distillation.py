@@ -15,7 +15,7 @@ from mindyolo.losses.bce import MIN_PROB, level_balance
 from mindyolo.losses.iou import Box, complete_iou
 from mindyolo.models.heads import Head
 from mindyolo.models.heads.anchored import YOLOv5Head
-from mindyolo.models.heads.base import cells_of, in_a_row
+from mindyolo.models.heads.base import cells_of, flatten_levels
 from mindyolo.models.heads.distribution import DistributionHead
 from mindyolo.runtime.ms import Tensor, ms, nn, ops
 from mindyolo.runtime.operators import total
@@ -98,10 +98,10 @@ class DistributionDistillLoss(DistillLoss):
         student_maps = self.head.by_name(student_outputs)
         teacher_maps = self.head.by_name(teacher_outputs)
         min_divisor = student_outputs[0].shape[0] * 1.0  # one for each image
-        student_probs = self.head.distributions(in_a_row(student_maps["boxes"]))
-        teacher_probs = self.head.distributions(in_a_row(teacher_maps["boxes"]))
-        student_logits = in_a_row(student_maps["classes"])
-        teacher_logits = in_a_row(teacher_maps["classes"])
+        student_probs = self.head.distributions(flatten_levels(student_maps["boxes"]))
+        teacher_probs = self.head.distributions(flatten_levels(teacher_maps["boxes"]))
+        student_logits = flatten_levels(student_maps["classes"])
+        teacher_logits = flatten_levels(teacher_maps["classes"])
         confidence = ops.sigmoid(ops.amax(teacher_logits, 1))
         weights = ops.square(confidence) / ops.maximum(total(ops.square(confidence)), min_divisor)
 

@@ -5,7 +5,7 @@ from mindyolo.losses.assigners import task_aligned
 from mindyolo.losses.base import Loss, LossContext, Maps, TargetTensors
 from mindyolo.losses.bce import MIN_PROB
 from mindyolo.losses.iou import Box, aspect_angle, complete_iou
-from mindyolo.models.heads.base import cells_of, in_a_row
+from mindyolo.models.heads.base import cells_of, flatten_levels
 from mindyolo.models.heads.distribution import DistributionHead
 from mindyolo.runtime.ms import Tensor, ms, ops
 from mindyolo.runtime.operators import gather, total
@@ -70,8 +70,8 @@ class YOLOv8Loss(Loss):
         grid = (centres, steps, self.inside(centres, targets))
         items = ops.zeros_like(self.gain_vector)
         for box_maps, class_maps, topk, weight in self.branches:
-            sides = in_a_row(maps[box_maps])
-            logits = in_a_row(maps[class_maps])
+            sides = flatten_levels(maps[box_maps])
+            logits = flatten_levels(maps[class_maps])
             assignment = self._assign(ops.stop_gradient(sides), ops.stop_gradient(logits), targets, grid, topk)
             sums = self._items(sides, logits, assignment, targets, grid) + self.extra_items(maps, assignment, targets)
             items = items + ops.stack(sums) / ops.maximum(assignment[3].sum(), 1.0) * weight

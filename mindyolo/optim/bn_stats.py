@@ -42,7 +42,3 @@ class BatchNormStats(nn.Cell):
         values = self.flat_params.publish(kept)
         ops.assign(self.pending, values)
         return values
-
-    # Former names.
-    bank = property(lambda self: self.flat_params)
-    settle = commit

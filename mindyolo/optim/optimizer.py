@@ -56,7 +56,7 @@ class Optimizer(nn.Cell):
         return tensors
 
     def construct(self, gradient: Tensor, rates: Tensor, apply: Tensor) -> tuple[Tensor, ...]:
-        """Take a step if `apply` is true, and return each group's values. `rates` is a `Rates` as a vector.
+        """Take a step if `apply` is true, and return each group's values. `rates` is a `StepValues` as a vector.
 
         If it is false, `gradient` must be zeros. With those, a learning rate of 0 and a momentum of 1, nothing changes.
         """
@@ -94,10 +94,6 @@ class Optimizer(nn.Cell):
         for params, algorithm in zip(self.flat_params, self.algorithms, strict=True):
             for suffix, vector in algorithm.state_vectors().items():
                 write(vector, params.pack({name: tensors[name + suffix] for name in params.shapes}))
-
-    # Former names.
-    banks = property(lambda self: self.flat_params)
-    decays = property(lambda self: self.weight_decays)
 
 
 def create_optimizer(parameters: Mapping[str, Parameter], config: OptimizerConfig, batch_ratio: float) -> Optimizer:

@@ -33,7 +33,3 @@ class LossScaler(nn.Cell):
             ops.assign(self.scale, ops.where(finite, if_finite, halved))
             ops.assign(self.clean_updates, clean_updates * (1 - ops.cast(grows, ms.int32)))
         return finite
-
-    # Former names.
-    clean = property(lambda self: self.clean_updates)
-    streak = property(lambda self: self.overflow_streak)

@@ -21,20 +21,12 @@ _DEFAULT_LR_SCHEDULERS: dict[str | None, str] = {
 """By `optimizer.group_param`. For any other value the learning rate is constant."""
 
 
-class Rates(NamedTuple):
+class StepValues(NamedTuple):
     """The scheduled values of one update."""
 
     learning_rate: float
     bias_learning_rate: float
     momentum: float
-
-    @property
-    def rate(self) -> float:  # a former name
-        return self.learning_rate
-
-    @property
-    def bias_rate(self) -> float:  # a former name
-        return self.bias_learning_rate
 
 
 @dataclass(frozen=True)
@@ -56,15 +48,11 @@ class Schedule:
     def warmup_batches(self) -> int:
         return max(round(self.config.warmup_epochs * self.batches), self.config.min_warmup_step)
 
-    # Former names.
-    shape = property(lambda self: self.lr_scheduler)
-    warmup = property(lambda self: self.warmup_batches)
-
-    def rates(self, progress: int) -> Rates:
+    def rates(self, progress: int) -> StepValues:
         config = self.config
         scheduled = self._learning_rate(progress)
         if progress >= self.warmup_batches:
-            return Rates(scheduled, scheduled, config.momentum)
+            return StepValues(scheduled, scheduled, config.momentum)
 
         fraction = progress / self.warmup_batches
         first_momentum = config.momentum if config.warmup_momentum is None else config.warmup_momentum
@@ -73,7 +61,7 @@ class Schedule:
         bias_learning_rate = learning_rate
         if config.group_param in YOLO_STYLE and config.warmup_bias_lr is not None:
             bias_learning_rate = self._warmup_bias_learning_rate(progress, config.warmup_bias_lr, scheduled)
-        return Rates(learning_rate, bias_learning_rate, momentum)
+        return StepValues(learning_rate, bias_learning_rate, momentum)
 
     def _learning_rate(self, progress: int) -> float:
         """Without the warmup."""

@@ -12,6 +12,7 @@ import jinja2
 from mindyolo.io.files import write_atomic
 from mindyolo.io.logging import clock
 from mindyolo.io.text import printable
+from mindyolo.metrics.capping import cap_warning
 from mindyolo.visualize.charts import COLOURS
 from mindyolo.visualize.curves import progress
 from mindyolo.visualize.run_reader import RunRecord
@@ -84,6 +85,7 @@ def write_page(runs: Sequence[RunRecord], path: Path, keep_curves: bool = False)
     }
     page = environment.get_template("page.html").render(
         runs=runs,
+        cap_warning=cap_warning,
         curves=_embedded(curves),
         pictures=_pictures(runs[0]) if len(runs) == 1 else {},
         classes={name: [table.get(name, {}).get("map") for table in tables] for table in tables for name in table},

@@ -24,7 +24,7 @@ def job_of(tmp_path, text, **flags):
 
 def test_members_take_the_files_stream_and_their_own_models(tmp_path):
     job = job_of(tmp_path, JOINT, img_size=320)
-    (plain, slow, eight), five = job.members.values(), load_config("yolov5n")
+    (plain, slow, eight), five = job.models.values(), load_config("yolov5n")
     assert (job.name, job.mode, [each.recipe_name for each in (plain, eight)]) == (
         "joint",
         "parallel",
@@ -42,7 +42,7 @@ def test_a_members_recipe_keeps_the_projects_settings_and_its_own_hooks(tmp_path
     (tmp_path / "project.yaml").write_text("__BASE__: yolov5n\npatience: 5\noptimizer: {lr_init: 0.3}")
     (tmp_path / "mine.yaml").write_text("__BASE__: yolov8n\nhooks: [{name: 'a.py:Mine'}]")
     text = "__BASE__: project.yaml\nmodels: [{name: a}, {name: b, __BASE__: mine.yaml}]"
-    a, b = job_of(tmp_path, text).members.values()
+    a, b = job_of(tmp_path, text).models.values()
     assert (b.patience, b.epochs, len(b.hooks), len(a.hooks)) == (5, 300, 1, 0)
     assert (a.optimizer.lr_init, b.optimizer.lr_init) == (0.3, 0.01) and "close_mosaic" in b.auto_keys
     (tmp_path / "mine.yaml").write_text("__BASE__: yolov8n\nimg_size: 320")
@@ -52,7 +52,7 @@ def test_a_members_recipe_keeps_the_projects_settings_and_its_own_hooks(tmp_path
 
 def test_several_configs_are_members_however_they_are_written():
     for words in ("--config yolov5n yolov5s yolov5n", "-c yolov5n -c yolov5s --config=yolov5n"):
-        assert list(load_job(parse_flags(words.split(), COMMAND.flags)["config"]).members) == [
+        assert list(load_job(parse_flags(words.split(), COMMAND.flags)["config"]).models) == [
             "yolov5n",
             "yolov5s",
             "yolov5n-3",
@@ -95,7 +95,7 @@ def test_wrong_members(tmp_path, models, message):
 )
 def test_several_recipes_train_on_the_batches_of_the_first(recipes, taken, tmp_path):
     job = load_job(recipes, {"data": "pets"})
-    first, second = job.members.values()
+    first, second = job.models.values()
     first_alone, second_alone = (load_config(recipe, {"data": "pets"}) for recipe in recipes)
     assert first == first_alone
     assert (second.data.train_transforms, second.epochs) == (first.data.train_transforms, first.epochs)
@@ -110,7 +110,7 @@ def test_what_the_user_wrote_for_a_later_config_is_never_replaced(tmp_path):
     with pytest.raises(InputError, match=r"disagree about epochs \(600 and 7\)\. Give one value as a flag"):
         load_job(["yolo11n", tmp_path / "mine.yaml"])
     assert load_job(["yolo11n", tmp_path / "mine.yaml"], {"epochs": 7}).shared.epochs == 7
-    assert load_job([tmp_path / "mine.yaml", "yolo11n"]).members["yolov11-n"].epochs == 7
+    assert load_job([tmp_path / "mine.yaml", "yolo11n"]).models["yolov11-n"].epochs == 7
 
 
 def test_a_mode_for_one_model_is_refused():

@@ -1,7 +1,8 @@
 """A plugin that takes away what keeps the GPU back end's faults out of our graphs."""
 
-from mindyolo.runtime import compile, operators
+from mindyolo.models.layers import primitives
+from mindyolo.runtime import compile
 from mindyolo.runtime.ms import nn
 
-operators.FusionBarrier = nn.Identity
+primitives.FusionBarrier = nn.Identity
 compile._device_options = dict

@@ -77,27 +77,8 @@ def test_one_message_names_the_rank_that_failed(culprit, fault, codes, message):
     assert line.startswith(f"Error: {message}")
 
 
-SUSPEND = """
-import subprocess, psutil
-own = [os.getpid(), *(child.pid for child in psutil.Process().children() if {with_watchdog})]
-pids = " ".join(map(str, own))
-subprocess.run(f"sleep 0.5; kill -STOP {{pids}}; sleep 3.5; kill -CONT {{pids}}", shell=True)
-group.heartbeat("testing again")
-"""
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("culprit", in_ci([0, 1], 1))
-def test_the_job_waits_for_a_suspended_rank_names_it_and_still_finds_a_hang(culprit):
-    fault = SUSPEND.format(with_watchdog=False) + "import time; time.sleep(600)"
-    _, _, errors = run_two_ranks(culprit, fault, timeout=2)
-    warning, error = errors.splitlines()
-    assert warning.startswith(f"Warning: Rank {culprit} is suspended")
-    assert error.startswith(f"Error: Rank {culprit} hangs: no progress for 2 s while testing again")
-
-
-@pytest.mark.slow
-@pytest.mark.exhaustive
-def test_time_in_which_the_watchdog_was_suspended_too_is_no_hang():
-    codes, _, errors = run_two_ranks(0, SUSPEND.format(with_watchdog=True), timeout=3)
-    assert codes == [0, 0], errors
+def test_a_rank_that_is_suspended_alone_ends_the_job(culprit):
+    _, _, errors = run_two_ranks(culprit, "os.kill(os.getpid(), signal.SIGSTOP)", timeout=2)
+    assert errors.startswith(f"Error: Rank {culprit} is frozen: no progress for 2 s")

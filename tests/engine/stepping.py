@@ -11,11 +11,11 @@ from mindyolo.data.box_capacity import BoxCapacity
 from mindyolo.distributed.heartbeat import no_heartbeat
 from mindyolo.jobs import build
 from mindyolo.jobs.doctor.trials import TrialBatch
-from mindyolo.optim.schedule import Rates
+from mindyolo.optim.schedule import StepValues
 from tests.families import instances_of
 from tests.running import TINY
 
-RATES = Rates(0.01, 0.02, 0.9)
+RATES = StepValues(0.01, 0.02, 0.9)
 SIZE, HALF = 64, 2
 
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from mindyolo.optim.schedule import Rates
+from mindyolo.optim.schedule import StepValues
 from mindyolo.runtime.ms import Tensor
 from tests.engine.stepping import RATES, batch, everything, half, make_step, train
 
@@ -29,7 +29,7 @@ def gradient_of(weights, update, **settings):
     step = eager(**{"optimizer.gp_weight_decay": 0}, **settings)
     step.load(weights)
     step.accumulate(*plain(step)(update)[0])
-    step.update(Rates(0, 0, 0))
+    step.update(StepValues(0, 0, 0))
     return step.optimizer.state_dict()
 
 
@@ -43,7 +43,7 @@ def test_the_gradient_is_that_of_the_loss_summed_over_images():
     def loss_at(offset):
         step.load(weights | {name: weights[name] + offset * direction})
         step.accumulate(*plain(step)(0)[0])
-        step.update(Rates(0, 0, 0))
+        step.update(StepValues(0, 0, 0))
         return 2 * step.losses(reset=True)["loss"]
 
     slope = (loss_at(0.01) - loss_at(-0.01)) / 0.02
@@ -55,7 +55,9 @@ def test_updates_follow_sgd_by_hand_with_changing_rates_and_momentum(nesterov):
     step = eager(**{"optimizer.nesterov": nesterov, "optimizer.gp_weight_decay": 1.6, "ema_decay": 0.9})
     velocity = dict.fromkeys((WEIGHT, BETA, GAMMA), 0)
     average = step.weights()
-    for update, rates in enumerate([Rates(0.01, 0.1, 0.5), Rates(0.02, 0.05, 0.9), Rates(0.03, 0.01, 0.1)]):
+    for update, rates in enumerate(
+        [StepValues(0.01, 0.1, 0.5), StepValues(0.02, 0.05, 0.9), StepValues(0.03, 0.01, 0.1)]
+    ):
         weights = step.weights()
         gradient = gradient_of(weights, update)
         step.accumulate(*plain(step)(update)[0])
@@ -64,7 +66,7 @@ def test_updates_follow_sgd_by_hand_with_changing_rates_and_momentum(nesterov):
             slope = gradient[name] + (name == WEIGHT) * 1.6 * 4 / 64 * weights[name]
             velocity[name] = rates.momentum * velocity[name] + slope
             direction = slope + rates.momentum * velocity[name] if nesterov else velocity[name]
-            expected = weights[name] - (rates.bias_rate if name == BETA else rates.rate) * direction
+            expected = weights[name] - (rates.bias_learning_rate if name == BETA else rates.learning_rate) * direction
             np.testing.assert_allclose(step.weights()[name], expected, atol=1e-6)
         decay = 0.9 * (1 - math.exp(-(update + 1) / 2))
         average = {name: decay * average[name] + (1 - decay) * values for name, values in step.weights().items()}
@@ -80,7 +82,7 @@ def test_clipping_acts_once_on_the_unscaled_sum_and_the_divisor_after_it():
     assert norm > 1
     for update in (0, 1):
         step.accumulate(*plain(step)(update)[0])
-    step.update(Rates(0, 0, 0))
+    step.update(StepValues(0, 0, 0))
     assert_close({name: values * 0.5 / norm / 4 for name, values in summed.items()}, step.optimizer.state_dict(), 1e-7)
 
 

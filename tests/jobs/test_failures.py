@@ -64,6 +64,7 @@ def test_a_rank_or_worker_that_dies(shapes, tmp_path, how, rank, flags, message)
     in_ci(
         [
             ("sleep", 1, EAGER, "Rank 1 hangs: no progress for 8 s while running Sabotage.on_update"),
+            ("SIGSTOP", 0, EAGER, "Rank 0 is frozen"),
             ("freeze worker", 1, EAGER + ONE_WORKER, "Rank 1 hangs: no progress for 8 s while waiting for data"),
         ],
         "sleep",

@@ -82,7 +82,7 @@ def test_members_resume_even_within_ones_update(shapes, alone, tmp_path, mode):
     workers = {"data.num_parallel_workers": 1}
     result = in_pieces(shapes, tmp_path / "a", joint(tmp_path, UNLIKE), models_interact_mode=mode, **SHORT, **workers)
     assert outcomes(result.folder, UNLIKE) == alone
-    with pytest.raises(InputError, match="it had the members five, eight, in"):
+    with pytest.raises(InputError, match="it had the models five, eight, in"):
         train(shapes, result.folder, resume="auto", **SHORT)
 
 
@@ -100,7 +100,7 @@ def test_a_member_that_stops_or_fails_leaves_the_others_running_and_the_report_c
     assert "3 runs compared" in page and "optimizer.lr_init" in page and f"{five.scores['map']:.3f}" in page
     (result.folder / "report.html").unlink()
     assert main(["report", str(result.folder)]) == 0 and (result.folder / "report.html").read_text() == page
-    with pytest.raises(MindYoloError, match="Every member has failed"):
+    with pytest.raises(MindYoloError, match="Every model has failed"):
         train(shapes, tmp_path / "b", joint(tmp_path, {"a": {}, "b": {}}), **SHORT, **WILD)
 
 
@@ -186,7 +186,7 @@ def test_a_student_draws_near_its_frozen_teacher_and_resumes_only_with_the_same(
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (family("yolov8"), "it has a YOLOv5Head, and this student needs a teacher of YOLOv8"),
+        (family("yolov8"), "it has a YOLOv5Head, and this student needs a teacher of yolov8"),
         ({"network.anchors": [[9, 9, 16, 16], [22, 22, 30, 30]]}, r"Set network.anchors to \[\[10.0"),
         ({"data.names": ["square", "disc", "triangle"]}, "List them in its order as data.names"),
         ({"single_cls": True}, "it has the classes disc, square, triangle, and this run has item"),

@@ -6,12 +6,12 @@ import pytest
 from mindyolo.config.load import load_config
 from mindyolo.optim.algorithms import Orthogonalise
 from mindyolo.optim.param_groups import group_parameters
-from mindyolo.optim.schedule import Rates
+from mindyolo.optim.schedule import StepValues
 from mindyolo.runtime.ms import Tensor
 from tests.engine.stepping import everything
 from tests.engine.test_step import BETA, GAMMA, WEIGHT, eager, gradient_of, plain
 
-SCHEDULE = [Rates(0.01, 0.03, 0.5), Rates(0.02, 0.01, 0.9), Rates(0.03, 0.02, 0.7)]
+SCHEDULE = [StepValues(0.01, 0.03, 0.5), StepValues(0.02, 0.01, 0.9), StepValues(0.03, 0.02, 0.7)]
 STEM = "model.model.0.conv.weight"
 OUTPUT = "model.model.3.m.0.weight"
 

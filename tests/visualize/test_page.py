@@ -154,6 +154,14 @@ def test_runs_are_compared_while_they_train(tmp_path, monkeypatch):
     assert main(["report", runs[1]]) == 0 and (tmp_path / "y/run/report.html").exists()
 
 
+def test_a_capped_score_is_marked(tmp_path):
+    run = written_run(tmp_path / "a", 0.01, [0.3])
+    metrics = tmp_path / "a" / "metrics.jsonl"
+    metrics.write_text(metrics.read_text().replace('"map50"', '"capped": {"images": 2, "most_objects": 140}, "map50"'))
+    assert main(["report", run]) == 0
+    assert "2 images hold more objects than are scored" in (tmp_path / "a" / "report.html").read_text()
+
+
 def test_what_is_no_run(tmp_path, capsys):
     run = written_run(tmp_path / "a", 0.01, [0.3])
     assert main(["report", str(tmp_path)]) == 2 and f"such as {run}" in capsys.readouterr().err

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mindyolo.errors import InputError
-from mindyolo.io.files import can_be_file
+from mindyolo.io.files import can_be_file, user_path
 from mindyolo.jobs.doctor.findings import Findings
 
 DEFAULT_NAME = "mindyolo-doctor.txt"
@@ -16,7 +16,7 @@ _LOG_LINES = 200  # from each end of a longer log
 
 def claim_file(written: str, ending: str = "") -> Path:
     """Where the report goes. It is made now, so that a wrong path is refused before the long work."""
-    path = Path((written or DEFAULT_NAME) + ending).expanduser()
+    path = user_path((written or DEFAULT_NAME) + ending)
     try:
         if not can_be_file(path):
             raise InputError(f"--report {path} cannot be written: give the path of a file.")

@@ -14,14 +14,14 @@ from mindyolo.data.box_capacity import BoxCapacity
 from mindyolo.data.collate import Targets
 from mindyolo.distributed.host_group import HostGroup
 from mindyolo.engine.step import TrainStep
-from mindyolo.optim.schedule import Rates
+from mindyolo.optim.schedule import StepValues
 from mindyolo.structures.instances import Instances
 from mindyolo.tasks.base import Task
 
 CLASSES = 3
 SMALL_BATCH = 2
 _SMALL_SIZE = 256
-_RATES = Rates(1e-3, 1e-3, 0.9)
+_RATES = StepValues(1e-3, 1e-3, 0.9)
 
 
 class TrialBatch(NamedTuple):

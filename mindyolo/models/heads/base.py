@@ -116,7 +116,7 @@ def cells_of(maps: tuple[Tensor, ...], strides: tuple[int, ...]) -> tuple[Tensor
     return ops.concat(centres, 1), ops.concat(steps)
 
 
-def in_a_row(maps: tuple[Tensor, ...]) -> Tensor:
+def flatten_levels(maps: tuple[Tensor, ...]) -> Tensor:
     """(batch, channels, cells): the maps of all levels, flattened and concatenated."""
     flat: tuple[Tensor, ...] = ()
     for each in maps:

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mindyolo.models.heads.base import Head, cells_of, each_level, in_a_row
+from mindyolo.models.heads.base import Head, cells_of, each_level, flatten_levels
 from mindyolo.models.layers.block import Block
 from mindyolo.models.layers.convolutions import ConvNormAct, depthwise
 from mindyolo.models.layers.primitives import Conv2d, LayerOptions
@@ -105,9 +105,9 @@ class DistributionHead(Head):
     def decode(self, outputs: tuple[Tensor, ...]) -> Tensor:
         maps = self.by_name(outputs)
         centres, steps = cells_of(maps["boxes"], self.strides)
-        probs = self.distributions(in_a_row(maps["boxes"]))
+        probs = self.distributions(flatten_levels(maps["boxes"]))
         box_centres, sizes = self.boxes(self.distances(probs), centres, steps)
-        scores = ops.sigmoid(in_a_row(maps["classes"]))
+        scores = ops.sigmoid(flatten_levels(maps["classes"]))
         return ops.concat((box_centres, sizes, scores), 1).transpose(0, 2, 1)
 
     def initialise(self, tensors: MutableMapping[str, np.ndarray]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import MutableMapping
 
 import numpy as np
 
-from mindyolo.models.heads.base import FLOAT32_EXPONENT, Head, cells_of, each_level, in_a_row
+from mindyolo.models.heads.base import FLOAT32_EXPONENT, Head, cells_of, each_level, flatten_levels
 from mindyolo.models.layers.convolutions import Act, ConvNormAct, DWConvNormAct
 from mindyolo.models.layers.primitives import Conv2d, LayerOptions
 from mindyolo.runtime.ms import Tensor, nn, ops
@@ -59,7 +59,7 @@ class YOLOXHead(Head):
     def parts(self, outputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor, Tensor]:
         """The raw boxes, objectness and classes, each (batch, channels, cells)."""
         maps = self.by_name(outputs)
-        return in_a_row(maps["boxes"]), in_a_row(maps["objectness"]), in_a_row(maps["classes"])
+        return flatten_levels(maps["boxes"]), flatten_levels(maps["objectness"]), flatten_levels(maps["classes"])
 
     def boxes(
         self, raw: Tensor, centres: Tensor, steps: Tensor, limit: float = FLOAT32_EXPONENT

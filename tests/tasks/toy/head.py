@@ -1,4 +1,4 @@
-from mindyolo.models.heads.base import each_level, in_a_row
+from mindyolo.models.heads.base import each_level, flatten_levels
 from mindyolo.models.heads.distribution import YOLOv8Head
 from mindyolo.models.layers.primitives import Conv2d
 from mindyolo.runtime.ms import nn, ops
@@ -15,4 +15,4 @@ class ToyHead(YOLOv8Head):
         return each_level(self.cv2, features) + each_level(self.cv3, features) + each_level(self.sizes, features)
 
     def predict(self, outputs):
-        return self.decode(outputs), ops.sigmoid(in_a_row(self.by_name(outputs)["sizes"]))
+        return self.decode(outputs), ops.sigmoid(flatten_levels(self.by_name(outputs)["sizes"]))

@@ -1,5 +1,5 @@
 from mindyolo.losses.yolov8 import YOLOv8Loss
-from mindyolo.models.heads.base import in_a_row
+from mindyolo.models.heads.base import flatten_levels
 from mindyolo.runtime.ms import ops
 from mindyolo.runtime.operators import gather
 from tests.tasks.toy.targets import with_sizes
@@ -18,6 +18,6 @@ class ToyLoss(YOLOv8Loss):
 
     def extra_items(self, maps, assignment, targets):
         images, cells, owners, weights = assignment
-        logits = in_a_row(maps["sizes"])
+        logits = flatten_levels(maps["sizes"])
         predicted = ops.sigmoid(gather(logits.reshape(-1), images * logits.shape[2] + cells))
         return ((ops.abs(predicted - gather(targets["sizes"], owners)) * weights).sum(),)

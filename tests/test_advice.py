@@ -30,6 +30,8 @@ NOT_OURS_IN_THE_MANUAL = {
     *("--device", "--cards", "--memory", "--occupied", "--log", "--model_type", "--model_path"),
     *("--img-size", "--per_batch"),
 }
+# The dataset's messages come from all of these, so all must accept their advice.
+DATASET_COMMANDS = {"train", "eval", "check"}
 
 
 @functools.cache
@@ -149,6 +151,15 @@ def test_the_check_finds_bad_advice():
 def test_what_a_message_recommends_exists_in_a_command_that_prints_it():
     found = [(module, problems_in(text, commands_that_print(module))) for module, text in messages()]
     assert [entry for entry in found if entry[1]] == []
+
+
+def test_every_command_that_reads_a_dataset_accepts_the_flags_that_its_messages_name():
+    refused = set()
+    for module, text in messages():
+        if module.startswith("mindyolo.data.datasets"):
+            for command in DATASET_COMMANDS:
+                refused |= {(module, command, problem) for problem in problems_in(text, {command})}
+    assert sorted(refused) == []
 
 
 def test_what_a_help_text_recommends_exists():

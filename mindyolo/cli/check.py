@@ -19,7 +19,7 @@ from mindyolo.data.datasets import Dataset, inspect_dataset
 from mindyolo.data.datasets.discovery.resolve_images import dataset_folder
 from mindyolo.errors import InputError
 from mindyolo.io.cache_dir import cache_folder
-from mindyolo.io.files import write_atomic
+from mindyolo.io.files import user_path, write_atomic
 from mindyolo.visualize.annotator import Annotator
 from mindyolo.visualize.dataset_report import print_report, say
 from mindyolo.visualize.dataset_samples import draw_samples
@@ -31,7 +31,7 @@ _DEFAULT_FOLDER = "runs_check"
 
 def _data_flags() -> dict[str, Flag]:
     """The flags of `train` that say where a dataset is and how to read it."""
-    names = {f"data.{name}" for name in DatasetConfig.model_fields}
+    names = {f"data.{name}" for name in DatasetConfig.model_fields} | {"single_cls"}
     return {flag.name: flag for flag in config_flags() if flag.name in names}
 
 
@@ -95,7 +95,7 @@ def _samples_folder(dataset: Dataset, path: str, cache_dir: str) -> Path:
     here = Path.cwd()
     roots = [Path(split.path(0)).parent.resolve() for split in dataset.splits.values() if len(split)]
     if path and not path.lower().endswith(ARCHIVE_SUFFIXES):
-        given = Path(path).expanduser().resolve()
+        given = user_path(path).resolve()
         roots.append(given if given.is_dir() else Path(dataset_folder(str(given))))
     if os.access(here, os.W_OK) and not any(here.is_relative_to(root) for root in roots):
         return Path(_DEFAULT_FOLDER)
@@ -122,8 +122,9 @@ def main(argv: list[str]) -> None:
     arguments = _parser(argv).parse_args(argv)
     data_settings = parse_flags(arguments.data_words, list(_data_flags().values()))
     path = arguments.dataset or arguments.data
+    given = {key.split(".")[1] for key in data_settings if "." in key}
     given_twice = arguments.dataset and arguments.data
-    names_a_split = any(key.split(".")[1] in (*SOURCE_KEYS, "dataset_dir") for key in data_settings)
+    names_a_split = bool(given & {*SOURCE_KEYS, "dataset_dir"})
     if given_twice or not (path or arguments.config or names_a_split):
         raise InputError(
             "Give one dataset: `mindyolo check PATH`, --data.train_set and --data.val_set for its splits, "
@@ -133,11 +134,11 @@ def main(argv: list[str]) -> None:
     overrides = {key: value for key, value in overrides.items() if value is not None}
     config = load_config(arguments.config or _DEFAULT_RECIPE, overrides | data_settings)
     if not arguments.config and not path and "data.path" not in data_settings:
-        given = {key.split(".")[1] for key in data_settings}  # the recipe is here for its anchors, not for COCO
+        # The recipe is here for its anchors, not for COCO.
         data = DatasetConfig(**{key: getattr(config.data, key) for key in given})
     else:
         data = config.data
-    dataset = inspect_dataset(data)
+    dataset = inspect_dataset(data, config.single_cls)
     summary = summarise(dataset, config.img_size, config.network.anchors, config.loss.anchor_t)
     if arguments.json:
         text = json.dumps(summary, indent=1, ensure_ascii=False) + "\n"

@@ -10,6 +10,9 @@ from mindyolo.config.roles import EVAL, INFERENCE, Except, Role
 Sources = str | list[str]
 LabelFormat = Literal["auto", "coco", "yolo", "voc", "labelme", "kitti", "visdrone", "via", "cvat", "createml", "csv"]
 
+READ_KEYS = ("format", "yolo_columns", "class_attribute", "crowd_as_objects", "encoding", "max_unusable")
+"""They say how to read one dataset's files."""
+
 
 class DatasetConfig(PixelMapping):
     """Where the dataset is, and its classes."""

@@ -17,7 +17,7 @@ from mindyolo.errors import InputError
 
 _ALIASES = {"gpu_ids": "devices"}
 _DATASET_DESCRIPTION_KEYS = ("dataset_name", "dataset_dir", "nc", "names")
-_COCO_IMAGES = re.compile(r"(^|/)train20(14|17)(\.txt|/)?$")
+_COCO_IMAGES = re.compile(r"(^|/)(train20(14|17)(\.txt|/)?|coco\d*/[^/]+\.txt)$")
 
 
 def _deep_merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def expand(values: Mapping[str, Any]) -> dict[str, Any]:
 def _coco_keys(train_split: Any, earlier: Sequence[Overlay]) -> set[str]:
     """The keys that a shipped recipe set for COCO, and that do not suit this training split.
 
-    COCO's own list or folder of images keeps them, since its YOLO labels come with no names.
+    A list or folder of COCO's own images keeps them, since its YOLO labels come with no names.
     """
     if _COCO_IMAGES.search(str(train_split)):
         return set()

@@ -15,6 +15,7 @@ from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.auto import refuse_auto_batch
 from mindyolo.config.cloud_flags import locate_weight
 from mindyolo.config.data_paths import SOURCE_KEYS
+from mindyolo.config.dataset import READ_KEYS
 from mindyolo.config.errors import COMMAND_LINE, Overlay, explain
 from mindyolo.config.load import build_config, expand, load_config, read_layers
 from mindyolo.config.model_spec import ModelSpec
@@ -31,6 +32,7 @@ from mindyolo.distributed.launcher_env import detect_rank_info
 from mindyolo.engine.inference import Forward, NativeForward
 from mindyolo.errors import InputError
 from mindyolo.export.backends import Exported, ExportedForward
+from mindyolo.io.files import user_path
 from mindyolo.jobs import build
 from mindyolo.jobs.weight_sources import WeightSources
 from mindyolo.models.build import create_model, scaled_width
@@ -39,7 +41,7 @@ from mindyolo.runtime.host import core_share
 from mindyolo.tasks.base import get_task
 
 logger = logging.getLogger(__name__)
-_NOT_OF_A_DATASET = {f"data.{key}" for key in ("cache_dir", *PixelMapping.model_fields)}
+_NOT_OF_A_DATASET = {f"data.{key}" for key in ("cache_dir", *READ_KEYS, *PixelMapping.model_fields)}
 _ROOTS = {"data_url", "multi_data_url"}
 # What a config says about its training run has no bearing on the use of its weights.
 _OF_TRAINING = {"name": "", "resume": "", "devices": [], "max_restarts": 0, "batch_size": None}
@@ -65,24 +67,31 @@ def _recipe_of(weights: Weights, hint: str) -> Path:
     return found[0]
 
 
-def _dataset_of_run(weight_file: Path) -> list[Overlay]:
+def _names_a_dataset(flags: Mapping[str, Any]) -> bool:
+    return any(key.partition(".")[0] == "data" and key not in _NOT_OF_A_DATASET for key in flags)
+
+
+def _dataset_of_run(weight_file: Path, flags: Mapping[str, Any]) -> list[Overlay]:
     """The dataset of the run whose weights/ holds the file, or else the recipes' default."""
     overlays = read_layers(SHIPPED / "coco.yaml")
     for folder in map(RunFolder, weight_file.parents[1:3]):
         if folder.config.is_file() and weight_file.is_relative_to(folder.weights):
             run = build_config(read_layers(folder.config), check_names=False)
             data = run.data.model_dump(include={*SOURCE_KEYS, "dataset_dir", "dataset_name", "cache_dir", "names"})
+            given = expand(flags).get("data", {}).get("path")
+            if not given or user_path(given).resolve() == Path(run.data.path).resolve():
+                data |= run.data.model_dump(include=set(READ_KEYS))
             overlays = [(str(folder.config), {"data": data, **run.model_dump(include=_ROOTS)})]
     return overlays
 
 
-def _settings_in(weights: Weights, hint: str) -> list[Overlay]:
+def _settings_in(weights: Weights, flags: Mapping[str, Any], hint: str) -> list[Overlay]:
     if not weights.description:
         recipe = _recipe_of(weights, hint)
         return [*read_layers(recipe), (str(recipe), {"recipe_name": recipe.stem})]
     allowed = {*keys_with(Role.STORED_WITH_WEIGHTS), "data"}  # so that no file can name code to run
     stored = {key: value for key, value in weights.description["settings"].items() if key in allowed}
-    return [*_dataset_of_run(weights.path.absolute()), (str(weights.path), {"ms_amp_level": "auto", **stored})]
+    return [*_dataset_of_run(weights.path.absolute(), flags), (str(weights.path), {"ms_amp_level": "auto", **stored})]
 
 
 def with_stored_anchors(config: Config, weights: Weights) -> Config:
@@ -139,9 +148,9 @@ def _without_config(defaults: Mapping[str, Any], flags: dict[str, Any], hint: st
     sources = WeightSources(cloud, str(flags.get("data.cache_dir") or ""))
     weights = _open(sources, locate_weight(str(flags.get("weight") or ""), cloud))
     command = _OF_TRAINING | dict(defaults)
-    if any(key.partition(".")[0] == "data" and key not in _NOT_OF_A_DATASET for key in flags):
+    if _names_a_dataset(flags):
         command |= dict.fromkeys(_ROOTS, "")  # the run's own dataset is not wanted
-    return [*_settings_in(weights, hint), ("the command", command)], weights
+    return [*_settings_in(weights, flags, hint), ("the command", command)], weights
 
 
 def open_trained(

@@ -72,14 +72,17 @@ def _splits_needed(job: Job) -> list[str]:
     return sorted(needed)
 
 
-def _open_dataset(job: Job, resuming: bool, session: Session) -> Dataset:
+def _open_dataset(job: Job, stored: Mapping[str, dict[str, Any]], session: Session) -> Dataset:
     config = job.shared
     if config.accept_data_changes and not config.resume:
         logger.warning("accept_data_changes has no effect without --resume.")
+    # The first release let any train_set inherit COCO's names from the recipe, and such a run keeps them.
+    saved: dict[str, Any] = next((each["settings"]["data"] for each in stored.values()), {})
+    inherited_names = saved["names"] if saved.get("dataset_name") == "coco" and not config.data.names else None
     try:
-        return session.open_dataset(config, _splits_needed(job))
+        return session.open_dataset(config, _splits_needed(job), inherited_names)
     except InputError as error:
-        if not resuming:
+        if not stored:
             raise
         raise InputError(f"{error}\nIf the run's dataset has moved, resume with --data and its new place.") from None
 
@@ -89,7 +92,7 @@ def _read_inputs(job: Job, stored: Mapping[str, dict[str, Any]], session: Sessio
     if stored:
         resume_checks.check_ranks(next(iter(stored.values()))["global_batch"], group.size)
     data_setup.global_batch(job.shared, group.size)  # a wrong one is refused before the dataset is read
-    dataset = _open_dataset(job, bool(stored), session)
+    dataset = _open_dataset(job, stored, session)
     from_files = {
         name: teachers.from_file(config, dataset.names, group)
         for name, config in job.models.items()

@@ -31,8 +31,10 @@ _SMALL_TEXT = 9
 _NAMED = 0.3  # the share of an image that names may cover
 
 
-def class_colour(number: int) -> tuple[int, ...]:
+def class_colour(number: int | None) -> tuple[int, ...]:
     """A light RGB colour, never red. Steps of the golden angle keep neighbouring classes far apart in hue."""
+    if number is None:
+        return _INK
     hue = 0.07 + 0.83 * ((0.28 + number * 0.381966) % 1)
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.55, 1))
 
@@ -44,8 +46,8 @@ def shortened(text: str, length: int) -> str:
 @dataclass(frozen=True)
 class DrawnBox:
     corners: Sequence[float]
-    number: int
-    """Its class."""
+    number: int | None
+    """Its class. None for a region of every class."""
     note: str = ""
     faint: bool = False
     colour: tuple[int, ...] | None = None
@@ -60,6 +62,9 @@ def drawn_boxes(instances: Instances) -> list[DrawnBox]:
 def ground_truth_boxes(split: Split, image: int) -> list[DrawnBox]:
     boxes = []
     for row in range(split.starts[image], split.starts[image + 1]):
+        if split.any_class[row]:
+            boxes.append(DrawnBox(split.boxes[row].tolist(), None, "(ignored)", faint=True))
+            continue
         note = "(difficult)" if split.difficult[row] else ""
         if split.crowd[row]:
             note = "(crowd)"
@@ -104,8 +109,8 @@ class Annotator:
         label_area = _NAMED * picture.width * picture.height
         taken = np.zeros((0, 4))
         for box, (left, top, _, _) in zip(boxes, places, strict=True):  # after the outlines, which would cross them
-            name, font = self.label(box.number, size)
-            text = f"{name} {box.note}".rstrip()
+            name, font = ("", self._fonts(size).default) if box.number is None else self.label(box.number, size)
+            text = f"{name} {box.note}".strip()
             width = font.getlength(text) + 4
             x = max(0, min(left, picture.width - width))
             y = max(0, top - height)

@@ -20,6 +20,7 @@ from mindyolo import InputError
 from mindyolo.cli import main
 from mindyolo.data.inference_sources import list_sources, probe_sources
 from mindyolo.data.video import probe_video, video_writer
+from mindyolo.jobs.evaluate import open_for_evaluation
 from tests.running import EAGER, ROOT, TINY, run
 
 pytestmark = pytest.mark.slow
@@ -198,6 +199,18 @@ def test_an_evaluation_does_not_write_into_a_run_nor_an_export_over_another(trai
         mindyolo.evaluate(trained.weights, save_dir=trained.folder.parent, name=trained.folder.name, ms_jit=False)
     (here / "tiny.mindir").write_text("another run's")
     assert mindyolo.export(trained.weights, save_dir=here, ms_jit=False).path.name == "tiny-2.mindir"
+
+
+def test_eval_reads_the_runs_dataset_as_the_run_did(trained, shapes, here):
+    folder = shutil.copytree(trained.folder, here / "run")
+    (folder / "cfg.yaml").write_text(
+        (folder / "cfg.yaml").read_text().replace("yolo_columns: auto", "yolo_columns: degrees")
+    )
+
+    def columns(**flags):
+        return open_for_evaluation({"weight": folder / "weights/best.ckpt", **flags})[0].data.yolo_columns
+
+    assert [columns(), columns(data=str(shapes)), columns(data="other")] == ["degrees", "degrees", "auto"]
 
 
 def as_coco(shapes, folder, labelled=True):

@@ -5,14 +5,16 @@ import shutil
 import pytest
 from PIL import Image
 
+import mindyolo
 from mindyolo import InputError
 from mindyolo.checkpoint.state import load_state, save_state
 from mindyolo.checkpoint.weights import load_weights
 from mindyolo.cli import main
+from mindyolo.config.load import load_config
 from mindyolo.engine.evaluator import Evaluator
 from mindyolo.visualize.run_reader import read_runs
 from tests.jobs.test_resume import RUN, stopped
-from tests.running import outcome, records, train
+from tests.running import TINY, outcome, records, train
 
 pytestmark = pytest.mark.slow
 LABEL = "0 0.5 0.5 0.2 0.2\n"
@@ -133,3 +135,13 @@ def test_a_state_with_no_manifest_resumes_and_still_sees_a_change(data, tmp_path
     assert resume(data, shutil.copytree(folder, tmp_path / "b")).scores["map"] == 0.9
     (data / "labels/train/shapes-0003.txt").write_text(LABEL)
     assert "has no list of its files" in refusal(data, folder)
+
+
+def test_a_run_that_inherited_cocos_names_resumes_with_its_first_command(data, tmp_path):
+    (data / "data.yaml").unlink()
+    config = tmp_path / "own.yaml"
+    config.write_text(f"__BASE__: [coco.yaml, {TINY}]\ndata: {{train_set: {data}/images/train}}")
+    settings = {"save_dir": tmp_path, "name": "a", "resume": "auto", "ms_jit": False, "limit_train_batches": 1}
+    names = load_config("yolov5n").data.names
+    mindyolo.train(config, epochs=1, data={"names": names, "dataset_name": "coco"}, **settings)
+    assert load_weights(mindyolo.train(config, epochs=2, **settings).weights).names == names

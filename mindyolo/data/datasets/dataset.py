@@ -288,9 +288,9 @@ def open_dataset(
     return dataset
 
 
-def inspect_dataset(config: DatasetConfig) -> Dataset:
+def inspect_dataset(config: DatasetConfig, single_cls: bool = False) -> Dataset:
     """Open every split, with nothing held out. Errors are listed among the problems, unless no dataset is found."""
-    opener = _Opener(config, None, single_cls=False)
+    opener = _Opener(config, None, single_cls)
     indexes = opener.read(set(SPLITS), required=False)
     if not indexes:
         raise InputError(" ".join(map(str, opener.findings.problems)))

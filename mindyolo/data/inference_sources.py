@@ -15,7 +15,8 @@ from PIL import Image, ImageOps
 
 from mindyolo.config.pixels import DEFAULT_MAPPING, PixelMapping
 from mindyolo.data.bands import BandError, Layout, in_file_order, to_bgr
-from mindyolo.data.images import IMAGE_SUFFIXES, ImageError, decode_with_pillow, probe_image, read_image
+from mindyolo.data.image_file import ImageError, decode_with_pillow
+from mindyolo.data.images import IMAGE_SUFFIXES, probe_image, read_image
 from mindyolo.data.video import VIDEO_SUFFIXES, Video, probe_video
 from mindyolo.errors import InputError, suggest
 from mindyolo.io.files import user_path

@@ -8,7 +8,8 @@ import numpy as np
 
 from mindyolo.config.pixels import EACH_IMAGE, PixelMapping
 from mindyolo.data.bands import Layout, chosen_bands, to_8_bits
-from mindyolo.data.images import ImageError, probe_image, read_bands, read_image
+from mindyolo.data.image_file import ImageError
+from mindyolo.data.images import probe_image, read_bands, read_image
 
 _LAYOUTS_DECODED = 6
 _IMAGES_DECODED = 16  # of each

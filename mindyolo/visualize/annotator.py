@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from mindyolo.data.datasets import Split
-from mindyolo.data.images import ImageError, read_image
+from mindyolo.data.image_file import ImageError
+from mindyolo.data.images import read_image
 from mindyolo.io.text import printable
 from mindyolo.structures.instances import Instances
 from mindyolo.visualize.fonts import HOW_TO_GET_A_FONT, Font, Fonts

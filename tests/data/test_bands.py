@@ -16,7 +16,8 @@ from mindyolo.cli.args import parse_flags
 from mindyolo.cli.train import COMMAND
 from mindyolo.config.load import load_config
 from mindyolo.config.pixels import PixelMapping
-from mindyolo.data.images import ImageError, probe_image, read_image
+from mindyolo.data.image_file import ImageError
+from mindyolo.data.images import probe_image, read_image
 from mindyolo.data.inference_sources import list_sources, probe_sources
 from mindyolo.data.pixel_losses import pixel_warnings
 from tests.running import TINY

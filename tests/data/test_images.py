@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from mindyolo.data.images import ImageError, probe_image, read_image
+from mindyolo.data.image_file import ImageError
+from mindyolo.data.images import probe_image, read_image
 from mindyolo.data.video import probe_video
 from mindyolo.errors import InputError
 from tests.data.datasets.making import exif, image, write

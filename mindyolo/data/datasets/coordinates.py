@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mindyolo.data.datasets.raw_annotations import RawAnnotations
-from mindyolo.data.images import ORIENTATIONS, ImageInfo
+from mindyolo.data.image_file import ORIENTATIONS
+from mindyolo.data.images import ImageInfo
 
 
 @dataclass

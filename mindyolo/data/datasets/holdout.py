@@ -13,7 +13,7 @@ from mindyolo.data.datasets.discovery.fs_snapshot import FileTree, file_stamp
 from mindyolo.data.datasets.index import Index
 from mindyolo.data.datasets.problems import Findings
 from mindyolo.data.datasets.sources import AnnotationSource, Source, kind_of
-from mindyolo.data.images import MAX_IMAGE_BYTES
+from mindyolo.data.image_file import MAX_IMAGE_BYTES
 from mindyolo.errors import InputError
 from mindyolo.io.text import read_bytes
 

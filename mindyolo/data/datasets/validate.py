@@ -15,7 +15,8 @@ from mindyolo.data.datasets.problems import MAX_LISTED
 from mindyolo.data.datasets.ragged import owners_of, pack_texts, select_polygons, starts_of
 from mindyolo.data.datasets.raw_annotations import ANY_CLASS, RawAnnotations
 from mindyolo.data.datasets.sources import ReadOptions
-from mindyolo.data.images import ImageError, ImageInfo, probe_image
+from mindyolo.data.image_file import ImageError
+from mindyolo.data.images import ImageInfo, probe_image
 from mindyolo.data.pixel_losses import pixel_warnings
 
 _MIN_SIDE = 1e-3  # pixels

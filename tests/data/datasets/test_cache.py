@@ -15,7 +15,7 @@ import pytest
 
 from mindyolo.data.datasets import cache, validate
 from mindyolo.data.datasets.discovery.fs_snapshot import map_files
-from mindyolo.data.images import ImageError
+from mindyolo.data.image_file import ImageError
 from mindyolo.errors import InputError
 from tests.data.datasets.making import BOX, contents, image, lay_out, objects, opened, write, yolo_set
 

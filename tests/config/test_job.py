@@ -91,7 +91,6 @@ def test_wrong_members(tmp_path, models, message):
         (("yolov10n", "yolox-nano"), {"data.train_transforms", "epochs", "per_batch_size", "img_size"}),
         (("yolov5n", "yolov5s"), set()),
     ],
-    ids=str,
 )
 def test_several_recipes_train_on_the_batches_of_the_first(recipes, taken, tmp_path):
     job = load_job(recipes, {"data": "pets"})

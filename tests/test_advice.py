@@ -68,7 +68,7 @@ def flags_of(command):
     """Each flag, with its choices if they are fixed."""
     module = importlib.import_module(f"mindyolo.cli.{command}")
     if not hasattr(module, "COMMAND"):
-        parser: argparse.ArgumentParser = module._parser()
+        parser: argparse.ArgumentParser = module._parser([]) if command == "check" else module._parser()
         return {name[2:]: [] for name in parser._option_string_actions}
     flags = {flag.name: flag.choices for flag in module.COMMAND.flags}
     aliases = {alias: flags[name] for alias, name in ALIASES.items() if name in flags}

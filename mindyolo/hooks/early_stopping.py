@@ -32,7 +32,8 @@ class EarlyStopping(Hook):
             run.stop(f"mAP has not passed {self._best:.3f} in {self._stale} evaluations (--patience)")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self._best, "stale": self._stale, VAL_VERSION: self._version}
+        version = {VAL_VERSION: self._version} if self._version > 1 else {}
+        return {"best": self._best, "stale": self._stale, **version}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._best = state["best"]

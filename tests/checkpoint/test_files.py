@@ -69,7 +69,7 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, kind):
 def test_retention_keeps_the_best_and_the_earlier_of_equals(scores, keep):
     retention = Retention()
     for number, score in enumerate(scores):
-        retention.add_scored(str(number), score, keep)
+        retention.add_scored(str(number), score, keep, val_version=1)
     expected = sorted(range(len(scores)), key=lambda number: (-scores[number], number))[:keep]
     assert [int(name) for _, name in retention.best] == expected
 

@@ -22,7 +22,7 @@ CONFIG = Path(__file__).with_name("cfg-v1.yaml").read_text()
 SETTINGS = yaml.safe_load(CONFIG)
 FINGERPRINTS = {"train": "418c8440853ef1ea64ff554383b7bbc9", "val": "ae7f50fba0e1bb80dbedc53b35dc7033"}
 FIRST_LINE = '{"kind": "train", "epoch": 1, "step": 1, "loss": 2.5, "format_version": 1}\n'
-COUNTERS = {"loss_scale": 1.0, "clean_updates": 0, "overflows": 3, "overflow_streak": 0, "ema_updates": 700}
+COUNTERS = {"loss_scale": 1.0, "clean_updates": 0, "overflows": 1, "overflow_streak": 0, "ema_updates": 700}
 
 
 def network_v1(seed):
@@ -132,7 +132,7 @@ def test_weights_of_format_1_open_whole_and_evaluate(run_v1):
 def test_a_run_of_format_1_resumes_with_all_that_it_held(run_v1):
     assert main(["train", "--resume", str(run_v1)]) == 0
     first, second, scored = records(run_v1)
-    assert (first, second["step"], second["skipped"], scored["epoch"]) == (json.loads(FIRST_LINE), 2, 3, 2)
+    assert (first, second["step"], second["skipped"], scored["epoch"]) == (json.loads(FIRST_LINE), 2, 1, 2)
     state = load_state(run_v1 / "state/step-000000002.safetensors")
     assert state.document["counters"]["ema_updates"] == 701
     assert state.document["hooks"][0]["EarlyStopping#1"] == {"best": 0.75, "stale": 5}

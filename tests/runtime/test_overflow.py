@@ -11,7 +11,7 @@ def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_i
     step = make_step(ms_jit=False)
     register = []
     other = make_step(ms_jit=False)
-    step._rule.overflow.has_register = other._rule.overflow.has_register = True
+    step._update_cell.overflow.has_register = other._update_cell.overflow.has_register = True
 
     def all_finite(tensors):
         clean = not register
@@ -20,7 +20,7 @@ def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_i
 
     def update_changes_weights(overflows):
         before = everything(step)
-        step.accumulate(batch(step, half(step, 0, 0)))
+        step.accumulate(*batch(step, half(step, 0, 0)))
         register.extend([True] * overflows)
         step.update(RATES)
         return any(not np.array_equal(values, before[name]) for name, values in everything(step).items())
@@ -31,9 +31,9 @@ def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_i
     step.forget_overflow()
     assert update_changes_weights(overflows=False) and step.counters()["overflows"] == 1
 
-    step.accumulate(batch(step, half(step, 0, 0)))
-    register.append("set by the other member's pass")
-    other.accumulate(batch(other, half(other, 0, 0)))
+    step.accumulate(*batch(step, half(step, 0, 0)))
+    register.append("set by the other model's pass")
+    other.accumulate(*batch(other, half(other, 0, 0)))
     step.update(RATES)
     other.update(RATES)
     assert (step.counters()["overflows"], other.counters()["overflows"]) == (1, 1)
@@ -43,10 +43,11 @@ def test_an_overflow_that_leaves_only_finite_values_is_skipped_and_evaluations_i
 def test_the_registers_path_compiles_and_skips():
     """With MindSpore's own check, which on CPU looks at the values."""
     step = make_step()
-    step._rule.overflow.has_register = True
+    step._update_cell.overflow.has_register = True
     for spoilt in (False, True, False):
-        made = batch(step, half(step, 0, 0))
-        made.targets[1][6, 0, 0] = np.inf if spoilt else made.targets[1][6, 0, 0]
-        step.accumulate(made)
+        images, targets = batch(step, half(step, 0, 0))
+        if spoilt:
+            targets["valid"][0, 0] = np.inf
+        step.accumulate(images, targets)
         step.update(RATES)
     assert step.counters()["overflows"] == 1

@@ -70,7 +70,7 @@ def test_any_edit_refreshes_the_index(tmp_path, edit):
 
 
 def test_a_passing_disk_fault_is_not_remembered(tmp_path, monkeypatch):
-    def failing(path):
+    def failing(path, mapping):
         raise ImageError(path, "the file cannot be read") from OSError(5, "Input/output error")
 
     yolo_set(tmp_path)

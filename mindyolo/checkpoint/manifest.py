@@ -9,6 +9,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from mindyolo.data.datasets import Split
 from mindyolo.errors import check_format
 from mindyolo.io.files import write_atomic
@@ -42,7 +44,10 @@ def _paths_by_name(split: Split) -> dict[str, str]:
 def _label_checksum(split: Split, image: int) -> int:
     rows = slice(*split.starts[image : image + 2].tolist())
     columns = [split.boxes[rows], split.classes[rows], split.crowd[rows], split.difficult[rows], split.areas[rows]]
-    if split.has_polygons:
+    regions = split.any_class[rows]
+    if regions.any():  # each has a copy for every class, which depends on the other images
+        columns = [*(column[~regions] for column in columns), np.unique(columns[0][regions], axis=0)]
+    elif split.has_polygons:
         columns.append(split.rings(image)[0])
     return zlib.crc32(b"".join(column.tobytes() for column in columns))
 

@@ -55,7 +55,7 @@ class DatasetConfig(PixelMapping):
     """What a YOLO row with more than five values holds: a polygon, or a box and then keypoints, an angle in degrees or
     radians, or columns to ignore. auto decides from all the label files."""
     class_attribute: str = ""
-    """The region attribute that holds the class in a VIA file. If not set: chosen by its name."""
+    """The VIA region attribute, or the CSV column, that holds the class. If not set: chosen by its name."""
     crowd_as_objects: bool = False
     """Train on and score COCO's iscrowd=1 annotations as ordinary objects. Some tools mark every mask so."""
     encoding: str = ""

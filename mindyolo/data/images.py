@@ -57,7 +57,7 @@ class ImageInfo(NamedTuple):
 
 def _unreadable(path: str, error: OSError) -> ImageError:
     if isinstance(error, FileNotFoundError):
-        return ImageError(path, "the image file is gone; put it back, or run again to index the dataset without it")
+        return ImageError(path, "the image file is gone; put it back, or run the command again without it")
     return ImageError(path, f"the file cannot be read ({error.strerror})")
 
 

@@ -16,7 +16,7 @@ _IMAGES_DECODED = 16  # of each
 _SAMPLED_SIDE = 256
 _TAILS = (0.1, 99.9)  # percentiles, which leave out dead and hot pixels
 _FEW_LEVELS = 64  # of 256
-_MUCH_CUT_OFF = 0.25  # of the values
+_MANY = 0.25  # of the images, or of the values
 
 
 class _Sampled(NamedTuple):
@@ -42,30 +42,51 @@ def _sample(path: str, mapping: PixelMapping) -> _Sampled:
     return _Sampled(path, layout, values, to_8_bits(chosen_bands(values, layout, mapping), mapping))
 
 
-def _range_flag(low: float, high: float) -> str:
-    return PixelMapping(pixel_range=[float(f"{low:.5g}"), float(f"{high:.5g}")]).as_flags()
+def _levels(images: Sequence[_Sampled]) -> tuple[float, float]:
+    """The darkest and the brightest 8-bit value that the network gets."""
+    darkest, brightest = np.percentile(np.concatenate([each.seen.ravel() for each in images]), _TAILS).round()
+    return darkest, brightest
+
+
+def _raw_values(images: Sequence[_Sampled], mapping: PixelMapping) -> np.ndarray:
+    parts = [chosen_bands(each.values, each.layout, mapping).ravel() for each in images if each.values is not None]
+    values = np.concatenate([*parts, np.zeros(0)])
+    return values[np.isfinite(values)]
+
+
+def _is_made_flat(image: _Sampled, mapping: PixelMapping) -> bool:
+    darkest, brightest = _levels([image])
+    values = _raw_values([image], mapping)
+    was_flat = len(values) > 0 and values.min() == values.max()
+    return brightest - darkest < _FEW_LEVELS and not was_flat
+
+
+def _advice(values: np.ndarray, offer_range: bool = True) -> str:
+    stretch = f"--data.pixel_range {EACH_IMAGE} to stretch each image to 8 bits."
+    bounds = [float(f"{bound:.5g}") for bound in np.percentile(values, _TAILS)] if len(values) else [0.0, 0.0]
+    if not offer_range or bounds[0] >= bounds[1]:
+        return f"Pass {stretch}"
+    return f"Pass {PixelMapping(pixel_range=bounds).as_flags()} to use all 8 bits, or {stretch}"
 
 
 def _depth_losses(deep: Sequence[_Sampled], mapping: PixelMapping) -> Iterator[tuple[str, str]]:
+    """Each image is judged by itself, so that a few with a wide range do not hide the others."""
     if not deep or mapping.pixel_range == EACH_IMAGE:
         return
-    kind = f"the {deep[0].layout.describe()} images, such as this one,"
-    parts = [chosen_bands(each.values, each.layout, mapping).ravel() for each in deep if each.values is not None]
-    values = np.concatenate([*parts, np.zeros(0)])
-    values = values[np.isfinite(values)]
-    advice = f"Pass --data.pixel_range {EACH_IMAGE} to stretch each image to 8 bits."
-    if len(values):
-        low, high = np.percentile(values, _TAILS)
-        if float(f"{low:.5g}") >= float(f"{high:.5g}"):
-            return  # they are flat themselves
-        advice = f"Pass {_range_flag(low, high)} to use all 8 bits, or --data.pixel_range {EACH_IMAGE} to stretch each."
-    darkest, brightest = np.percentile(np.concatenate([each.seen.ravel() for each in deep]), _TAILS).round()
-    if brightest - darkest < _FEW_LEVELS:
-        yield deep[0].path, f"{kind} become nearly flat in 8 bits (values {darkest:.0f} to {brightest:.0f}). {advice}"
-    elif isinstance(mapping.pixel_range, list) and len(values):
+    kind = f"{deep[0].layout.describe()} images, such as this one,"
+    flat = [each for each in deep if _is_made_flat(each, mapping)]
+    if len(flat) >= _MANY * len(deep):
+        darkest, brightest = _levels(flat)
+        one_range_helps = len(flat) == len(deep) and brightest - darkest < _FEW_LEVELS
+        advice = _advice(_raw_values(flat, mapping), one_range_helps)
+        darkest, brightest = _levels(flat[:1])
+        yield flat[0].path, f"{kind} become nearly flat in 8 bits (values {darkest:.0f} to {brightest:.0f}). {advice}"
+        return
+    values = _raw_values(deep, mapping)
+    if isinstance(mapping.pixel_range, list) and len(values):
         cut_off = np.mean((values < mapping.pixel_range[0]) | (values > mapping.pixel_range[1]))
-        if cut_off > _MUCH_CUT_OFF:
-            yield deep[0].path, f"{kind} have {cut_off:.0%} of their values outside data.pixel_range. {advice}"
+        if cut_off > _MANY:
+            yield deep[0].path, f"{kind} have {cut_off:.0%} of their values outside data.pixel_range. {_advice(values)}"
 
 
 def _unused_bands(image: _Sampled) -> str:

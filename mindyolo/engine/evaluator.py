@@ -45,7 +45,13 @@ class EvalSet:
         rows = slice(split.starts[self.count])
         images = np.repeat(np.arange(self.count), np.diff(split.starts[: self.count + 1]))
         return GroundTruth(
-            images, split.boxes[rows], split.classes[rows], split.areas[rows], split.crowd[rows], split.difficult[rows]
+            images,
+            split.boxes[rows],
+            split.classes[rows],
+            split.areas[rows],
+            split.crowd[rows],
+            split.difficult[rows],
+            split.any_class[rows],
         )
 
     @property

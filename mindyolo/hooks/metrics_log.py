@@ -52,6 +52,11 @@ class MetricsLog(Hook):
     def best(self, split: str) -> dict[str, Any] | None:
         return best_record(map(json.loads, self._lines), split)
 
+    def has_scored(self, step: int) -> bool:
+        """Whether a validation set was scored at this step."""
+        records = map(json.loads, self._lines)
+        return any(each["step"] == step and not each.get("split", "test").startswith("test") for each in records)
+
     def state_dict(self) -> dict[str, Any]:
         return {"lines": self._lines}
 

@@ -119,6 +119,8 @@ def _restore(model: ModelRun, saved: State, checkpointer: Checkpointer) -> None:
         model.progress.failed = False
     if not model.val_sets:
         model.progress.evaluation_due = False
+    elif model.finished and model.policy.retention.val_version != model.val_sets[0].version:
+        model.progress.evaluation_due = True  # or the run would end with scores that no longer hold
 
 
 def _check_resume(context: RunContext, models: Sequence[ModelRun], saved: Mapping[str, State]) -> None:

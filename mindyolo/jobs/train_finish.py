@@ -59,12 +59,18 @@ def _draw_scores_if_missing(model: ModelRun, best: dict[str, Any], weights: Path
             plots.draw_scores(best)
 
 
+def _best_is_current(model: ModelRun) -> bool:
+    """It is not, after a run has trained on with its evaluation turned off."""
+    metrics = model.hooks.find(MetricsLog)
+    return bool(model.val_sets) or (metrics is not None and metrics.has_scored(model.progress.step))
+
+
 def _finish_model(model: ModelRun, context: RunContext, run_is_done: bool) -> TrainResult:
     group = context.group
     folder = context.folder.of_model(model.name)
     prefix = _prefix(model.name)
     model.closed = True
-    weights = folder.best if group.broadcast(folder.best.exists()) else folder.last
+    weights = folder.best if group.broadcast(folder.best.exists() and _best_is_current(model)) else folder.last
     best = _best_record(model, group)
     if run_is_done and best:
         logger.info(

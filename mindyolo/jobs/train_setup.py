@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -82,7 +83,7 @@ def _open_dataset(job: Job, stored: Mapping[str, dict[str, Any]], session: Sessi
     try:
         return session.open_dataset(config, _splits_needed(job), inherited_names)
     except InputError as error:
-        if not stored:
+        if not stored or os.path.exists(config.data.path):
             raise
         raise InputError(f"{error}\nIf the run's dataset has moved, resume with --data and its new place.") from None
 

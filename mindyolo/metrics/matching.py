@@ -54,6 +54,8 @@ class GroundTruth:
     """COCO's crowd regions. A detection inside one is neither right nor wrong."""
     difficult: np.ndarray
     """VOC's difficult objects. A detection that matches one is neither right nor wrong."""
+    any_class: np.ndarray | None = None
+    """The crowd regions that hold for detections of every class."""
 
     @functools.cached_property
     def ignored(self) -> np.ndarray:
@@ -146,7 +148,10 @@ class Matcher:
         crowd = self._truth.crowd[own]
         difficult = self._truth.difficult[own] & ~crowd
         overlaps = self._metric.similarity(found, labelled, crowd)
-        may_match = (overlaps >= IOU_THRESHOLDS[0]) & (found.classes[:, None] == labelled.classes)
+        same_class = found.classes[:, None] == labelled.classes
+        if self._truth.any_class is not None:
+            same_class |= self._truth.any_class[own]
+        may_match = (overlaps >= IOU_THRESHOLDS[0]) & same_class
         if difficult.any():
             may_match = _by_vocs_rule(may_match, overlaps, crowd, difficult)
         rows, columns = np.nonzero(may_match)

@@ -180,3 +180,12 @@ def test_a_damaged_tiff_ends_in_pixels_or_a_message(tmp_path, compression):
         except ImageError:
             refused += 1
     assert 0 < refused < 150
+
+
+def test_one_image_of_a_wide_range_does_not_hide_the_flat_ones(tmp_path):
+    scene = np.random.default_rng(0).integers(0, 256, (20, 30))
+    paths = [str(tmp_path / f"{number}.png") for number in range(4)]
+    for path, values in zip(paths, [scene * 257, *[7000 + scene] * 3], strict=True):
+        cv2.imwrite(path, values.astype(np.uint16))
+    ((path, message),) = pixel_warnings({probe_image(paths[0]).layout: paths}, PixelMapping())
+    assert path == paths[1] and message.endswith("Pass --data.pixel_range image to stretch each image to 8 bits.")

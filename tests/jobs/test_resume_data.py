@@ -145,3 +145,16 @@ def test_a_run_that_inherited_cocos_names_resumes_with_its_first_command(data, t
     names = load_config("yolov5n").data.names
     mindyolo.train(config, epochs=1, data={"names": names, "dataset_name": "coco"}, **settings)
     assert load_weights(mindyolo.train(config, epochs=2, **settings).weights).names == names
+
+
+def test_a_run_never_ends_on_weights_or_scores_that_are_out_of_date(data, tmp_path, scores):
+    folder = tmp_path / "a"
+    scores += [0.9, 0.2]
+    plain = {"data.train_transforms": []}
+    resume(data, folder, epochs=1, **plain)
+    assert resume(data, folder, epochs=1, run_eval=False, **plain).weights.name == "best.ckpt"
+    assert resume(data, folder, epochs=2, run_eval=False, **plain).weights.name == "last.ckpt"
+    (data / "labels/val/shapes-0002.txt").write_text(LABEL)
+    for _ in range(2):
+        result = resume(data, folder, epochs=2, accept_data_changes=True, **plain)
+        assert (result.scores["map"], load_weights(result.weights).description["epoch"]) == (0.2, 2)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -89,3 +91,10 @@ NONE = 3
 )
 def test_an_object_counts_under_its_best_scoring_class(objects, found, cells):
     assert confusion(objects, found) == cells
+
+
+def test_a_region_of_every_class_holds_for_a_class_with_no_object():
+    truth = replace(truth_of([(0, *BOX, 0, 0), (0, 50, 50, 90, 90, 0, 1)]), any_class=np.array([False, True]))
+    found = np.array([(0, *BOX, 0.5, 0), (0, 60, 60, 70, 70, 0.9, 1)])
+    errors = analyse_errors(truth, match_rows(truth, found), 1, 2)
+    assert errors.confusion.sum() == errors.confusion[0, 0] == 1 and not errors.false.any()

@@ -47,7 +47,7 @@ class Index:
 
     def box_counts(self) -> dict[str, int]:
         """The number of boxes of each class that has any."""
-        counts = np.bincount(self.arrays["classes"], minlength=len(self.names))
+        counts = np.bincount(self.arrays["classes"][~self.arrays["any_class"]], minlength=len(self.names))
         return {name: int(count) for name, count in zip(self.names, counts, strict=True) if count}
 
     def findings(self) -> Findings:

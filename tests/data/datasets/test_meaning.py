@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 
+from mindyolo.checkpoint.manifest import changes_since, manifest_id, save_manifest
 from mindyolo.config.load import load_config
 from mindyolo.data.datasets import open_dataset
+from mindyolo.data.datasets.formats import csv_table
+from mindyolo.data.datasets.problems import LabelError
+from mindyolo.data.datasets.sources import ReadOptions
 from mindyolo.errors import InputError
 from tests.data.datasets import writers
 from tests.data.datasets.making import (
@@ -14,6 +18,7 @@ from tests.data.datasets.making import (
     coco_content,
     coco_text,
     contents,
+    image,
     inspected,
     kinds,
     lay_out,
@@ -249,3 +254,42 @@ def test_a_recipes_coco_names_do_not_reach_another_training_set(tmp_path):
     own = write(tmp_path / "own.yaml", "__BASE__: [yolov5n]\ndata: {names: [dog, cat]}")
     assert load_config(own, {"data.train_set": "x"}).data.names == ["dog", "cat"]
     assert len(load_config("yolov5n", {"data.train_set": "/data/coco/train2017.txt"}).data.names) == 80
+
+
+@pytest.mark.parametrize("place", ["labels/train/batch2", "more/train"])
+def test_the_label_of_a_background_image_is_found_anywhere_in_the_dataset(tmp_path, place):
+    yolo_set(tmp_path, train="ab", val="c")
+    (tmp_path / place).mkdir(parents=True)
+    (tmp_path / "labels/train/b.txt").rename(tmp_path / place / "b.txt")
+    unread = [problem.file for problem in inspected(tmp_path).problems if problem.kind == "unread_labels"]
+    assert unread == [str(tmp_path / place / "b.txt")]
+
+
+def csv_classes(text, **options):
+    return [label.name for each in csv_table.parse(text, ReadOptions(**options)).images for label in each.labels]
+
+
+def test_a_csv_whose_class_column_is_in_doubt_is_refused():
+    with pytest.raises(LabelError, match="second column or in the last"):
+        csv_classes("a.jpg,0,10,20,30,40\nb.jpg,0,11,21,31,41\n")
+    assert csv_classes("a.jpg,1,2,30,40,7\nb.jpg,3,2,30,40,7.0\nc.jpg,4,2,30,40,7\n") == ["7"] * 3
+    table = "filename,class,Label,xmin,ymin,xmax,ymax\na.jpg,pet,cat,1,2,3,4\na.jpg,pet,dog,1,2,3,4\n"
+    with pytest.raises(LabelError, match=r"'class' or in 'Label'\. Name it with --data\.class_attribute"):
+        csv_classes(table)
+    assert csv_classes(table, class_attribute="Label") == ["cat", "dog"]
+    assert csv_classes(table.replace("dog", "cat")) == ["pet", "pet"]
+
+
+def test_ignore_regions_are_not_counted_as_boxes_nor_blamed_for_another_images_change(tmp_path):
+    def row(name):
+        return f"{name} 0.00 0 0.0 2 2 12 12 0 0 0 0 0 0 0\n"
+
+    for name, rows in {"a": row("Car") + row("DontCare"), "b": row("Van")}.items():
+        image(tmp_path / f"train/{name}.png")
+        write(tmp_path / f"train/{name}.txt", rows)
+    before = inspected(tmp_path).splits["train"]
+    save_manifest(tmp_path / ".manifests", before)
+    write(tmp_path / "train/b.txt", row("Car"))
+    changes = changes_since(tmp_path / ".manifests", manifest_id(before), inspected(tmp_path).splits["train"])
+    assert changes.relabelled == [str(tmp_path / "train/b.png")]
+    assert "'Car' (2 boxes)" in str(inspected(tmp_path, names=["Van"]).problems)

@@ -16,6 +16,8 @@ from mindyolo.data.datasets.index import Index
 from mindyolo.data.datasets.problems import Problem
 from mindyolo.data.datasets.sources import AnnotationSource, Layout, Source, kind_of
 
+_SEARCH_DEPTH = 3
+
 
 def _accounted_for(layout: Layout) -> set[str]:
     """The files that some split reads, or that another finding names."""
@@ -106,6 +108,29 @@ class UnreadLabels:
                 if found := usual_format(tree, files):
                     self._known_files.update(files)
                     yield self._problem(files[0], found, len(files), folder in in_place)
+        yield from self._of_unlabelled_images(key, index)
+
+    def _of_unlabelled_images(self, key: str, index: Index) -> Iterator[Problem]:
+        """Anywhere in the dataset: label files that have the name of an image which is taken as background."""
+        tree = self._tree
+        unlabelled = [problem.file for problem in index.findings().problems if problem.kind == "no_label"]
+        names = {fold(os.path.basename(path)) for path in unlabelled}
+        names |= set(map(stem, names))
+        roots = {source.root for source in self._layout.splits[key]} - {os.sep} if names else set()
+
+        def is_elsewhere(name: str) -> bool:
+            return is_output(name) or split_in(name) not in ("", kind_of(key))
+
+        for root in sorted(roots):
+            for folder in tree.walk(root, _SEARCH_DEPTH, is_elsewhere):
+                for suffix in LABEL_SUFFIXES:
+                    if (folder, suffix) in self._known_groups or tree.images(folder):
+                        continue
+                    files = [f"{folder}/{name}" for name in tree.files(folder, suffix) if fold(stem(name)) in names]
+                    files = [file for file in files if file not in self._known_files]
+                    if found := usual_format(tree, files):
+                        self._known_files.update(files)
+                        yield self._problem(files[0], found, len(files))
 
     def of_other_folders(self, indexes: dict[str, Index]) -> Iterator[Problem]:
         """The labelled folders and annotation files that are in no split. `indexes` are the splits read so far."""

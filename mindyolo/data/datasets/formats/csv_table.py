@@ -30,6 +30,8 @@ _TITLES = {
     "height": ("imageheight", "imgheight", "height"),
     "split": ("split", "subset"),
 }
+_SURELY_A_CLASS = _TITLES["class"][:6]
+_WHOLE_NUMBER = re.compile(r"(\d+)\.0+")  # as pandas writes a column of numbers that has a gap
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _WITHOUT_HEADER = (("filename", *_CORNERS, "class"), ("filename", "width", "height", "class", *_CORNERS))
 _THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
@@ -44,8 +46,12 @@ class _Table(NamedTuple):
     header: list[str]
 
 
+def _plain(title: str) -> str:
+    return re.sub(r"\(.*|[\W_]", "", title.lower())
+
+
 def _titled_columns(cells: list[str]) -> dict[str, int]:
-    titles = [re.sub(r"\(.*|[\W_]", "", cell.lower()) for cell in cells]
+    titles = list(map(_plain, cells))
     columns = {}
     for column, spellings in _TITLES.items():
         if title := next((title for title in spellings if title in titles), ""):
@@ -95,7 +101,7 @@ def subsets(text: str) -> list[str]:
     table = _find_table(text)
     if table is None or "split" not in table.columns:
         return []
-    return list(dict.fromkeys(image.subset for image in parse(text, ReadOptions()).images))
+    return list(dict.fromkeys(image.subset for image in _read_rows(text, table).images))
 
 
 def _decimal_marks(text: str, delimiter: str) -> set[str]:
@@ -119,7 +125,9 @@ def _label(row: dict[str, str], line: int, decimal_marks: set[str]) -> Label | N
     if not any(row[column] for column in ("class", *_CORNERS)):
         return None  # an image with no object
     left, top, right, bottom = (_coordinate(row[corner], corner, line, decimal_marks) for corner in _CORNERS)
-    return Label(values.class_name(row["class"], "the class", line), Shape((left, top, right, bottom)), line)
+    whole_number = _WHOLE_NUMBER.fullmatch(row["class"])
+    name = whole_number[1] if whole_number else row["class"]
+    return Label(values.class_name(name, "the class", line), Shape((left, top, right, bottom)), line)
 
 
 def _is_size_of(label: Label, size: tuple[float, float]) -> bool:
@@ -127,10 +135,45 @@ def _is_size_of(label: Label, size: tuple[float, float]) -> bool:
     return math.isclose(right - left, size[0], abs_tol=1) and math.isclose(bottom - top, size[1], abs_tol=1)
 
 
+def _column(table: _Table, rows: list[list[str]], position: int) -> list[str]:
+    return [cells[position] if position < len(cells) else "" for cells in rows if cells != table.header]
+
+
+def _class_column(table: _Table, text: str, wanted: str) -> int:
+    """Refuses a table in which another column could as well hold the class."""
+    titles = list(map(_plain, table.header))
+    if wanted and _plain(wanted) in titles:
+        return titles.index(_plain(wanted))
+    position = table.columns["class"]
+    rivals = [other for other, title in enumerate(titles) if title in _SURELY_A_CLASS and other != position]
+    is_last_of_six = not titles and len(table.columns) == 6
+    if not (rivals or is_last_of_six):
+        return position
+    rows = [cells for line, cells in csv_rows(text, table.delimiter) if line >= table.first_line]
+    classes = _column(table, rows, position)
+    if is_last_of_six:
+        are_numbers = not any(math.isnan(values.number_or_nan(name)) for name in classes if name)
+        if are_numbers and len(set(_column(table, rows, 1))) <= len(set(classes)):
+            raise LabelError(
+                f"the class may be in the second column or in the last. Add a header with {COLUMNS_NEEDED}."
+            )
+    for rival in rivals:
+        others = _column(table, rows, rival)
+        if any(others) and not len(set(zip(classes, others, strict=True))) == len(set(classes)) == len(set(others)):
+            both = f"'{table.header[position]}' or in '{table.header[rival]}'"
+            raise LabelError(f"the class may be in the column {both}. Name it with --data.class_attribute.")
+    return position
+
+
 def parse(text: str, options: ReadOptions) -> LabelFile:
     table = _find_table(text)
     if table is None:
         raise LabelError(f"no header was found. The first row must name {COLUMNS_NEEDED}.")
+    columns = table.columns | {"class": _class_column(table, text, options.class_attribute)}
+    return _read_rows(text, table._replace(columns=columns))
+
+
+def _read_rows(text: str, table: _Table) -> LabelFile:
     decimal_marks = _decimal_marks(text, table.delimiter)
     width = len(table.header) or len(table.columns)
     result = LabelFile()

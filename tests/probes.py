@@ -93,7 +93,7 @@ class SlowScoring(Hook):
     def __init__(self, seconds):
         from mindyolo.engine import evaluator
 
-        score = evaluator.score
+        score = evaluator.accumulate
 
         def slowly(*arguments):
             end = time.monotonic() + seconds
@@ -101,7 +101,7 @@ class SlowScoring(Hook):
                 sum(range(10**6))
             return score(*arguments)
 
-        evaluator.score = slowly
+        evaluator.accumulate = slowly
 
 
 class Memory(Hook):

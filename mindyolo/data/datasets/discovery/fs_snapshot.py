@@ -5,8 +5,8 @@ import hashlib
 import itertools
 import json
 import logging
-import math
 import os
+import resource
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -28,13 +28,28 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 _SYSTEM_FOLDERS = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "lost+found", "system volume information"}
 _BLOCK = 2048  # files whose results are held in memory at once
+_TASK = 16  # files
 _THREADS = 16
 _MAX_LINKS_TO_ONE_FOLDER = 8
 _PROGRESS_SECONDS = 10
 
 
+def _try_a_few(work: Callable[[Item], Result], items: Sequence[Item]) -> tuple[list[Result], bool]:
+    """The results, and whether the time went into waiting for the disk, and not into computing or a busy CPU."""
+    started = time.monotonic()
+    cpu_before = time.thread_time()
+    waits_before = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+    results = [work(item) for item in items]
+    waits = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - waits_before
+    mostly_idle = time.monotonic() - started > 2 * (time.thread_time() - cpu_before)
+    return results, mostly_idle and 2 * waits > len(items)
+
+
 def map_files(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> Iterator[Result]:
-    """Yield `work(item)` in order. Threads hide the latency of a network disk. Logs progress when it takes long."""
+    """Yield `work(item)` in order, and log the progress when it takes long.
+
+    Threads hide the latency of a network disk. On a local disk they only compete for the GIL, and double the time.
+    """
 
     def run_task(task: Sequence[Item]) -> list[Result]:
         return [work(item) for item in task]
@@ -43,9 +58,10 @@ def map_files(work: Callable[[Item], Result], items: Sequence[Item], description
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(items), _BLOCK):
             block = items[start : start + _BLOCK]
-            task_size = math.ceil(len(block) / _THREADS)
-            tasks = [block[offset : offset + task_size] for offset in range(0, len(block), task_size)]
-            for results in pool.map(run_task, tasks):
+            results, disk_is_slow = _try_a_few(work, block[:_TASK])
+            yield from results
+            tasks = [block[offset : offset + _TASK] for offset in range(_TASK, len(block), _TASK)]
+            for results in pool.map(run_task, tasks) if disk_is_slow else map(run_task, tasks):
                 yield from results
             if time.monotonic() - reported > _PROGRESS_SECONDS:
                 logger.info("%s: %s of %s", description, f"{start + len(block):,}", f"{len(items):,}")

@@ -6,6 +6,7 @@ import json
 import os
 import zlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,11 +53,9 @@ def _label_checksum(split: Split, image: int) -> int:
     return zlib.crc32(b"".join(column.tobytes() for column in columns))
 
 
-def _entries(split: Split) -> Entries:
+def _entries(split: Split, names: Iterable[str]) -> Entries:
     signatures = split.signatures.tolist()
-    return {
-        name: [_label_checksum(split, image), signatures[image]] for image, name in enumerate(_paths_by_name(split))
-    }
+    return {name: [_label_checksum(split, image), signatures[image]] for image, name in enumerate(names)}
 
 
 def _path(folder: Path, identifier: str) -> Path:
@@ -66,7 +65,7 @@ def _path(folder: Path, identifier: str) -> Path:
 def save_manifest(folder: Path, split: Split) -> None:
     path = _path(folder, manifest_id(split))
     if not path.exists():
-        text = json.dumps({"format_version": FORMAT_VERSION, "images": _entries(split)})
+        text = json.dumps({"format_version": FORMAT_VERSION, "images": _entries(split, _paths_by_name(split))})
         write_atomic(path, gzip.compress(text.encode(), compresslevel=1, mtime=0))
 
 
@@ -89,8 +88,8 @@ def changes_since(folder: Path, identifier: str, split: Split) -> Changes | None
         return None
     check_format(path, "manifest", document["format_version"], FORMAT_VERSION)
     old: Entries = document["images"]
-    new = _entries(split)
     paths = _paths_by_name(split)
+    new = _entries(split, paths)
     in_both = [name for name in new if name in old]
     return Changes(
         relabelled=[paths[name] for name in in_both if old[name][0] != new[name][0]],

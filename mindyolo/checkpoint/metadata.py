@@ -35,6 +35,12 @@ def stored_pixels(weights: Weights) -> PixelMapping:
     return ModelSpec.from_stored(settings).pixels if settings else PixelMapping()
 
 
+def other_pixel_flags(weights: Weights, model: ModelSpec) -> str:
+    """The flags of the mapping that trained the weights, if they have one that is not the model's."""
+    flags = stored_pixels(weights).as_flags()
+    return "" if flags == model.pixels.as_flags() else flags
+
+
 def category_ids(weights: Weights, names: Sequence[str]) -> list[int]:
     """For COCO results: the ids of the dataset that trained the weights, else COCO's for its classes, else numbers."""
     if stored := weights.description.get("category_ids"):

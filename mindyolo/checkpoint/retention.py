@@ -14,6 +14,10 @@ STATES_KEPT = 2
 _POSITION = re.compile(r"-(\d+)_(\d+)(_acc[\d.]+)?\.ckpt$")  # the epoch and the batch in a weight file's name
 
 
+def weights_stem(recipe: str, epoch: int, batch: int) -> str:
+    return f"{recipe}-{epoch}_{batch}"
+
+
 @dataclass
 class Retention:
     """The weight files that a run keeps. It is part of the state, so a resumed run keeps the same ones."""

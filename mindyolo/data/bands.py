@@ -51,6 +51,11 @@ class Layout(NamedTuple):
         return f"{'signed ' if dtype.kind == 'i' else ''}{8 * dtype.itemsize}-bit"
 
 
+def _check_size(raw_bytes: int) -> None:
+    if raw_bytes > MAX_RAW_BYTES:
+        raise BandError(f"its pixels are over the limit of {MAX_RAW_BYTES >> 20:,} MB; cut it into tiles")
+
+
 class Tiff:
     """The pages of a TIFF file that have the size and type of its first. Thumbnails and overviews are left out."""
 
@@ -78,8 +83,7 @@ class Tiff:
 
     def read(self) -> np.ndarray:
         """(height, width, bands), as stored."""
-        if sum(page.nbytes for page in self._pages) > MAX_RAW_BYTES:
-            raise BandError(f"its pixels are over the limit of {MAX_RAW_BYTES >> 20:,} MB; cut it into tiles")
+        _check_size(sum(page.nbytes for page in self._pages))
         width, height = self.size
         if not self._can_decompress:
             raise BandError("its compression needs one more package; run `pip install imagecodecs`")
@@ -103,8 +107,7 @@ def pillow_layout(image: Image.Image, head: bytes) -> Layout:
 
 def pillow_bands(image: Image.Image, layout: Layout) -> np.ndarray:
     """(height, width, bands) of an 8-bit image."""
-    if image.width * image.height * layout.bands > MAX_RAW_BYTES:
-        raise BandError(f"its pixels are over the limit of {MAX_RAW_BYTES >> 20:,} MB; cut it into tiles")
+    _check_size(image.width * image.height * layout.bands)
     mode = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}[layout.channels]
     frames = zip(ImageSequence.Iterator(image), range(layout.pages), strict=False)
     return np.dstack([np.asarray(frame.convert(mode)) for frame, _ in frames])

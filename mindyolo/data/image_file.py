@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from mindyolo.data.bands import BandError
 from mindyolo.errors import InputError
 from mindyolo.runtime.out_of_memory import is_out_of_memory
 
@@ -96,7 +97,7 @@ def tiff_orientation(image: Image.Image) -> int:
     return int(value) if value in ORIENTATIONS else 1
 
 
-def is_not_the_files_fault(error: Exception) -> bool:
+def _is_not_the_files_fault(error: Exception) -> bool:
     return is_out_of_memory(error) or (isinstance(error, OSError) and bool(error.errno))
 
 
@@ -107,7 +108,7 @@ def open_with_pillow(file: BinaryIO, length: int, path: str) -> Image.Image:
     except Image.DecompressionBombError:
         raise ImageError(path, TOO_LARGE) from None
     except Exception as error:  # Pillow's parsers raise many types
-        if is_not_the_files_fault(error):
+        if _is_not_the_files_fault(error):
             raise
         file.seek(0)
         if file.read(23) == b"version https://git-lfs":
@@ -119,13 +120,24 @@ def open_with_pillow(file: BinaryIO, length: int, path: str) -> Image.Image:
     return image
 
 
-def _load(image: Image.Image, path: str) -> None:
+@contextlib.contextmanager
+def decoding(path: str) -> Iterator[None]:
+    """Turns a decoder's failure into an ImageError."""
     try:
-        _with_our_pixel_limit(image.load)
-    except Exception as error:
-        if is_not_the_files_fault(error):
+        yield
+    except BandError as error:
+        raise ImageError(path, str(error)) from None
+    except ImageError:
+        raise
+    except Exception as error:  # the decoders raise many types
+        if _is_not_the_files_fault(error):
             raise
         raise ImageError(path, "the image is truncated or damaged; copy it again") from None
+
+
+def _load(image: Image.Image, path: str) -> None:
+    with decoding(path):
+        _with_our_pixel_limit(image.load)
 
 
 def _has_expected_end(image_format: str | None, head: bytes, tail: bytes, length: int) -> bool:

@@ -6,7 +6,6 @@ import io
 import math
 import os
 import zlib
-from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 import cv2
@@ -24,8 +23,8 @@ from mindyolo.data.image_file import (
     ImageError,
     check_complete,
     decode_with_pillow,
+    decoding,
     exif_orientation,
-    is_not_the_files_fault,
     open_with_pillow,
     pillow_warnings_ignored,
     tiff_orientation,
@@ -62,7 +61,7 @@ def _unreadable(path: str, error: OSError) -> ImageError:
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    swap, mirror_x, mirror_y = ORIENTATIONS.get(orientation, ORIENTATIONS[1])
+    swap, mirror_x, mirror_y = ORIENTATIONS[orientation]
     if swap:
         pixels = cv2.transpose(pixels)
     if mirror_x and mirror_y:
@@ -109,21 +108,8 @@ class _Image:
         if self._tiff:
             return self._tiff.layout
         assert self._image is not None
-        with self._decoding():
+        with decoding(self._path):
             return bands.pillow_layout(self._image, self._head)
-
-    @contextlib.contextmanager
-    def _decoding(self) -> Iterator[None]:
-        try:
-            yield
-        except BandError as error:
-            raise ImageError(self._path, str(error)) from None
-        except ImageError:
-            raise
-        except Exception as error:  # the decoders raise many types
-            if is_not_the_files_fault(error):
-                raise
-            raise ImageError(self._path, "the image is truncated or damaged; copy it again") from None
 
     def _content(self) -> np.ndarray:
         self._file.seek(0)
@@ -131,7 +117,7 @@ class _Image:
 
     def raw_bands(self) -> np.ndarray:
         """(height, width, bands) values as they are stored, not yet turned upright."""
-        with self._decoding():
+        with decoding(self._path):
             if self._tiff and self._tiff.has_bands:
                 return self._tiff.read()
             assert self._image is not None
@@ -150,7 +136,7 @@ class _Image:
 
     def decode(self, mapping: PixelMapping, shrink: int = 1) -> np.ndarray:
         if self._needs_mapping(mapping):
-            with self._decoding():
+            with decoding(self._path):
                 bands.check_mapping(self.layout, mapping)
                 return _upright(bands.to_bgr(self.raw_bands(), self.layout, mapping), self.orientation)
         image = self._image
@@ -171,7 +157,7 @@ class _Image:
         if self._image is None or self._image.format not in _OPENCV_FORMATS:
             height, width, _ = self.decode(mapping).shape
             return width, height
-        with self._decoding():
+        with decoding(self._path):
             bands.check_mapping(self.layout, mapping)
         swaps_axes = ORIENTATIONS[self.orientation][0]
         return self._image.size[::-1] if swaps_axes else self._image.size

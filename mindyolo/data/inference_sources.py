@@ -115,13 +115,19 @@ def _mapped(values: np.ndarray, mapping: PixelMapping, what: str) -> np.ndarray:
         raise ImageError(what, str(error)) from None
 
 
+def _from_opencv(pixels: np.ndarray, mapping: PixelMapping, what: str) -> np.ndarray:
+    """Plain 8-bit BGR, the usual case, is returned as it is."""
+    if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and not mapping.bands:
+        return pixels
+    return _mapped(in_file_order(pixels), mapping, what)
+
+
 def _in_memory(image: Any, mapping: PixelMapping) -> np.ndarray:
     if isinstance(image, Image.Image):
         upright = ImageOps.exif_transpose(image) or image
         if upright.mode.startswith(("I", "F")) or (mapping.bands and upright.mode in ("L", "LA", "RGB", "RGBA")):
             return _mapped(np.atleast_3d(np.asarray(upright)), mapping, "A Pillow image")
-        colours = decode_with_pillow(upright, "A Pillow image")
-        return _mapped(in_file_order(colours), mapping, "A Pillow image")
+        return _from_opencv(decode_with_pillow(upright, "A Pillow image"), mapping, "A Pillow image")
     type_is_known = image.dtype == np.uint8 or mapping.pixel_range
     channels_are_known = image.shape[2:] in ((), (1,), (3,), (4,)) or mapping.bands
     if not (image.size and image.ndim in (2, 3) and type_is_known and channels_are_known):
@@ -129,7 +135,7 @@ def _in_memory(image: Any, mapping: PixelMapping) -> np.ndarray:
             "An image array must be uint8 (height, width, 3) BGR, as OpenCV reads it, "
             f"not {image.dtype} {image.shape}. Other types need data.pixel_range, and more channels need data.bands."
         )
-    return _mapped(in_file_order(image), mapping, "An image array")
+    return _from_opencv(np.array(image, order="C"), mapping, "An image array")  # a copy: the caller may reuse it
 
 
 @dataclass(frozen=True)
@@ -236,9 +242,7 @@ def read_frames(sources: Sequence[Source], skipped: list[str], mapping: PixelMap
             if isinstance(source, Video):
                 yield from finished_frames(keep_pending=0)
                 for number, pixels in enumerate(source.read()):
-                    if mapping.bands:
-                        pixels = _mapped(in_file_order(pixels), mapping, str(source.path))
-                    yield Frame(pixels, position, number)
+                    yield Frame(_from_opencv(pixels, mapping, str(source.path)), position, number)
             else:
                 yield from finished_frames(keep_pending=_READER_THREADS)
                 pending.append(pool.submit(read, position, source))

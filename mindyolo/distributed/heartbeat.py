@@ -4,7 +4,7 @@ import enum
 from typing import Protocol
 
 # What a rank may be doing. When no rank makes progress, the culprit is the one whose kind comes first here.
-SUSPENDED = 0  # by Ctrl-Z, a signal or a debugger; the job then waits, for any time
+SUSPENDED = 0  # by Ctrl-Z, a signal or a debugger; no hang if every rank is
 WORK = 1  # brief work on the host
 SLOW = 2  # work on the host that may take any time; never a wait for the device, since those can spin
 WARM_UP = 3  # work for the device whose kernels may first have to be built, which may take any time

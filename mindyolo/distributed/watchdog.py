@@ -74,13 +74,10 @@ class Watchdog:
             self._send(next(iter(self.peers)), failed=text, code=code)
         elif self.verdict is None:
             self.verdict = {"text": text, "code": code}
-            self._say("Error", text)
-
-    def _say(self, level: str, text: str) -> None:
-        with contextlib.suppress(OSError):
-            print(f"{level}: {text}", file=sys.stderr, flush=True)
-        with contextlib.suppress(OSError), open(self.log or os.devnull, "a", encoding="utf-8") as log:
-            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {level.upper()} {text}\n")
+            with contextlib.suppress(OSError):
+                print(f"Error: {text}", file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError), open(self.log or os.devnull, "a", encoding="utf-8") as log:
+                log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} ERROR {text}\n")
 
     def _from_parent(self) -> None:
         try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mindyolo.checkpoint.retention import Retention
+from mindyolo.checkpoint.retention import Retention, weights_stem
 from mindyolo.checkpoint.state import State, joint_state, prefixed, section
 from mindyolo.checkpoint.writer import CheckpointWriter, Commit, WeightFiles
 from mindyolo.distributed.heartbeat import COLLECTIVE, SLOW, WARM_UP, Phase
@@ -91,7 +91,7 @@ def _weight_files(
         description={**policy.description, **position},
         revision=snapshot.revision,
     )
-    stem = f"{policy.identity['settings']['recipe_name']}-{progress.epoch}_{progress.batch}"
+    stem = weights_stem(policy.identity["settings"]["recipe_name"], progress.epoch, progress.batch)
     if model.epoch_ended and f"{stem}.ckpt" not in policy.retention.latest:
         files.latest_name = f"{stem}.ckpt"
         policy.retention.add_latest(files.latest_name, policy.keep_latest)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from mindyolo.checkpoint.metadata import hidden_difference, stored_pixels
+from mindyolo.checkpoint.metadata import hidden_difference, other_pixel_flags, stored_pixels
 from mindyolo.checkpoint.run_dir import RunFolder
 from mindyolo.checkpoint.transfer import class_count, fit_weights, stored_anchors
 from mindyolo.checkpoint.weights import Weights
@@ -172,8 +172,7 @@ def open_trained(
     get_task(config.task)  # an unknown one is refused here, and a known one registers its heads
     if difference := hidden_difference(weights, ModelSpec.of(config)):
         raise InputError(f"{difference} Leave out --config, or give the one that it was trained with.")
-    trained_with = stored_pixels(weights).as_flags()
-    if trained_with not in ("", ModelSpec.of(config).pixels.as_flags()):
+    if trained_with := other_pixel_flags(weights, ModelSpec.of(config)):
         logger.warning("%s was trained with %s. The command's mapping of pixels is used.", weights.path, trained_with)
     if config.single_cls and classes_in(weights, config) != 1:
         count = classes_in(weights, config)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mindyolo.checkpoint.manifest import changes_since, manifest_id
+from mindyolo.checkpoint.retention import weights_stem
 from mindyolo.data.datasets import Split
 from mindyolo.engine.evaluator import EvalSet
 from mindyolo.engine.hook import Progress
@@ -107,7 +108,6 @@ def data_changes(stored: Document, identity: Document, splits: Mapping[str, Spli
 
 def fit_to_epoch(progress: Progress, stored: Document, batches: int) -> None:
     """Keep the run in its epoch, though added or removed images have changed the number of batches in one."""
-    # Only the end of an epoch is saved under this name.
-    epoch_file = f"{stored['settings']['recipe_name']}-{progress.epoch}_{progress.batch}.ckpt"
-    epoch_ended = epoch_file in stored["retention"]["latest"]
+    stem = weights_stem(stored["settings"]["recipe_name"], progress.epoch, progress.batch)
+    epoch_ended = f"{stem}.ckpt" in stored["retention"]["latest"]  # only the end of an epoch is saved under this name
     progress.batch = batches if epoch_ended else min(progress.batch, batches - 1)

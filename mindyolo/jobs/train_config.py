@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mindyolo.checkpoint.metadata import hidden_difference, stored_pixels
+from mindyolo.checkpoint.metadata import hidden_difference, other_pixel_flags
 from mindyolo.checkpoint.transfer import class_count, stored_anchors
 from mindyolo.checkpoint.weights import Weights
 from mindyolo.config.model_spec import ModelSpec
@@ -86,8 +86,8 @@ def _with_auto_values(name: str, config: Config, inputs: TrainInputs, session: S
         difference = hidden_difference(weights, ModelSpec.of(config)) if weights else ""
         if difference:
             logger.warning("%s The config's are used.", difference)
-        trained_with = stored_pixels(weights).as_flags() if weights else ""
-        if trained_with not in ("", ModelSpec.of(config).pixels.as_flags()):
+        trained_with = other_pixel_flags(weights, ModelSpec.of(config)) if weights else ""
+        if trained_with:
             logger.warning("%s was trained with %s. Give that again to keep it.", config.weight, trained_with)
         return auto_config.choose(config, split, length, _anchors_to_keep(config, weights, inputs.teachers.get(name)))
 

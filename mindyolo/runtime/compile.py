@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mindyolo.runtime.compat.execution import before_graph_launch, synchronous_launch
+from mindyolo.runtime.garbage import without_garbage_collection
 from mindyolo.runtime.graph_cache import GraphCache
-from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops, without_garbage_collection
+from mindyolo.runtime.ms import Parameter, Tensor, ms, nn, ops
 
 
 def _parameters_in(value: object, seen: set[int]) -> Iterator[Parameter]:

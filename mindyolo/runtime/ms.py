@@ -3,13 +3,11 @@
 `import mindyolo` does not come here. The first job does.
 """
 
-import contextlib
-import gc
 import os
 import warnings
-from collections.abc import Iterator
 
 from mindyolo.runtime.cards import may_have_cards
+from mindyolo.runtime.garbage import without_garbage_collection
 from mindyolo.runtime.onednn import cap_instruction_set
 
 START_TIMEOUT = 600  # seconds for every rank to arrive
@@ -33,17 +31,6 @@ def _set_environment_defaults() -> None:
     os.environ.setdefault("HCCL_EXEC_TIMEOUT", "17340")
 
 
-@contextlib.contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 _set_environment_defaults()
 # The import makes no garbage, and collections would take a tenth of its time.
 with warnings.catch_warnings(), without_garbage_collection():
@@ -51,4 +38,4 @@ with warnings.catch_warnings(), without_garbage_collection():
     import mindspore as ms
     from mindspore import Parameter, Tensor, nn, ops
 
-__all__ = ["START_TIMEOUT", "Parameter", "Tensor", "ms", "nn", "ops", "without_garbage_collection"]
+__all__ = ["START_TIMEOUT", "Parameter", "Tensor", "ms", "nn", "ops"]

@@ -89,6 +89,14 @@ class UnreadLabels:
         for found, count in counts.items():
             yield self._problem(first[found], found, count)
 
+    def _files_of_images(self, folder: str, names: list[str], is_in_place: bool = False) -> Iterator[Problem]:
+        """Among files that are named for an image."""
+        files = [f"{folder}/{name}" for name in names]
+        files = [file for file in files if file not in self._known_files]
+        if found := usual_format(self._tree, files):
+            self._known_files.update(files)
+            yield self._problem(files[0], found, len(files), is_in_place)
+
     def of_split(self, key: str, index: Index) -> Iterator[Problem]:
         tree = self._tree
         image_folders = index.metadata["image_folders"]
@@ -101,13 +109,9 @@ class UnreadLabels:
                 names = [] if is_known and suffix == ".txt" else tree.files(folder, suffix)
                 others = [name for name in names if fold(stem(name)) not in images]
                 yield from self._whole_files(folder, others, not is_known and bool(tree.images(folder)))
-                if is_known:
-                    continue
-                files = [f"{folder}/{name}" for name in names if fold(stem(name)) in images]
-                files = [file for file in files if file not in self._known_files]
-                if found := usual_format(tree, files):
-                    self._known_files.update(files)
-                    yield self._problem(files[0], found, len(files), folder in in_place)
+                if not is_known:
+                    matching = [name for name in names if fold(stem(name)) in images]
+                    yield from self._files_of_images(folder, matching, folder in in_place)
         yield from self._of_unlabelled_images(key, index)
 
     def _of_unlabelled_images(self, key: str, index: Index) -> Iterator[Problem]:
@@ -126,11 +130,8 @@ class UnreadLabels:
                 for suffix in LABEL_SUFFIXES:
                     if (folder, suffix) in self._known_groups or tree.images(folder):
                         continue
-                    files = [f"{folder}/{name}" for name in tree.files(folder, suffix) if fold(stem(name)) in names]
-                    files = [file for file in files if file not in self._known_files]
-                    if found := usual_format(tree, files):
-                        self._known_files.update(files)
-                        yield self._problem(files[0], found, len(files))
+                    matching = [name for name in tree.files(folder, suffix) if fold(stem(name)) in names]
+                    yield from self._files_of_images(folder, matching)
 
     def of_other_folders(self, indexes: dict[str, Index]) -> Iterator[Problem]:
         """The labelled folders and annotation files that are in no split. `indexes` are the splits read so far."""

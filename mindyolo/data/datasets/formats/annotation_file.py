@@ -4,11 +4,11 @@ import os
 
 from mindyolo.data.datasets.discovery.fs_snapshot import FileTree
 from mindyolo.data.datasets.discovery.resolve_images import ImageLocator
-from mindyolo.data.datasets.formats.syntax import without_gc
 from mindyolo.data.datasets.formats.table import FORMATS
 from mindyolo.data.datasets.problems import LabelError
 from mindyolo.data.datasets.raw_annotations import RawAnnotations, RawImage
 from mindyolo.data.datasets.sources import AnnotationSource
+from mindyolo.runtime.garbage import without_garbage_collection
 
 MAX_ANNOTATION_BYTES = 2 << 30
 
@@ -25,7 +25,7 @@ def read_annotation_file(tree: FileTree, source: AnnotationSource, raw: RawAnnot
     assert parse is not None
     raw.formats[source.format] = None
     text, guessed_encoding = tree.read(file, MAX_ANNOTATION_BYTES)
-    with without_gc():
+    with without_garbage_collection():
         content = parse(text, source.options)
     images = [image for image in content.images if source.subsets is None or image.subset in source.subsets]
     if not images and not content.errors:

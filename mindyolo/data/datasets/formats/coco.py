@@ -13,11 +13,12 @@ from mindyolo.data.datasets.discovery.resolve_images import ImageLocator, file_n
 from mindyolo.data.datasets.formats.class_names import clean_name
 from mindyolo.data.datasets.formats.rle import Mask, read_mask
 from mindyolo.data.datasets.formats.shapes import upright
-from mindyolo.data.datasets.formats.syntax import parse_json, without_gc
+from mindyolo.data.datasets.formats.syntax import parse_json
 from mindyolo.data.datasets.problems import LabelError
 from mindyolo.data.datasets.raw_annotations import Id, RawAnnotations, RawImage
 from mindyolo.data.datasets.sources import AnnotationSource
 from mindyolo.errors import InputError
+from mindyolo.runtime.garbage import without_garbage_collection
 
 MAX_JSON_BYTES = 8 << 30
 
@@ -196,7 +197,7 @@ class CocoReader:
     def _parse(self) -> dict[str, Any]:
         file = self._source.file
         text, self._guessed_encoding = self._tree.read(file, MAX_JSON_BYTES)
-        with without_gc():
+        with without_garbage_collection():
             content = parse_json(text, self._store)
         if not isinstance(content, dict) or "images" not in content:
             raise InputError(f"{file} is not a COCO dataset: it has no `images`. Export the labels as COCO JSON.")

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import gc
 import io
 import json
 import re
@@ -33,18 +32,6 @@ def _lenient_json(text: str, object_hook: ObjectHook | None) -> Any:
     for _ in range(2):
         text = _STRING_COMMENT_OR_TRAILING_COMMA.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text)
     return json.loads(text, object_hook=object_hook, strict=False)
-
-
-@contextlib.contextmanager
-def without_gc() -> Iterator[None]:
-    """For building a large result with no cycles, which the garbage collector would walk again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def parse_json(text: str, object_hook: ObjectHook | None = None) -> Any:
